@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tokendraw VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/defaults.cmake)
-option(TOKENDRAW_ENGINE "Build the engine (needs xgrammar, nlohmann_json, spdlog)" ${engine_by_default})
+option(TOKENDRAW_ENGINE "Build the engine (needs xgrammar, nlohmann_json, spdlog, OpenSSL)" ${engine_by_default})
 cmake_dependent_option(TOKENDRAW_LLAMA "Load models (needs libllama, libcurl, ICU)" ON TOKENDRAW_ENGINE OFF)
 cmake_dependent_option(TOKENDRAW_PROGRAM "Build the tokendraw program" ${stands_alone} TOKENDRAW_LLAMA OFF)
 option(TOKENDRAW_PYTHON "Build the Python package (needs nanobind)" OFF)

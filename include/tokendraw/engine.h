@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
 #include "tokendraw/model.h"
 #include "tokendraw/request.h"
@@ -22,6 +23,7 @@ struct EngineOptions {
   std::size_t ngram_draft_size = 0;          // The longest n-gram to match; 0 is no such drafter.
   std::shared_ptr<Model> draft_model;
   std::shared_ptr<const Tokenizer> draft_tokenizer;  // Must match the target's.
+  std::string handover_key;  // Shared by engines that hand prompts over; empty is off.
 };
 
 // Totals since the engine started, but for the first four.
@@ -33,6 +35,8 @@ struct EngineStats {
   std::uint64_t steps = 0;
   std::uint64_t prompt_tokens_read = 0;
   std::uint64_t prompt_tokens_reused = 0;
+  std::uint64_t prompt_tokens_saved = 0;     // Into hand-overs,
+  std::uint64_t prompt_tokens_restored = 0;  // and from them.
   std::uint64_t generated_tokens = 0;
   std::uint64_t drafted_tokens = 0;
   std::uint64_t accepted_tokens = 0;
@@ -49,8 +53,9 @@ class Overloaded : public std::runtime_error {
 
 // A submitted request; dropping it cancels it. Every method is thread-safe.
 //
-// The first piece comes when the request has passed every check, its grammar's too, or with the
-// failure. The last has `finished` set. Pieces that nobody has taken merge into one.
+// The first piece comes when the request has passed every check, its grammar's too, and has its
+// hand-over; or with the failure. The last has `finished` set. Pieces that nobody has taken merge
+// into one.
 class Generation {
  public:
   struct Channel;
@@ -87,6 +92,7 @@ class Engine {
   EngineStats stats() const;
   const ModelLimits& limits() const;
   const Tokenizer& tokenizer() const;
+  const HandoverSeal* handover_seal() const;  // Null without a handover_key.
 
  private:
   class Impl;

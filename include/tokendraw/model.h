@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
 
 #include "tokendraw/types.h"
 
@@ -26,6 +29,15 @@ struct BatchToken {
   bool wants_logits = false;
 };
 
+// What the saved state of a sequence looks like.
+struct StateFormat {
+  std::string identity;  // Equal only between models that can take each other's states.
+  std::size_t fixed_bytes = 0;
+  std::size_t token_bytes = 0;
+
+  std::size_t bytes(std::size_t tokens) const { return fixed_bytes + tokens * token_bytes; }
+};
+
 // A forward pass and its cache. One thread uses it at a time.
 class Model {
  public:
@@ -43,6 +55,27 @@ class Model {
 
   // Keeps the first `length` tokens of a sequence; 0 frees it.
   virtual void truncate(SequenceId sequence, std::size_t length) = 0;
+
+  // The rest is only for hand-overs. Each throws std::runtime_error if it fails.
+
+  // Called while the cache is empty. It may be slow.
+  virtual StateFormat state_format() { refuse_state(); }
+
+  // The state of a sequence that is not empty.
+  virtual std::string save(SequenceId /*sequence*/) { refuse_state(); }
+
+  // Fills `to`, which is empty, with the `length` tokens of a saved state, for all of which the
+  // cache has room. The first `shared` are also those of `from`, and end up shared with it. After a
+  // failure the cache is as it was.
+  virtual void restore(SequenceId /*to*/, std::string_view /*state*/, std::size_t /*length*/,
+                       SequenceId /*from*/, std::size_t /*shared*/) {
+    refuse_state();
+  }
+
+ private:
+  [[noreturn]] static void refuse_state() {
+    throw std::runtime_error("this model cannot hand its state over");
+  }
 };
 
 }  // namespace tokendraw

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "tokendraw/beam_search.h"
+#include "tokendraw/handover.h"
 #include "tokendraw/params.h"
 
 namespace tokendraw {
@@ -25,6 +27,11 @@ struct Request {
   std::vector<LogitsProcessor> logits_processors;  // They run on the engine's thread.
   std::optional<Draft> draft;
   bool trace_beams = false;  // Fills Output::beam_steps.
+
+  // Disaggregated serving, for an engine with a handover_key. At most one of these is set.
+  bool context_only = false;       // Only reads the prompt, and fills Output::handover.
+  HandoverPtr handover;            // Of this prompt, which is then not read again.
+  HandoverSource handover_source;  // Called by submit(), if the request passes its checks.
 };
 
 enum class FinishReason { stop, length, cancelled };
@@ -70,6 +77,7 @@ struct Usage {
 struct RequestFailure {
   std::string field;    // The field at fault, or empty if the fault is not the caller's.
   std::string message;  // Reads "FIELD: problem" if there is a field.
+  std::exception_ptr cause;
 };
 
 // A request's whole result, or in a stream what is new since the last one.
@@ -81,7 +89,8 @@ struct Output {
   std::vector<float> context_logits;           // Likewise.
   std::vector<SequenceOutput> outputs;         // In a stream, those that have news.
   std::vector<std::vector<BeamNode>> beam_steps;
-  Usage usage;  // Totals so far.
+  HandoverPtr handover;  // With `finished`.
+  Usage usage;           // Totals so far.
   bool finished = false;
   std::optional<RequestFailure> failure;  // With `finished`.
 

@@ -23,6 +23,8 @@ constexpr const char* kServeExamples =
   TOKENDRAW_API_KEY=KEY tokendraw serve MODEL --host 0.0.0.0 --config server.yaml)";
 
 constexpr const char* kKeyVariable = "TOKENDRAW_API_KEY";
+constexpr const char* kHandoverKeyVariable = "TOKENDRAW_HANDOVER_KEY";
+constexpr const char* kContextServerVariable = "TOKENDRAW_CONTEXT_SERVER";
 
 struct ServeSettings {
   EngineSettings engine;
@@ -33,6 +35,7 @@ struct ServeSettings {
   bool has_grpc = false;
   std::size_t client_timeout = service.limits.client_timeout.count();
   std::size_t drain_timeout = service.limits.drain_timeout.count();
+  std::size_t context_timeout = service.limits.context_timeout.count();
   bool tgi_compat = false;
   std::string lmi_defaults = "standard";
   std::string config;
@@ -47,6 +50,13 @@ std::string checked_key(const char* field, const std::string& key) {
   return key;
 }
 
+std::string checked_handover_key(const char* field, const std::string& key) {
+  if (key.size() >= kMinHandoverKeyBytes) return checked_key(field, key);
+  throw InvalidRequest(field,
+                       fmt::format("must have at least {} characters; try `openssl rand -hex 32`",
+                                   kMinHandoverKeyBytes));
+}
+
 // A file or folder is served under its own name, so that clients do not see where it lies.
 std::string default_model_name(const std::string& model) {
   std::error_code error;
@@ -55,11 +65,31 @@ std::string default_model_name(const std::string& model) {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
+// A flag beats the variable, which beats the file.
+void apply_variables(ServeSettings& settings, const Command& command) {
+  const auto apply = [&](const char* flag, const char* variable, std::string& target,
+                         auto checked) {
+    const char* text = std::getenv(variable);
+    if (text && !std::ranges::find(command.flags, flag, &Flag::name)->given) {
+      target = checked(variable, text);
+    }
+  };
+  apply("api_key", kKeyVariable, settings.service.api_key, checked_key);
+  apply("handover_key", kHandoverKeyVariable, settings.engine.engine.handover_key,
+        checked_handover_key);
+  apply("context_server", kContextServerVariable, settings.service.context_server,
+        server::checked_context_url);
+}
+
 void finish_settings(ServeSettings& settings, const Command& command) {
-  const bool key_was_given = !settings.service.api_key.empty();
   if (!settings.config.empty()) apply_config_file(settings.config, command);
-  if (const char* key = std::getenv(kKeyVariable); key && !key_was_given) {
-    settings.service.api_key = checked_key(kKeyVariable, key);
+  apply_variables(settings, command);
+  const std::string& handover_key = settings.engine.engine.handover_key;
+  if (handover_key.empty() && !settings.service.context_server.empty()) {
+    throw InvalidRequest("context_server", fmt::format("needs {} too", kHandoverKeyVariable));
+  }
+  if (!handover_key.empty() && handover_key == settings.service.api_key) {
+    throw InvalidRequest("handover_key", "must differ from the API key, which clients know");
   }
 
   server::TransportLimits& limits = settings.service.limits;
@@ -68,6 +98,7 @@ void finish_settings(ServeSettings& settings, const Command& command) {
   }
   limits.client_timeout = std::chrono::seconds(settings.client_timeout);
   limits.drain_timeout = std::chrono::seconds(settings.drain_timeout);
+  limits.context_timeout = std::chrono::seconds(settings.context_timeout);
   settings.http.port = static_cast<std::uint16_t>(settings.port);
   settings.service.chat_template = settings.engine.chat_template;
   if (settings.service.model_name.empty() && !settings.engine.model.empty()) {
@@ -79,11 +110,15 @@ int run_serve(ServeSettings& settings, const Command& command) {
   finish_settings(settings, command);
   spdlog::set_level(spdlog::level::from_str(settings.log_level));
   server::HttpServer http(settings.http);
-  const auto grpc = settings.has_grpc
-                        ? server::triton::listen_for_grpc(
-                              http.host(), static_cast<std::uint16_t>(settings.grpc_port),
-                              settings.service.limits)
-                        : nullptr;
+  std::unique_ptr<server::SidePort> grpc;
+  const auto listen_for_grpc = [&](std::size_t handover_bytes) {
+    if (!settings.has_grpc) return;
+    grpc.reset();
+    grpc =
+        server::triton::listen_for_grpc(http.host(), static_cast<std::uint16_t>(settings.grpc_port),
+                                        settings.service.limits, handover_bytes);
+  };
+  listen_for_grpc(0);
   if (!http.is_on_loopback() && settings.service.api_key.empty()) {
     spdlog::warn("anyone who can reach {} may use this server; set {}", http.url(), kKeyVariable);
   }
@@ -91,6 +126,11 @@ int run_serve(ServeSettings& settings, const Command& command) {
   const StartedEngine started = start_engine(settings.engine);
   settings.service.generation_config = started.generation_config;
   server::Service service(*started.engine, settings.service);
+  // A port's limit on messages is fixed, and only the model tells how large a hand-over is.
+  if (service.handovers().are_on()) listen_for_grpc(service.handovers().max_bytes());
+  if (!settings.service.context_server.empty()) {
+    spdlog::info("prompts are read by {}", settings.service.context_server);
+  }
   const auto announce = [&] {
     note(fmt::format(
         "serving {0} at {1}\n  playground  {1}/\n  OpenAI API  {1}/v1\n  Triton      {1}/v2{2}\n"
@@ -147,6 +187,23 @@ std::vector<Flag> server_flags(ServeSettings& settings) {
   };
 }
 
+std::vector<Flag> handover_flags(ServeSettings& settings) {
+  const auto set_key = [&settings](const std::string& text) {
+    settings.engine.engine.handover_key = checked_handover_key("handover_key", text);
+  };
+  const auto set_server = [&settings](const std::string& text) {
+    settings.service.context_server = server::checked_context_url("context_server", text);
+  };
+  return {
+      {"handover_key", "KEY", "Turns it on; better, set TOKENDRAW_HANDOVER_KEY", set_key},
+      {"context_server", "URL", "A server that reads every prompt for this one", set_server},
+      count_flag("context_timeout", "Seconds that it gets to read one", settings.context_timeout, 1,
+                 86400),
+      count_flag("max_handover_bytes", "The most bytes of hand-overs held at once",
+                 settings.service.limits.max_handover_bytes, 1, std::size_t{1} << 40),
+  };
+}
+
 std::vector<Flag> limit_flags(ServeSettings& settings) {
   server::TransportLimits& limits = settings.service.limits;
   return {
@@ -177,6 +234,7 @@ Command serve_command() {
   };
   command.add("SERVER", server_flags(*settings));
   command.add("LIMITS", limit_flags(*settings));
+  command.add("DISAGGREGATED SERVING", handover_flags(*settings));
   command.add("MODEL AND ENGINE", engine_flags(settings->engine));
   return command;
 }

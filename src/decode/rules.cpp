@@ -21,11 +21,6 @@ std::vector<TokenId> sorted_set(std::vector<TokenId> ids) {
   return ids;
 }
 
-std::uint64_t fresh_seed() {
-  thread_local std::random_device device;
-  return std::uniform_int_distribution<std::uint64_t>()(device);
-}
-
 std::size_t checked_size(const SamplingParams& params, const Vocabulary& vocabulary,
                          bool has_constraint) {
   if (vocabulary.size == 0 || vocabulary.size >= kUnknownVocabSize) {
@@ -62,6 +57,11 @@ RowParams first_draw(const SamplingParams& params, std::size_t vocab_size) {
 float saturate(double value) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return static_cast<float>(std::clamp(value, -kLargest, kLargest));
+}
+
+std::uint64_t fresh_seed() {
+  thread_local std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>(0, (std::uint64_t{1} << 53) - 1)(device);
 }
 
 void check_ids(const char* field, std::span<const TokenId> ids, std::size_t vocab_size) {

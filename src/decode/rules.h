@@ -15,6 +15,9 @@ float saturate(double value);
 // Throws InvalidRequest, naming `field`, if an id is outside the vocabulary.
 void check_ids(const char* field, std::span<const TokenId> ids, std::size_t vocab_size);
 
+// Below 2^53, so that a client whose numbers are doubles can send it back.
+std::uint64_t fresh_seed();
+
 // The EOS ids in force, sorted.
 std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& vocabulary);
 

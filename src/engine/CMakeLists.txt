@@ -1,10 +1,12 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
 tokendraw_library(engine
   SOURCES
-    bad_words.cpp beam_reports.cpp beam_run.cpp cache.cpp channel.cpp draft_cursor.cpp
-    draft_model.cpp engine.cpp job.cpp output.cpp prompt_scores.cpp run.cpp sampled_run.cpp
-    scheduler.cpp step.cpp transcript.cpp
+    bad_words.cpp beam_reports.cpp beam_run.cpp cache.cpp channel.cpp context_run.cpp
+    draft_cursor.cpp draft_model.cpp engine.cpp handover_seal.cpp job.cpp output.cpp
+    prompt_scores.cpp run.cpp sampled_run.cpp scheduler.cpp step.cpp transcript.cpp
   PUBLIC tokendraw_sampler Threads::Threads
-  PRIVATE tokendraw_guide tokendraw_text)
+  PRIVATE tokendraw_guide tokendraw_text OpenSSL::Crypto)
 
 # The files share most of their headers, so one unit compiles several times faster.
 set_target_properties(tokendraw_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -34,6 +34,8 @@ void Slot::shorten(std::size_t length) {
   if (cache_) cache_->shorten(id_, length);
 }
 
+std::string Slot::save() const { return length() > 0 ? cache_->model_.save(id_) : std::string(); }
+
 void Slot::keep_for_reuse() {
   if (cache_) std::exchange(cache_, nullptr)->keep(id_);
 }
@@ -105,24 +107,27 @@ Slot Cache::acquire(const Match& match) {
   const SequenceId id = free_sequences_.back();
   if (match.length > 0) {
     model_.share(match.source, id, match.length);
-    const Sequence& source = sequences_[match.source];
-    Sequence& copy = sequences_[id];
-    copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + match.length);
-    copy.cells.assign(source.cells.begin(), source.cells.begin() + match.length);
-    used_.add(copy.cells);
+    copy_start(match, id);
   }
   free_sequences_.pop_back();
   hold(id);
   return {*this, id};
 }
 
-std::optional<LogitsView> Cache::forward(std::span<const BatchToken> batch) {
-  while (used_.count() + batch.size() > limits_.cache_tokens) {
-    const std::optional<SequenceId> victim = least_recently_used();
-    if (!victim) throw std::logic_error("a batch was planned that the cache cannot hold");
-    evict(*victim, std::max(used_.count() + batch.size() - limits_.cache_tokens,
-                            limits_.cache_tokens / kEvictionsPerCache));
+std::size_t Cache::restore(Slot& slot, std::span<const TokenId> tokens, std::string_view state) {
+  make_room(tokens.size());
+  const Match match = find(tokens);
+  model_.restore(slot.id(), state, tokens.size(), match.source, match.length);
+  if (match.length > 0) {
+    copy_start(match, slot.id());
+    held_.add(sequences_[slot.id()].cells);
   }
+  for (const TokenId token : tokens.subspan(match.length)) record(slot.id(), token);
+  return match.length;
+}
+
+std::optional<LogitsView> Cache::forward(std::span<const BatchToken> batch) {
+  make_room(batch.size());
   std::optional<LogitsView> logits;
   try {
     logits = model_.forward(batch);
@@ -136,7 +141,7 @@ std::optional<LogitsView> Cache::forward(std::span<const BatchToken> batch) {
     throw;
   }
   if (logits) {
-    for (const BatchToken& token : batch) record(token);
+    for (const BatchToken& token : batch) record(token.sequence, token.token);
   }
   return logits;
 }
@@ -205,7 +210,15 @@ void Cache::shorten(SequenceId id, std::size_t length) {
   sequence.cells.resize(length);
 }
 
-void Cache::record(const BatchToken& token) {
+void Cache::copy_start(const Match& match, SequenceId to) {
+  const Sequence& source = sequences_[match.source];
+  Sequence& copy = sequences_[to];
+  copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + match.length);
+  copy.cells.assign(source.cells.begin(), source.cells.begin() + match.length);
+  used_.add(copy.cells);
+}
+
+void Cache::record(SequenceId id, TokenId token) {
   auto cell = static_cast<Cell>(used_.count());
   if (!free_cells_.empty()) {
     cell = free_cells_.back();
@@ -213,8 +226,17 @@ void Cache::record(const BatchToken& token) {
   }
   used_.extend(cell);
   held_.extend(cell);
-  sequences_[token.sequence].tokens.push_back(token.token);
-  sequences_[token.sequence].cells.push_back(cell);
+  sequences_[id].tokens.push_back(token);
+  sequences_[id].cells.push_back(cell);
+}
+
+void Cache::make_room(std::size_t cells) {
+  while (used_.count() + cells > limits_.cache_tokens) {
+    const std::optional<SequenceId> victim = least_recently_used();
+    if (!victim) throw std::logic_error("a batch was planned that the cache cannot hold");
+    evict(*victim, std::max(used_.count() + cells - limits_.cache_tokens,
+                            limits_.cache_tokens / kEvictionsPerCache));
+  }
 }
 
 // A sequence is evicted from its end, since its start is the likelier to be asked for again.

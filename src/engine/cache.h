@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "tokendraw/model.h"
@@ -27,7 +29,8 @@ class Slot {
 
   Slot fork() const;  // Shares every cell. An empty Slot gives an empty one.
   void shorten(std::size_t length);
-  void keep_for_reuse();  // Lets go, but leaves the tokens cached while there is room.
+  std::string save() const;  // The model's state; empty if there are no tokens.
+  void keep_for_reuse();     // Lets go, but leaves the tokens cached while there is room.
 
  private:
   Cache* cache_ = nullptr;
@@ -55,6 +58,10 @@ class Cache {
   // A sequence that starts with a fresh match. Needs has_slot().
   Slot acquire(const Match& match);
   bool has_slot() const { return held_sequences_ < sequences_.size(); }
+
+  // Fills an empty slot with `tokens` from their saved state, which needs room() for all of them.
+  // Returns how many were cached already, and so are shared.
+  std::size_t restore(Slot& slot, std::span<const TokenId> tokens, std::string_view state);
 
   // Runs the model, first evicting what it takes to fit the batch. If it throws or returns nothing,
   // held sequences are as they were.
@@ -100,7 +107,9 @@ class Cache {
   void keep(SequenceId id);
   void release(SequenceId id);
   void shorten(SequenceId id, std::size_t length);
-  void record(const BatchToken& token);
+  void copy_start(const Match& match, SequenceId to);
+  void record(SequenceId id, TokenId token);
+  void make_room(std::size_t cells);
   void evict(SequenceId victim, std::size_t cells);
   std::optional<SequenceId> least_recently_used() const;
 

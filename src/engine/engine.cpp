@@ -36,6 +36,16 @@ EngineOptions checked(EngineOptions options, const Model* model, const Tokenizer
   return options;
 }
 
+std::optional<HandoverSeal> make_seal(const std::string& key, Model& model) {
+  if (key.empty()) return std::nullopt;
+  return HandoverSeal(key, model.state_format(), model.limits().vocab_size);
+}
+
+template <typename T>
+bool is_ready(const std::future<T>& future) {
+  return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
 }  // namespace
 
 class Engine::Impl {
@@ -45,6 +55,7 @@ class Engine::Impl {
       : options_(checked(std::move(options), model.get(), tokenizer.get())),
         model_(std::move(model)),
         tokenizer_(std::move(tokenizer)),
+        seal_(make_seal(options_.handover_key, *model_)),
         compiler_(tokenizer_),
         cache_(*model_, options_.max_reusable_tokens),
         draft_model_(options_.draft_model ? std::make_unique<engine::DraftModel>(
@@ -66,12 +77,9 @@ class Engine::Impl {
       const std::scoped_lock lock(mutex_);
       check_queue();  // Before the work of tokenizing, and again after it.
     }
-    engine::Job job = engine::prepare_job(std::move(request), *tokenizer_, limits(), options_);
-    const auto channel = job.channel = std::make_shared<Generation::Channel>();
-    channel->doorbell = doorbell_;
-    Arrival arrival{job.strategy == Strategy::beam_search
-                        ? engine::make_beam_run(std::move(job))
-                        : engine::make_sampled_run(std::move(job))};
+    const HandoverSource source = request.handover_source;
+    Arrival arrival{make_run(std::move(request))};
+    const std::shared_ptr<Generation::Channel> channel = arrival.run->job().channel;
     if (const auto& guide = arrival.run->job().params.guided_decoding) {
       const auto promise = std::make_shared<std::promise<CompileResult>>();
       arrival.grammar = promise->get_future();
@@ -81,8 +89,10 @@ class Engine::Impl {
       });
     } else {
       arrival.run->start(nullptr);
-      channel->send(*arrival.run->collect({}));
     }
+    if (source) order_handover(arrival, source);
+    arrival.announced = !arrival.grammar.valid() && !source;
+    if (arrival.announced) channel->send(*arrival.run->collect({}));
     {
       const std::scoped_lock lock(mutex_);
       check_queue();
@@ -102,6 +112,7 @@ class Engine::Impl {
 
   const ModelLimits& limits() const { return cache_.limits(); }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
+  const HandoverSeal* handover_seal() const { return seal_ ? &*seal_ : nullptr; }
 
  private:
   // A request on its way to the scheduler. It has started, unless it waits for a grammar.
@@ -109,7 +120,44 @@ class Engine::Impl {
     std::unique_ptr<Run> run;
     std::future<CompileResult> grammar;
     GuideCompiler::Ticket ticket;
+    std::future<HandoverPtr> handover;
+    std::shared_ptr<void> handover_ticket;
+    bool announced = false;  // Its first piece has been sent.
   };
+
+  std::unique_ptr<Run> make_run(Request request) const {
+    const bool context_only = request.context_only;
+    HandoverPtr handover = std::move(request.handover);
+    const int roles = int{context_only} + int{!!handover} + int{!!request.handover_source};
+    if (roles > 0 && !seal_) throw InvalidRequest("handover", "this engine has no handover_key");
+    if (roles > 1) {
+      throw InvalidRequest("handover", "set one of context_only, handover and handover_source");
+    }
+    engine::Job job = engine::prepare_job(std::move(request), *tokenizer_, limits(), options_);
+    if (roles > 0) job.model_digest = seal_->model_digest();
+    job.channel = std::make_shared<Generation::Channel>();
+    job.channel->doorbell = doorbell_;
+    if (context_only) return engine::make_context_run(std::move(job));
+    std::unique_ptr<Run> run = job.strategy == Strategy::beam_search
+                                   ? engine::make_beam_run(std::move(job))
+                                   : engine::make_sampled_run(std::move(job));
+    if (handover) run->take_over(std::move(handover));
+    return run;
+  }
+
+  void order_handover(Arrival& arrival, const HandoverSource& source) const {
+    auto promise = std::make_shared<std::promise<HandoverPtr>>();
+    arrival.handover = promise->get_future();
+    // The promise goes once it is kept, or it would hold the state for as long as the source liked.
+    auto deliver = [promise = std::move(promise), bell = doorbell_](
+                       HandoverPtr handover, const std::exception_ptr& error) mutable {
+      error ? promise->set_exception(error) : promise->set_value(std::move(handover));
+      promise.reset();
+      bell->ring();
+    };
+    const engine::Job& job = arrival.run->job();
+    arrival.handover_ticket = source(job.prompt, PromptScoring::of(job.params), std::move(deliver));
+  }
 
   // A burst that the batch has room for is not a queue, although the loop has yet to see it.
   void check_queue() const {
@@ -138,7 +186,7 @@ class Engine::Impl {
     }
   }
 
-  // Takes in new requests, compiled grammars and cancellations. Returns whether to close.
+  // Takes in new requests, grammars, hand-overs and cancellations. Returns whether to close.
   bool receive() {
     bool closing = false;
     {
@@ -151,10 +199,9 @@ class Engine::Impl {
       Run& run = *arrival.run;
       if (closing || run.job().channel->cancelled) {
         run.cancel();
-      } else if (arrival.grammar.valid()) {
-        if (arrival.grammar.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-          continue;
-        start_guided(run, arrival.grammar.get());
+      } else if (!arrival.announced) {
+        run.guarded([&] { take_what_has_come(arrival); });
+        if (!arrival.announced && !run.finished()) continue;
       }
       if (run.finished()) {
         done_.push_back(std::move(arrival.run));
@@ -167,12 +214,19 @@ class Engine::Impl {
     return closing;
   }
 
-  static void start_guided(Run& run, CompileResult grammar) {
-    run.guarded([&] {
+  static void take_what_has_come(Arrival& arrival) {
+    Run& run = *arrival.run;
+    if (arrival.grammar.valid() && is_ready(arrival.grammar)) {
+      CompileResult grammar = arrival.grammar.get();
       if (!grammar.constraint) throw InvalidRequest("guided_decoding", grammar.error);
       run.start(std::move(grammar.constraint));
-      run.job().channel->send(*run.collect({}));
-    });
+    }
+    if (arrival.handover.valid() && is_ready(arrival.handover)) {
+      run.take_over(arrival.handover.get());
+    }
+    if (arrival.grammar.valid() || arrival.handover.valid()) return;
+    run.job().channel->send(*run.collect({}));
+    arrival.announced = true;
   }
 
   // The statistics go first, so that whoever sees a request end also sees its cache freed.
@@ -210,6 +264,7 @@ class Engine::Impl {
   const EngineOptions options_;
   const std::shared_ptr<Model> model_;
   const std::shared_ptr<const Tokenizer> tokenizer_;
+  const std::optional<HandoverSeal> seal_;
   const std::shared_ptr<engine::Doorbell> doorbell_ = std::make_shared<engine::Doorbell>();
   GuideCompiler compiler_;
 
@@ -243,5 +298,6 @@ Generation Engine::submit(Request request) { return impl_->submit(std::move(requ
 EngineStats Engine::stats() const { return impl_->stats(); }
 const ModelLimits& Engine::limits() const { return impl_->limits(); }
 const Tokenizer& Engine::tokenizer() const { return impl_->tokenizer(); }
+const HandoverSeal* Engine::handover_seal() const { return impl_->handover_seal(); }
 
 }  // namespace tokendraw

@@ -1,10 +1,10 @@
 #include "engine/job.h"
 
 #include <algorithm>
-#include <random>
 #include <string>
 #include <utility>
 
+#include "decode/rules.h"
 #include "engine/bad_words.h"
 #include "tokendraw/draft.h"
 #include "tokendraw/error.h"
@@ -14,12 +14,6 @@ namespace {
 
 using std::to_string;
 
-// Below 2^53, so that a client whose numbers are doubles can send it back.
-std::uint64_t fresh_seed() {
-  thread_local std::random_device device;
-  return std::uniform_int_distribution<std::uint64_t>(0, (std::uint64_t{1} << 53) - 1)(device);
-}
-
 std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
                                    std::size_t vocab_size) {
   const SamplingParams& params = request.params;
@@ -27,11 +21,7 @@ std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
   std::vector<TokenId> tokens =
       text ? tokenizer.encode(*text, params.add_special_tokens.value_or(true))
            : std::move(std::get<std::vector<TokenId>>(request.prompt));
-  for (const TokenId id : tokens) {
-    if (id >= 0 && std::cmp_less(id, vocab_size)) continue;
-    throw InvalidRequest("prompt", "token id " + to_string(id) + " is outside the vocabulary of " +
-                                       to_string(vocab_size) + " tokens");
-  }
+  decode::check_ids("prompt", tokens, vocab_size);
   if (tokens.empty()) {
     const std::optional<TokenId> bos = tokenizer.info().bos_id;
     if (!bos)
@@ -123,6 +113,16 @@ LogitsProcessor blaming_the_caller(LogitsProcessor processor) {
   };
 }
 
+// The other parameters have been checked, and take effect where the tokens are generated.
+void keep_to_the_prompt(Job& job) {
+  job.params = {.seed = job.params.seed,
+                .max_tokens = 0,
+                .prompt_logprobs = job.params.prompt_logprobs,
+                .return_context_logits = job.params.return_context_logits};
+  job.strategy = Strategy::greedy;
+  job.width = 1;
+}
+
 }  // namespace
 
 Job prepare_job(Request request, const Tokenizer& tokenizer, const ModelLimits& limits,
@@ -147,10 +147,11 @@ Job prepare_job(Request request, const Tokenizer& tokenizer, const ModelLimits& 
   limit_to_logits(room, job, options.max_logits_bytes);
   fit_length(job.params, room);
   tokenize_bad_words(job.params, tokenizer);
-  if (!job.params.seed) job.params.seed = fresh_seed();
+  if (!job.params.seed) job.params.seed = decode::fresh_seed();
   for (LogitsProcessor& processor : request.logits_processors) {
     job.logits_processors.push_back(blaming_the_caller(std::move(processor)));
   }
+  if (request.context_only) keep_to_the_prompt(job);
   return job;
 }
 

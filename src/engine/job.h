@@ -19,13 +19,14 @@ struct Job {
   std::size_t ngram_draft_size = 0;
   Vocabulary vocabulary;
   const Tokenizer* tokenizer = nullptr;
+  std::string model_digest;  // If it makes or takes a hand-over.
   Usage::Time arrived;
   std::shared_ptr<Generation::Channel> channel;
 
   std::size_t returned() const { return params.n.value_or(1); }
 };
 
-// Fills all but the channel. Throws InvalidRequest.
+// Fills all but the channel and the digest. Throws InvalidRequest.
 Job prepare_job(Request request, const Tokenizer& tokenizer, const ModelLimits& limits,
                 const EngineOptions& options);
 

@@ -57,6 +57,7 @@ void Output::append(Output&& piece) {
       outputs.insert(place, std::move(more));
     }
   }
+  if (piece.handover) handover = std::move(piece.handover);
   usage = piece.usage;
   finished = piece.finished;
   failure = std::move(piece.failure);

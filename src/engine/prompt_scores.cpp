@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "engine/handover.h"
+#include "tokendraw/error.h"
+
 namespace tokendraw::engine {
 
 RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
@@ -57,6 +60,20 @@ RowStatus PromptScores::take(const Pass& pass, std::size_t first_row, std::size_
     output.context_logits = std::move(logits_);
   }
   return RowStatus::ok;
+}
+
+void PromptScores::adopt(const Handover& handover, Output& output) {
+  const PromptScoring wanted = PromptScoring::of(job_.params);
+  const char* problem = "needs the same value in the request that read the prompt";
+  if (wanted.logprobs && wanted.logprobs != handover.scoring.logprobs) {
+    throw InvalidRequest("prompt_logprobs", problem);
+  }
+  if (wanted.logits && !handover.scoring.logits) {
+    throw InvalidRequest("return_context_logits", problem);
+  }
+  if (wanted.logprobs) output.prompt_logprobs = handover.prompt_logprobs;
+  if (wanted.logits) output.context_logits = handover.context_logits;
+  position_ = end_;
 }
 
 }  // namespace tokendraw::engine

@@ -27,6 +27,9 @@ class PromptScores {
   // Takes `count` rows for the positions from position() on. With the last, fills `output`.
   RowStatus take(const Pass& pass, std::size_t first_row, std::size_t count, Output& output);
 
+  // Fills `output` from a hand-over instead. Throws InvalidRequest if that lacks what is asked for.
+  void adopt(const Handover& handover, Output& output);
+
  private:
   const Job& job_;
   std::size_t position_ = 0;

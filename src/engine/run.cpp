@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/handover.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::engine {
@@ -34,11 +35,24 @@ void Run::start(std::unique_ptr<Constraint> constraint) {
   started_ = true;
 }
 
+void Run::take_over(HandoverPtr handover) {
+  if (handover->model_digest != job_.model_digest) {
+    throw InvalidRequest("handover", "is from another model");
+  }
+  if (handover->prompt != job_.prompt) {
+    throw InvalidRequest("handover",
+                         "is of another prompt: send the same one, truncated in the same way");
+  }
+  scores_.adopt(*handover, news_);
+  handover_ = std::move(handover);
+}
+
 void Run::seated(std::size_t cached, EngineStats& stats) {
   if (news_.usage.first_scheduled != Usage::Time()) return;
   news_.usage.first_scheduled = std::chrono::steady_clock::now();
-  news_.usage.cached_prompt_tokens = cached;
+  news_.usage.cached_prompt_tokens = handover_ ? handover_->cached_tokens : cached;
   stats.prompt_tokens_reused += cached;
+  handover_.reset();
 }
 
 void Run::advance(Pass& pass) {
@@ -76,6 +90,7 @@ void Run::fail(const std::exception_ptr& error) {
   } catch (...) {
     news_.failure = {.message = "an unknown exception was thrown"};
   }
+  news_.failure->cause = error;
   finish();
 }
 

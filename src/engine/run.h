@@ -46,6 +46,11 @@ class Run {
   // Makes the decoding state, the last check that may throw InvalidRequest, and the first piece.
   void start(std::unique_ptr<Constraint> constraint);
 
+  // Takes the prompt as read, before it runs. Throws InvalidRequest if the hand-over is not its
+  // own.
+  void take_over(HandoverPtr handover);
+  const Handover* handover() const { return handover_.get(); }  // Until it is first seated.
+
   const Job& job() const { return job_; }
   std::vector<Lane>& lanes() { return lanes_; }
   virtual std::size_t width() const { return job_.width; }  // The most slots it will yet hold.
@@ -55,7 +60,7 @@ class Run {
     return scores_.done() ? lane.tokens.size() - 1 : scores_.position();
   }
 
-  // Notes that it runs, with `cached` tokens that it need not read.
+  // Notes that it runs, with `cached` tokens that it found in the cache.
   void seated(std::size_t cached, EngineStats& stats);
 
   // Speculation: how many draft tokens a lane could use, its own guess at them, and a copy of its
@@ -103,6 +108,7 @@ class Run {
  private:
   Job job_;
   PromptScores scores_;
+  HandoverPtr handover_;
   std::vector<Lane> lanes_;
   Output news_;
   bool started_ = false;
@@ -111,5 +117,6 @@ class Run {
 
 std::unique_ptr<Run> make_sampled_run(Job job);
 std::unique_ptr<Run> make_beam_run(Job job);
+std::unique_ptr<Run> make_context_run(Job job);
 
 }  // namespace tokendraw::engine

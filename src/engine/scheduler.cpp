@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/channel.h"
+#include "engine/handover.h"
 
 namespace tokendraw::engine {
 namespace {
@@ -17,6 +18,16 @@ constexpr std::size_t kScoredBytes = 32 << 20;
 
 bool is_busy(const Lane& lane) { return lane.slot && lane.needs_row; }
 bool is_reading(const Lane& lane) { return is_busy(lane) && lane.unread() > 1; }
+
+// A hand-over is of no use to a lane that has all but its last token cached.
+bool restores(const Run& run, const Lane& lane, const Cache::Match& match) {
+  return run.handover() && match.length + 1 < lane.tokens.size();
+}
+
+// A state is loaded whole, before it can share any cells.
+std::size_t cells_to_seat(const Run& run, const Lane& lane, const Cache::Match& match) {
+  return lane.tokens.size() - (restores(run, lane, match) ? 0 : match.held);
+}
 
 template <typename Runs>
 void move_finished(Runs& runs, std::vector<std::unique_ptr<Run>>& done) {
@@ -109,16 +120,30 @@ bool Scheduler::seat_lanes(Run& run) {
     // What a sibling is still reading, this lane can share later.
     if (std::ranges::any_of(run.lanes(), is_reading)) return false;
     Cache::Match match = find(run, lane);
-    while (!fits(lane.tokens.size() - match.held)) {
+    while (!fits(cells_to_seat(run, lane, match))) {
       const bool preempts_itself = running_.size() > 1 && running_.back().get() == &run;
       if (!make_way(false) || preempts_itself) return false;
       match = find(run, lane);
     }
+    if (restores(run, lane, match)) return restore(run, lane);
     lane.slot = cache_.acquire(match);
     promised_ += lane.unread();
     run.seated(match.length, stats_);
   }
   return true;
+}
+
+// Seats the one lane that a run has before its first step. A failure ends the run.
+bool Scheduler::restore(Run& run, Lane& lane) {
+  run.guarded([&] {
+    const auto tokens = std::span(lane.tokens).first(lane.tokens.size() - 1);
+    lane.slot = cache_.acquire({});
+    const std::size_t shared = cache_.restore(lane.slot, tokens, run.handover()->state);
+    promised_ += lane.unread();
+    stats_.prompt_tokens_restored += tokens.size() - shared;
+    run.seated(shared, stats_);
+  });
+  return !run.finished();
 }
 
 bool Scheduler::admit() {
@@ -132,8 +157,8 @@ bool Scheduler::admit() {
     bool first = true;
     for (const Lane& lane : run.lanes()) {
       if (!lane.needs_row) continue;
-      cells += lane.tokens.size() -
-               (std::exchange(first, false) ? find(run, lane).held : run.job().prompt.size());
+      cells += std::exchange(first, false) ? cells_to_seat(run, lane, find(run, lane))
+                                           : lane.tokens.size() - run.job().prompt.size();
     }
     if (!fits(cells)) return false;
   }

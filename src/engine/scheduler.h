@@ -45,6 +45,7 @@ class Scheduler {
   bool make_way(bool may_take_busy_lane);
   void preempt_youngest();
   bool seat_lanes(Run& run);
+  bool restore(Run& run, Lane& lane);
   bool admit();
   void read_prompts(Run& run);
 

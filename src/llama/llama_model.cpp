@@ -1,11 +1,14 @@
 #include "llama/llama_model.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
 #include "llama/context_plan.h"
 #include "llama/runtime.h"
+#include "llama/weights_digest.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -14,10 +17,15 @@ using Context = std::unique_ptr<llama_context, void (*)(llama_context*)>;
 
 constexpr std::int32_t kNoRoom = 1;  // From llama_decode, which then has changed nothing.
 
+// The state of one token starts with this much description and no computed number. Among it is
+// whether values are transposed, which follows from the back end that libllama chose.
+constexpr std::size_t kStateHeadBytes = 40;
+
 class LlamaModel final : public Model {
  public:
-  LlamaModel(Weights weights, const LoadOptions& options)
+  LlamaModel(Weights weights, const std::filesystem::path& file, const LoadOptions& options)
       : weights_(std::move(weights)),
+        file_(std::filesystem::absolute(file)),
         plan_(plan_context(weights_.get(), options)),
         context_(make_context(plan_.params.n_ctx)),
         lengths_(limits().max_sequences) {}
@@ -53,6 +61,56 @@ class LlamaModel final : public Model {
       throw std::runtime_error("libllama cannot cut this model's cache back");
     }
     lengths_[sequence] = length;
+  }
+
+  StateFormat state_format() override {
+    std::array<std::string, 2> states;
+    for (std::int32_t position = 0; position < 2; ++position) {
+      const BatchToken token{.position = position, .wants_logits = true};
+      forward({&token, 1});
+      states.at(position) = save(0);
+    }
+    truncate(0, 0);
+    const std::size_t token_bytes = states[1].size() - states[0].size();
+    // libllama has no version of its own to ask for, but is built from one commit with ggml.
+    return {.identity = weights_digest(file_) + states[0].substr(0, kStateHeadBytes) +
+                        ggml_type_name(plan_.params.type_k) + ' ' + ggml_version() + ' ' +
+                        ggml_commit() + ' ' + std::to_string(LLAMA_STATE_SEQ_VERSION),
+            .fixed_bytes = states[0].size() - token_bytes,
+            .token_bytes = token_bytes};
+  }
+
+  std::string save(SequenceId sequence) override {
+    if (length_of(sequence) == 0) throw std::runtime_error("an empty sequence has no state");
+    Guard guard;
+    std::string state(llama_state_seq_get_size(context_.get(), sequence), '\0');
+    if (llama_state_seq_get_data(context_.get(), reinterpret_cast<std::uint8_t*>(state.data()),
+                                 state.size(), sequence) == 0) {
+      throw guard.error("cannot save a sequence's state");
+    }
+    return state;
+  }
+
+  void restore(SequenceId to, std::string_view state, std::size_t length, SequenceId from,
+               std::size_t shared) override {
+    if (length_of(to) != 0 || length > limits().max_seq_len ||
+        shared > std::min(length, length_of(from))) {
+      throw std::runtime_error(
+          "restore needs an empty sequence, and shared tokens that are cached");
+    }
+    // libllama reports a full cache as it does a bad state. With this many cells it is not full.
+    const std::size_t enough =
+        std::min(limits().cache_tokens, std::reduce(lengths_.begin(), lengths_.end(), length));
+    for (;; grow()) {
+      Guard guard;
+      if (load(to, state, length)) break;
+      if (llama_n_ctx(context_.get()) >= enough) throw guard.error("cannot restore a saved state");
+    }
+    if (shared > 0) {
+      llama_memory_seq_rm(memory(), to, 0, static_cast<llama_pos>(shared));
+      llama_memory_seq_cp(memory(), from, to, 0, static_cast<llama_pos>(shared));
+    }
+    lengths_[to] = length;
   }
 
  private:
@@ -93,6 +151,18 @@ class LlamaModel final : public Model {
       throw guard.error("cannot enlarge the cache");
     }
     context_ = std::move(larger);
+  }
+
+  // A load that fails may leave cells behind, as in a model with two caches, so they are removed.
+  bool load(SequenceId to, std::string_view state, std::size_t length) {
+    const std::size_t read = llama_state_seq_set_data(
+        context_.get(), reinterpret_cast<const std::uint8_t*>(state.data()), state.size(), to);
+    if (read == state.size() && llama_memory_seq_pos_min(memory(), to) == 0 &&
+        llama_memory_seq_pos_max(memory(), to) + 1 == static_cast<llama_pos>(length)) {
+      return true;
+    }
+    llama_memory_seq_rm(memory(), to, -1, -1);
+    return false;
   }
 
   // Checks all that libllama would abort on, and lays the batch out in columns.
@@ -146,6 +216,7 @@ class LlamaModel final : public Model {
   }
 
   Weights weights_;
+  std::filesystem::path file_;
   ContextPlan plan_;
   Context context_;
   std::vector<std::size_t> lengths_;
@@ -161,8 +232,9 @@ class LlamaModel final : public Model {
 
 }  // namespace
 
-std::shared_ptr<Model> make_model(Weights weights, const LoadOptions& options) {
-  return std::make_shared<LlamaModel>(std::move(weights), options);
+std::shared_ptr<Model> make_model(Weights weights, const std::filesystem::path& file,
+                                  const LoadOptions& options) {
+  return std::make_shared<LlamaModel>(std::move(weights), file, options);
 }
 
 }  // namespace tokendraw::llama

@@ -2,6 +2,7 @@
 
 #include <llama.h>
 
+#include <filesystem>
 #include <memory>
 
 #include "tokendraw/load.h"
@@ -10,6 +11,8 @@ namespace tokendraw::llama {
 
 using Weights = std::shared_ptr<llama_model>;
 
-std::shared_ptr<Model> make_model(Weights weights, const LoadOptions& options);
+// `file` is where the weights came from.
+std::shared_ptr<Model> make_model(Weights weights, const std::filesystem::path& file,
+                                  const LoadOptions& options);
 
 }  // namespace tokendraw::llama

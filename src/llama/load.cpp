@@ -19,7 +19,7 @@ LoadedModel load(const std::string& name, const LoadOptions& options) {
   llama_model* loaded = llama_model_load_from_file(file.c_str(), llama_model_default_params());
   if (loaded == nullptr) throw guard.error(failure);
   const llama::Weights weights(loaded, llama_model_free);
-  return {llama::make_model(weights, options), llama::make_tokenizer(metadata, weights),
+  return {llama::make_model(weights, file, options), llama::make_tokenizer(metadata, weights),
           llama::read_sampling(metadata)};
 }
 

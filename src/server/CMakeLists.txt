@@ -1,12 +1,14 @@
+find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
 tokendraw_library(service
-  SOURCES service/call_limits.cpp service/job.cpp service/json_text.cpp service/metrics.cpp
+  SOURCES service/call_limits.cpp service/context_call.cpp service/context_client.cpp
+          service/handovers.cpp service/job.cpp service/json_text.cpp service/metrics.cpp
           service/named_jobs.cpp service/refusal.cpp service/service.cpp
   PUBLIC tokendraw_engine tokendraw_json tokendraw_text tokendraw_chat fmt::fmt
-  PRIVATE prometheus-cpp::core spdlog::spdlog)
+  PRIVATE CURL::libcurl prometheus-cpp::core spdlog::spdlog)
 
 tokendraw_library(http
   SOURCES http/connection_read.cpp http/connection_write.cpp http/http_server.cpp http/router.cpp

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
+#include <stdexcept>
 #include <utility>
 
 namespace tokendraw::test {
@@ -152,6 +154,10 @@ std::optional<LogitsView> ScriptedModel::forward(std::span<const BatchToken> bat
 
 void ScriptedModel::share(SequenceId from, SequenceId to, std::size_t length) {
   const std::scoped_lock lock(mutex_);
+  copy_start(from, to, length);
+}
+
+void ScriptedModel::copy_start(SequenceId from, SequenceId to, std::size_t length) {
   const Cached& source = cached(from);
   Cached& target = cached(to);
   require(from != to && target.tokens.empty(), "share() fills an empty sequence");
@@ -166,6 +172,36 @@ void ScriptedModel::truncate(SequenceId sequence, std::size_t length) {
   const std::scoped_lock lock(mutex_);
   require(length <= cached(sequence).tokens.size(), "truncate() keeps tokens that are cached");
   cut(cached(sequence), length);
+}
+
+std::string ScriptedModel::save(SequenceId sequence) {
+  const std::scoped_lock lock(mutex_);
+  const std::vector<TokenId>& tokens = cached(sequence).tokens;
+  require(!tokens.empty(), "save() takes a sequence that is not empty");
+  std::string state(format.bytes(tokens.size()), '\xAA');
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    std::memcpy(&state[format.bytes(i)], &tokens[i], sizeof(TokenId));
+  }
+  return state;
+}
+
+void ScriptedModel::restore(SequenceId to, std::string_view state, std::size_t length,
+                            SequenceId from, std::size_t shared) {
+  const std::scoped_lock lock(mutex_);
+  require(cached(to).tokens.empty(), "restore() fills an empty sequence");
+  require(state.size() == format.bytes(length), "a state has its format's size");
+  require(counts_.cells_held + length <= limits_.cache_tokens, "a whole state has room");
+  std::vector<TokenId> tokens(length);
+  for (std::size_t i = 0; i < length; ++i) {
+    std::memcpy(&tokens[i], &state[format.bytes(i)], sizeof(TokenId));
+    if (tokens[i] == unrestorable) throw std::runtime_error("this state does not load");
+  }
+  if (shared > 0) copy_start(from, to, shared);
+  require(std::ranges::equal(cached(to).tokens, std::span(tokens).first(shared)),
+          "shared tokens are the state's");
+  for (std::size_t i = shared; i < length; ++i) {
+    append({.token = tokens[i], .position = static_cast<std::int32_t>(i), .sequence = to});
+  }
 }
 
 ModelCounts ScriptedModel::counts() const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "tokendraw/model.h"
@@ -57,6 +58,15 @@ class ScriptedModel : public Model {
   void share(SequenceId from, SequenceId to, std::size_t length) override;
   void truncate(SequenceId sequence, std::size_t length) override;
 
+  StateFormat state_format() override { return format; }
+  std::string save(SequenceId sequence) override;
+  void restore(SequenceId to, std::string_view state, std::size_t length, SequenceId from,
+               std::size_t shared) override;
+
+  // Set these before an engine has the model. A state is each token's id, padded to token_bytes.
+  StateFormat format{.identity = "scripted", .token_bytes = sizeof(TokenId)};
+  std::optional<TokenId> unrestorable;  // A state with this token fails to load.
+
   ModelCounts counts() const;
 
   // After pause(), forward() blocks on entry. Resume before the engine is destroyed.
@@ -77,6 +87,7 @@ class ScriptedModel : public Model {
   Cached& cached(SequenceId sequence);
   std::optional<LogitsView> read(std::span<const BatchToken> batch);
   void append(const BatchToken& token);
+  void copy_start(SequenceId from, SequenceId to, std::size_t length);
   void cut(Cached& sequence, std::size_t length);
 
   const ModelLimits limits_;

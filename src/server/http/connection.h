@@ -58,6 +58,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct Exchange {
     HttpRequest request;
     Router::Match match;
+    std::size_t max_body_bytes = 0;
     bool is_http_1_0 = false;
     bool keep_alive = false;
     int status = 499;  // Until there is a reply: nginx's number for a client that left.
@@ -67,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::awaitable<void> read_head(Exchange& exchange, Parser& parser);
   asio::awaitable<void> read_body(Exchange& exchange, Parser& parser);
   void admit(const Exchange& exchange) const;
-  void check_read(const boost::system::error_code& error) const;
+  void check_read(const Exchange& exchange, const boost::system::error_code& error) const;
   void hold_body_bytes(std::size_t size);
   void count_large_body(std::size_t size);  // Throws a Refusal if there is no room for it.
 
@@ -92,6 +93,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_news().
   Clock::time_point deadline_ = Clock::time_point::max();
   std::size_t body_bytes_ = 0;
+  std::shared_ptr<void> upload_;  // Counts what a body has beyond max_body_bytes.
   std::size_t reply_bytes_ = 0;
   bool is_surplus_;
   bool between_requests_ = true;

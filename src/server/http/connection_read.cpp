@@ -82,7 +82,10 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
       const bool is_large = exchange.request.body.size() > kSmallBodyBytes ||
                             !exchange.request.header("Content-Encoding").empty();
       co_await on_worker(is_large, work);
-      count_large_body(exchange.request.unpacked_bytes);
+      const HttpRequest& request = exchange.request;
+      const std::size_t parsed = std::max(request.body.size(), request.unpacked_bytes);
+      hold_body_bytes(0);
+      count_large_body(parsed - request.handover_bytes);
     }
     std::string().swap(exchange.request.body);
     auto sending =
@@ -99,7 +102,7 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
 asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) {
   const TransportLimits& limits = state_.service.limits();
   parser.header_limit(kMaxHeadBytes);
-  parser.body_limit(limits.max_body_bytes);
+  parser.body_limit(SIZE_MAX);  // Until the route is known.
   if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
   buffer_.reserve(kReadBytes);
 
@@ -119,7 +122,14 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   if (question != target.npos) request.query = target.substr(question + 1);
   for (const auto& field : head) request.headers.emplace_back(field.name_string(), field.value());
   exchange.match = state_.router.match(request);
-  check_read(error);
+  const bool takes_handover = exchange.match.route && exchange.match.route->takes_handover;
+  exchange.max_body_bytes =
+      limits.max_body_bytes + (takes_handover ? state_.service.handovers().max_bytes() : 0);
+  check_read(exchange, error);
+  if (parser.content_length().value_or(0) > exchange.max_body_bytes) {
+    check_read(exchange, beast::http::error::body_limit);
+  }
+  parser.body_limit(exchange.max_body_bytes);
   exchange.is_http_1_0 = head.version() < 11;
   // Otherwise an unread body would be taken for the next request.
   exchange.keep_alive = parser.is_done() && parser.keep_alive() && !is_surplus_;
@@ -149,7 +159,7 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
   while (!parser.is_done()) {
     const auto [error, size] =
         co_await beast::http::async_read_some(socket_, buffer_, parser, kNoThrow);
-    check_read(error);
+    check_read(exchange, error);
 
     // Bytes count as they come, and a small body's not at all: so neither a promised length nor
     // other clients' large bodies can keep an ordinary request out.
@@ -168,12 +178,13 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
   exchange.request.body = beast::buffers_to_string(parser.release().body().data());
 }
 
-void Connection::check_read(const boost::system::error_code& error) const {
+void Connection::check_read(const Exchange& exchange,
+                            const boost::system::error_code& error) const {
   using Fault = beast::http::error;
   if (!error) return;
   if (error == Fault::body_limit) {
-    throw Refusal(413, fmt::format("the body is over the limit of {} bytes",
-                                   state_.service.limits().max_body_bytes));
+    throw Refusal(413,
+                  fmt::format("the body is over the limit of {} bytes", exchange.max_body_bytes));
   }
   if (error == Fault::header_limit) {
     throw Refusal(431, fmt::format("the head is over the limit of {} bytes", kMaxHeadBytes));
@@ -188,14 +199,20 @@ void Connection::check_read(const boost::system::error_code& error) const {
 void Connection::hold_body_bytes(std::size_t size) {
   state_.body_bytes = state_.body_bytes - body_bytes_ + size;
   body_bytes_ = size;
+  upload_.reset();
 }
 
 void Connection::count_large_body(std::size_t size) {
   if (size <= kSmallBodyBytes) return;
-  hold_body_bytes(size);
-  if (state_.body_bytes <= state_.service.limits().max_total_body_bytes) return;
+  const TransportLimits& limits = state_.service.limits();
   hold_body_bytes(0);
-  throw Refusal(503, "the server is holding too many large requests");
+  const std::size_t ordinary = std::min(size, limits.max_body_bytes);
+  if (state_.body_bytes + ordinary > limits.max_total_body_bytes) {
+    throw Refusal(503, "the server is holding too many large requests");
+  }
+  auto upload = size > ordinary ? state_.service.handovers().hold_upload(size - ordinary) : nullptr;
+  hold_body_bytes(ordinary);
+  upload_ = std::move(upload);
 }
 
 // Closing a socket that has unread bytes resets it, and the client might lose the reply.

@@ -24,6 +24,7 @@ std::size_t count_values(const std::vector<LogprobRecord>& records) {
 }
 
 std::size_t count_values(const Output& output) {
+  if (output.handover) return INT32_MAX;  // Sealing one is always large work.
   std::size_t count = output.prompt_token_ids.size() + count_values(output.prompt_logprobs) +
                       output.context_logits.size();
   for (const SequenceOutput& sequence : output.outputs) {

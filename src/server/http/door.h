@@ -24,6 +24,7 @@ struct HttpRequest {
   Headers headers;
   std::string body;
   mutable std::size_t unpacked_bytes = 0;  // Set by a route that unpacks the body, to be counted.
+  mutable std::size_t handover_bytes = 0;  // Set by a route that has counted that much itself.
 
   // The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -77,6 +78,7 @@ struct Route {
   // refer to the request.
   std::function<Answer(const HttpRequest&)> handle;
   Access access = Access::needs_key;
+  bool takes_handover = false;  // Its body may be longer by one, and it checks the rest itself.
 };
 
 // One protocol's routes.

@@ -12,7 +12,7 @@ constexpr int kFailedDependency = 424;
 
 // The names of DJL Serving's exceptions, which its clients see.
 const char* exception_name(const Refusal& refusal) {
-  if (refusal.is_temporary()) return "ServiceUnavailableException";
+  if (refusal.is_temporary() || refusal.status() > 500) return "ServiceUnavailableException";
   if (refusal.status() == 405) return "MethodNotAllowedException";
   if (refusal.status() != 404) return "BadRequestException";
   return refusal.field().empty() ? "ResourceNotFoundException" : "ModelNotFoundException";
@@ -20,7 +20,7 @@ const char* exception_name(const Refusal& refusal) {
 
 const char* tgi_error_type(const Refusal& refusal) {
   if (refusal.is_temporary()) return "overloaded";
-  return refusal.status() == 500 ? "generation" : "validation";
+  return refusal.status() >= 500 ? "generation" : "validation";
 }
 
 const char* finish_reason(const SequenceOutput& sequence) {

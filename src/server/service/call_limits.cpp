@@ -74,17 +74,17 @@ void check_stop_strings(const std::vector<std::string>& stops) {
   }
 }
 
-double count_prompt_tokens(const Request& request, const Engine& engine) {
+}  // namespace
+
+std::size_t count_prompt_tokens(const Request& request, const Engine& engine) {
   const SamplingParams& params = request.params;
   const auto* text = std::get_if<std::string>(&request.prompt);
   const std::size_t count =
       text ? engine.tokenizer().encode(*text, params.add_special_tokens.value_or(true)).size()
            : std::get<std::vector<TokenId>>(request.prompt).size();
   const auto kept = static_cast<std::size_t>(params.truncate_prompt_tokens.value_or(INT64_MAX));
-  return static_cast<double>(std::min({count, kept, engine.limits().max_seq_len}));
+  return std::min({count, kept, engine.limits().max_seq_len});
 }
-
-}  // namespace
 
 void check_copies(const SamplingParams& params, std::size_t prompts) {
   ParamBudgets().spend(params, prompts);
@@ -121,7 +121,7 @@ void check_call_limits(std::span<const Request> requests, const Engine& engine) 
     if (!params.prompt_logprobs && params.return_context_logits != true) continue;
 
     // Replies repeat what they say of the prompt for each sequence.
-    const double prompt_tokens = width * count_prompt_tokens(request, engine);
+    const double prompt_tokens = width * static_cast<double>(count_prompt_tokens(request, engine));
     if (params.prompt_logprobs) {
       logprobs.spend("prompt_logprobs",
                      prompt_tokens * static_cast<double>(*params.prompt_logprobs + 1));

@@ -9,7 +9,11 @@ namespace tokendraw::server {
 // Throws InvalidRequest if a call's requests together pass one of the limits in limits.h.
 void check_call_limits(std::span<const Request> requests, const Engine& engine);
 
-// The part of that check for a door to make before it copies `params` for each of its prompts.
+// A prompt's length once it is truncated, up to max_seq_len. Its parameters must be valid.
+std::size_t count_prompt_tokens(const Request& request, const Engine& engine);
+
+// The part of check_call_limits() for a door to make before it copies `params` for each of its
+// prompts.
 void check_copies(const SamplingParams& params, std::size_t prompts);
 
 }  // namespace tokendraw::server

@@ -3,6 +3,20 @@
 #include <utility>
 
 namespace tokendraw::server {
+namespace {
+
+// A Refusal keeps its status on its way through the engine.
+Refusal refusal_of(const RequestFailure& failure) {
+  try {
+    std::rethrow_exception(failure.cause);
+  } catch (const Refusal& refusal) {
+    return refusal;
+  } catch (...) {
+    return {failure.field.empty() ? 500 : 400, failure.message, failure.field};
+  }
+}
+
+}  // namespace
 
 Job::Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics)
     : spellings_(std::move(spellings)),
@@ -29,8 +43,7 @@ void Job::gather() {
     if (piece->finished) --unfinished_;
     if (const auto& failure = piece->failure) {
       cancel();
-      throw Refusal(failure->field.empty() ? 500 : 400, failure->message, failure->field)
-          .respelled(spellings_);
+      throw refusal_of(*failure).respelled(spellings_);
     }
     if (piece->finished) metrics_.count_finished(piece->usage);
     if (slot.untaken) {

@@ -36,6 +36,10 @@ void add_engine_metrics(const Engine& engine, std::vector<prometheus::MetricFami
   add(kCounter, "prompt_tokens_read_total", stats.prompt_tokens_read, "Prompt tokens computed.");
   add(kCounter, "prompt_tokens_reused_total", stats.prompt_tokens_reused,
       "Prompt tokens found in the cache.");
+  add(kCounter, "prompt_tokens_saved_total", stats.prompt_tokens_saved,
+      "Prompt tokens put into hand-overs.");
+  add(kCounter, "prompt_tokens_restored_total", stats.prompt_tokens_restored,
+      "Prompt tokens taken from hand-overs, and so not computed.");
   add(kCounter, "generated_tokens_total", stats.generated_tokens, "Tokens generated.");
   add(kCounter, "draft_tokens_total", stats.drafted_tokens, "Draft tokens checked.");
   add(kCounter, "draft_tokens_accepted_total", stats.accepted_tokens, "Draft tokens kept.");

@@ -22,7 +22,15 @@ bool equals_in_constant_time(std::string_view guess, std::string_view secret) {
 }  // namespace
 
 Service::Service(Engine& engine, ServiceOptions options)
-    : engine_(engine), options_(std::move(options)), metrics_(engine) {
+    : engine_(engine),
+      options_(std::move(options)),
+      metrics_(engine),
+      handovers_(engine, options_.limits) {
+  if (!options_.context_server.empty()) {
+    if (!handovers_.are_on()) throw InvalidRequest("context_server", "needs a handover_key");
+    context_client_.emplace(checked_context_url("context_server", options_.context_server),
+                            options_.api_key, options_.limits, handovers_.seal());
+  }
   const Tokenizer& tokenizer = engine.tokenizer();
   if (!options_.chat_template.empty()) {
     chat_template_.emplace(options_.chat_template, tokenizer);
@@ -69,7 +77,13 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
   generations.reserve(requests.size());
   try {
     check_call_limits(requests, engine_);
-    for (Request& request : requests) generations.push_back(start(std::move(request)));
+    for (Request& request : requests) {
+      // A context phase is never passed on, so servers cannot call each other in a ring.
+      if (context_client_ && !request.context_only && !request.handover) {
+        request.handover_source = context_client_->source();
+      }
+      generations.push_back(start(std::move(request)));
+    }
   } catch (const std::exception&) {
     throw Refusal::from_current_exception().respelled(spellings);
   }

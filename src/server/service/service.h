@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "server/service/context_client.h"
+#include "server/service/handovers.h"
 #include "server/service/job.h"
 #include "server/service/limits.h"
 #include "server/service/metrics.h"
@@ -21,19 +23,21 @@ struct ServiceOptions {
   std::string chat_template;         // Jinja source, in place of the model's own.
   SamplingParams generation_config;  // The model's sampling values, if they are to count.
   std::string api_key;               // Empty lets everyone in.
+  std::string context_server;        // The URL of a server that reads every prompt for this one.
   TransportLimits limits;
 };
 
 // What every door shares, whatever its transport. Every method is thread-safe.
 class Service {
  public:
-  // Throws InvalidRequest if the options hold a chat template that cannot be read.
+  // Throws InvalidRequest if the options hold a chat template or a URL that cannot be used.
   Service(Engine& engine, ServiceOptions options);
   virtual ~Service() = default;
 
   const Engine& engine() const { return engine_; }
   const std::string& model_name() const { return options_.model_name; }
   const TransportLimits& limits() const { return options_.limits; }
+  const Handovers& handovers() const { return handovers_; }
   Metrics& metrics() { return metrics_; }
   NamedJobs& named_jobs() { return named_jobs_; }
 
@@ -63,6 +67,8 @@ class Service {
   ServiceOptions options_;
   Metrics metrics_;
   NamedJobs named_jobs_;
+  Handovers handovers_;
+  std::optional<ContextClient> context_client_;
   std::optional<ChatTemplate> chat_template_;
   std::string why_no_chat_ = "this model has no chat template";
   std::atomic<bool> draining_ = false;

@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 
 tokendraw_library(triton
   SOURCES compression.cpp door.cpp http_reply.cpp http_request.cpp inference.cpp messages.cpp
-          models.cpp responder.cpp tensor.cpp text_models.cpp translate.cpp
+          models.cpp phases.cpp responder.cpp tensor.cpp text_models.cpp translate.cpp
   PUBLIC tokendraw_http
   PRIVATE ZLIB::ZLIB)
 set_target_properties(tokendraw_triton PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

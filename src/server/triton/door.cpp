@@ -10,22 +10,30 @@
 namespace tokendraw::server::triton {
 namespace {
 
-const ModelSpec& model_of(const HttpRequest& request) {
-  return find_model(request.arguments[0], request.arguments.size() > 1 ? request.arguments[1] : "");
+const ModelSpec& model_of(const Service& service, const HttpRequest& request) {
+  return find_served_model(service, request.arguments[0],
+                           request.arguments.size() > 1 ? request.arguments[1] : "");
+}
+
+// A byte takes up to five characters of JSON, and the client must be able to send them back.
+ReplyRoom json_room(const Service& service) {
+  return {service.limits().max_body_bytes / 5, "as JSON; ask infer for it as binary data"};
 }
 
 // Calls `read` with the body, unpacked if need be.
 template <typename Read>
-auto read_body(const Service& service, const HttpRequest& request, Read read) {
+auto read_body(const Service& service, const HttpRequest& request, Read read,
+               std::size_t more_bytes = 0) {
   const std::string_view encoding = request.header("Content-Encoding");
   if (encoding.empty() || encoding == "identity") return read(request.body);
-  const std::string unpacked = unpack(request.body, encoding, service.limits().max_body_bytes);
+  const std::string unpacked =
+      unpack(request.body, encoding, service.limits().max_body_bytes + more_bytes);
   request.unpacked_bytes = unpacked.size();
   return read(unpacked);
 }
 
 InferRequest generate_request(const Service& service, const HttpRequest& request) {
-  const ModelSpec& model = model_of(request);
+  const ModelSpec& model = model_of(service, request);
   return read_body(service, request,
                    [&](std::string_view body) { return read_generate(model, parse_json(body)); });
 }
@@ -38,11 +46,19 @@ Answer answer_once(Inference inference, std::function<HttpReply(const InferRespo
 }
 
 Answer infer(Service& service, const HttpRequest& request) {
-  const ModelSpec& model = model_of(request);
-  InferBody body = read_body(service, request, [&](std::string_view text) {
-    return read_infer_body(model, text, request.header("Inference-Header-Content-Length"));
-  });
-  Inference inference = start_inference(service, body.request, {});
+  const ModelSpec& model = model_of(service, request);
+  const auto read = [&](std::string_view text) {
+    const std::string_view head_length = request.header("Inference-Header-Content-Length");
+    const std::size_t json_bytes = json_length(text, head_length);
+    check_body_size(service, json_bytes);
+    InferBody body = read_infer_body(model, text, head_length);
+    request.handover_bytes = std::min(handover_bytes(body.request), text.size() - json_bytes);
+    check_body_size(service, text.size() - request.handover_bytes);
+    return body;
+  };
+  InferBody body = read_body(service, request, read, service.handovers().max_bytes());
+  const ReplyRoom room = body.is_binary(kHandoverTensor) ? ReplyRoom() : json_room(service);
+  Inference inference = start_inference(service, body.request, {.room = room});
   body.request.inputs.clear();
   return answer_once(
       std::move(inference),
@@ -52,7 +68,7 @@ Answer infer(Service& service, const HttpRequest& request) {
 
 Answer generate(Service& service, const HttpRequest& http) {
   InferRequest request = generate_request(service, http);
-  Inference inference = start_inference(service, request, {});
+  Inference inference = start_inference(service, request, {.room = json_room(service)});
   request.inputs.clear();
   return answer_once(std::move(inference), [request](const InferResponse& response) {
     return HttpReply{generate_text(request, response)};
@@ -83,7 +99,8 @@ class EventWriter : public StreamWriter {
 
 Answer generate_stream(Service& service, const HttpRequest& http) {
   InferRequest request = generate_request(service, http);
-  Inference inference = start_inference(service, request, {.can_stream = true});
+  Inference inference =
+      start_inference(service, request, {.can_stream = true, .room = json_room(service)});
   request.inputs.clear();
   if (!inference.job) {
     return HttpReply{event(generate_text(request, inference.response)), 200,
@@ -103,9 +120,9 @@ HttpReply server_metadata(const HttpRequest&) {
   return {out + '}'};
 }
 
-HttpReply repository_index(const HttpRequest&) {
+HttpReply repository_index(const Service& service) {
   std::string out;
-  append_list(out, models(), [&](const ModelSpec& model) {
+  append_list(out, served_models(service), [&](const ModelSpec& model) {
     append(out, R"({{"name":"{}","version":"{}","state":"READY"}})", model.name, kModelVersion);
   });
   return {out};
@@ -119,23 +136,25 @@ Door make_door(Service& service) {
       {"GET", "/v2/health/live", [](const HttpRequest&) { return HttpReply{}; }, Access::open},
       {"GET", "/v2/health/ready", [&service](const HttpRequest&) { return readiness(service); },
        Access::open},
-      {"POST", "/v2/repository/index", repository_index},
+      {"POST", "/v2/repository/index",
+       [&service](const HttpRequest&) { return repository_index(service); }},
   };
   const auto add = [&](const char* method, const std::string& action, auto handle) {
     const auto bound = [handle, &service](const HttpRequest& request) -> Answer {
       return handle(service, request);
     };
-    routes.push_back({method, "/v2/models/{name}" + action, bound});
-    routes.push_back({method, "/v2/models/{name}/versions/{version}" + action, bound});
+    for (const char* model : {"/v2/models/{name}", "/v2/models/{name}/versions/{version}"}) {
+      routes.push_back({method, model + action, bound, Access::needs_key, action == "/infer"});
+    }
   };
-  add("GET", "", [](Service&, const HttpRequest& request) {
-    return HttpReply{metadata_text(model_of(request))};
+  add("GET", "", [](Service& served, const HttpRequest& request) {
+    return HttpReply{metadata_text(model_of(served, request))};
   });
-  add("GET", "/config", [](Service&, const HttpRequest& request) {
-    return HttpReply{config_text(model_of(request))};
+  add("GET", "/config", [](Service& served, const HttpRequest& request) {
+    return HttpReply{config_text(model_of(served, request))};
   });
   add("GET", "/ready", [](Service& served, const HttpRequest& request) {
-    model_of(request);
+    model_of(served, request);
     return readiness(served);
   });
   add("POST", "/infer", infer);

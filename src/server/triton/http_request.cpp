@@ -92,7 +92,7 @@ Tensor read_input(const Json& entry, std::string_view& binary) {
 // The datatype that holds these values as they were written. Reading then converts or refuses it,
 // as it does any tensor.
 Datatype written_type(std::span<const Json> items, const TensorSpec& spec) {
-  if (items.empty()) return spec.type;
+  if (items.empty() || spec.type == Datatype::uint8) return spec.type;
   if (items.front().is_boolean()) return Datatype::boolean;
   if (!items.front().is_number()) return Datatype::bytes;
   if (spec.type == Datatype::fp32) return spec.dims == Shape{1} ? Datatype::fp64 : Datatype::fp32;
@@ -143,7 +143,7 @@ Tensor generate_input(const ModelSpec& model, const std::string& name, const Jso
 void read_generate_keys(const Json& object, bool is_top, InferRequest& request) {
   require_object(object, is_top ? "body" : "parameters");
   for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
-    if (value.is_null() || is_reserved_parameter(key, text_of(value))) continue;
+    if (value.is_null() || take_reserved_parameter(request, key, text_of(value))) continue;
     if (is_top && key == "id") {
       request.id = json_as<std::string>(value, "id");
     } else if (is_top && key == "parameters") {
@@ -173,7 +173,7 @@ InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view 
   if (const Json& parameters = member(head, "parameters"); !parameters.is_null()) {
     require_object(parameters, "parameters");
     for (const auto& [key, value] : parameters.get_ref<const Json::object_t&>()) {
-      if (!value.is_null()) check_parameter(model, key, text_of(value));
+      if (!value.is_null()) take_parameter(body.request, key, text_of(value));
     }
     body.is_binary_by_default = flag(parameters, "binary_data_output", false);
   }
@@ -195,8 +195,7 @@ InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view 
   return body;
 }
 
-InferBody read_infer_body(const ModelSpec& model, std::string_view body,
-                          std::string_view head_length) {
+std::size_t json_length(std::string_view body, std::string_view head_length) {
   std::size_t length = body.size();
   if (!head_length.empty()) {
     const char* begin = head_length.data();
@@ -207,6 +206,12 @@ InferBody read_infer_body(const ModelSpec& model, std::string_view body,
                            fmt::format("must be a number of bytes up to {}", body.size()));
     }
   }
+  return length;
+}
+
+InferBody read_infer_body(const ModelSpec& model, std::string_view body,
+                          std::string_view head_length) {
+  const std::size_t length = json_length(body, head_length);
   return read_infer(model, parse_json(body.substr(0, length)), body.substr(length));
 }
 

@@ -20,6 +20,7 @@ struct InferBody {
 InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view binary);
 
 // `head_length` is the Inference-Header-Content-Length header; empty if the body is all JSON.
+std::size_t json_length(std::string_view body, std::string_view head_length);
 InferBody read_infer_body(const ModelSpec& model, std::string_view body,
                           std::string_view head_length);
 

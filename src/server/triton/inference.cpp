@@ -87,11 +87,19 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
     }
     SamplingParams params = merge(service.sources(row_params(row, engine.tokenizer()), kDefaults));
     plans.emplace_back(row, params);
+    if (request.type == RequestType::context_only) plans.back().generate_nothing();
     requests.push_back(
         row_request(row, std::move(params), rows.size() > 1, engine.limits().vocab_size));
   }
   if (!caller.can_stream) check_padded_reply(requests, engine);
+  std::shared_ptr<void> handover_room;
+  try {
+    handover_room = split_phases(service, request, caller.room, requests);
+  } catch (const InvalidRequest&) {
+    throw Refusal::from_current_exception().respelled(spellings);
+  }
   std::shared_ptr<Job> job = service.submit(std::move(requests), spellings);
+  if (handover_room) job = with_hold(std::move(job), std::move(handover_room));
   if (!request.id.empty()) job = service.named_jobs().add(request.id, caller.stream, job);
   return {std::move(job), std::make_shared<Responder>(request, std::move(plans), engine)};
 }
@@ -99,6 +107,7 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
 }  // namespace
 
 Inference start_inference(Service& service, const InferRequest& request, Caller caller) {
+  find_served_model(service, request.model->name);
   if (is_stop_request(request)) {
     service.named_jobs().cancel(request.id, caller.stream);
     return {};

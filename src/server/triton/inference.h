@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "server/service/service.h"
+#include "server/triton/phases.h"
 #include "server/triton/responder.h"
 
 namespace tokendraw::server::triton {
@@ -17,6 +18,7 @@ struct Inference {
 struct Caller {
   bool can_stream = false;
   const void* stream = nullptr;  // The gRPC stream, whose `stop` reaches only its own requests.
+  ReplyRoom room;
 };
 
 // Every transport's way in. It tokenizes, so keep it off threads that carry streams. What it throws

@@ -17,7 +17,6 @@ constexpr std::size_t kMaxIdBytes = 1024;  // Every response of a stream repeats
 bool is_neutral(const Tensor& tensor) {
   if (tensor.size() == 0) return true;
   return tensor.size() <= kMaxPrompts && tensor.name() != "lora_task_id" &&
-         tensor.name() != "context_phase_params" &&
          tensor.raw().find_first_not_of('\0') == std::string::npos;
 }
 
@@ -69,13 +68,21 @@ std::size_t batch_size(const InferRequest& request) {
   first->refuse(fmt::format("a batch has 1 to {} rows, got {}", kMaxPrompts, rows));
 }
 
+RequestType request_type_named(const ModelSpec& model, std::string_view name) {
+  if (name == "context_and_generation") return RequestType::context_and_generation;
+  if (!model.generates()) {
+    throw InvalidRequest("request_type", fmt::format("{} has no phases", model.name));
+  }
+  if (name == "context_only") return RequestType::context_only;
+  if (name == "generation_only") return RequestType::generation_only;
+  throw InvalidRequest("request_type",
+                       "must be context_and_generation, context_only or generation_only");
+}
+
 }  // namespace
 
-bool is_reserved_parameter(std::string_view name, std::string_view text) {
-  if (name == "request_type" && text != "context_and_generation") {
-    throw InvalidRequest(
-        "request_type", "must be context_and_generation: this server has no disaggregated serving");
-  }
+bool take_reserved_parameter(InferRequest& request, std::string_view name, std::string_view text) {
+  if (name == "request_type") request.type = request_type_named(*request.model, text);
   // TensorRT-LLM's own client adds "Streaming".
   constexpr std::string_view kReserved[] = {"sequence_id", "sequence_start",     "sequence_end",
                                             "priority",    "binary_data_output", "timeout",
@@ -83,9 +90,9 @@ bool is_reserved_parameter(std::string_view name, std::string_view text) {
   return name.starts_with("triton_") || std::ranges::count(kReserved, name) > 0;
 }
 
-void check_parameter(const ModelSpec& model, std::string_view name, std::string_view text) {
-  if (is_reserved_parameter(name, text)) return;
-  if (!model.find_input(name)) model.refuse_input(name);
+void take_parameter(InferRequest& request, std::string_view name, std::string_view text) {
+  if (take_reserved_parameter(request, name, text)) return;
+  if (!request.model->find_input(name)) request.model->refuse_input(name);
   throw InvalidRequest(std::string(name), "is an input tensor, not a request parameter");
 }
 
@@ -94,8 +101,9 @@ std::vector<Fields> read_rows(const InferRequest& request, Spellings& spellings)
   std::vector<Fields> rows(batch_size(request));
   for (const Tensor& tensor : request.inputs) {
     const Input* input = request.model->find_input(tensor.name());
-    if (!input || !input->read || (tensor.shape().front() == 0)) continue;
+    if (!input || tensor.shape().front() == 0) continue;
     if (!input->stands_for.empty()) spellings.emplace_back(input->stands_for, input->name);
+    if (!input->read) continue;
 
     // A single row serves the whole batch.
     const auto own_rows = static_cast<std::size_t>(tensor.shape().front());

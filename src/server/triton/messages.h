@@ -13,23 +13,26 @@ namespace tokendraw::server::triton {
 // Of a request's inputs, outputs and parameters, each.
 inline constexpr std::size_t kMaxTensors = 256;
 
+enum class RequestType { context_and_generation, context_only, generation_only };
+
 struct InferRequest {
   const ModelSpec* model = nullptr;
   std::string id;
   std::vector<Tensor> inputs;
   std::vector<std::string> outputs;  // Empty asks for the usual ones.
+  RequestType type = RequestType::context_and_generation;
 };
 
 struct InferResponse {
   std::vector<Tensor> outputs;
 };
 
-// Whether this is one of Triton's own request parameters, none of which changes the output. Throws
-// InvalidRequest for one that would. `text` is its value, if that is a string.
-bool is_reserved_parameter(std::string_view name, std::string_view text);
+// Whether this is one of Triton's own request parameters, of which only request_type has an effect.
+// `text` is its value, if that is a string. Throws InvalidRequest.
+bool take_reserved_parameter(InferRequest& request, std::string_view name, std::string_view text);
 
-// Throws InvalidRequest for any request parameter but those.
-void check_parameter(const ModelSpec& model, std::string_view name, std::string_view text);
+// The same, but it refuses any other.
+void take_parameter(InferRequest& request, std::string_view name, std::string_view text);
 
 // Checks the request's names and shapes against its model, and reads each row of the batch. Notes
 // the names that the client used in `spellings`.

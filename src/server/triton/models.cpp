@@ -43,7 +43,6 @@ constexpr NamePair kMissingFeatures[] = {
     {"encoder-decoder models",
      " decoder_text_input decoder_input_ids decoder_input_lengths encoder_input_features"
      " encoder_output_lengths DECODER_QUERY "},
-    {"disaggregated serving", " context_phase_params "},
 };
 
 template <typename T, typename Owner>
@@ -101,6 +100,7 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
            input("return_kv_cache_reuse_stats", &Fields::return_perf_metrics),
            input("return_num_input_tokens", &Fields::return_num_input_tokens),
            input("return_num_output_tokens", &Fields::return_num_output_tokens),
+           Input{{kHandoverTensor, Datatype::uint8, {-1}}, "handover"},
            speed_hint("num_draft_tokens", 1),
            speed_hint("use_draft_logits", 1, Datatype::boolean),
            speed_hint("retention_token_range_starts", -1),
@@ -149,6 +149,7 @@ std::vector<ModelSpec> make_models() {
       {"acceptance_rate", fp32, {1}},
       {"total_accepted_draft_tokens", int32, {1}},
       {"total_draft_tokens", int32, {1}},
+      {kHandoverTensor, uint8, {-1}},
   };
   const std::vector<Input> from_text =
       generation_inputs({required(input("text_input", &Fields::text, "prompt")),
@@ -186,6 +187,8 @@ std::vector<ModelSpec> make_models() {
         required(input("SEQUENCE_LENGTH", &Fields::beam_lengths)),
         parameter_input("skip_special_tokens", "skip_special_tokens")},
        {{"OUTPUT", bytes, {-1}}}},
+      {"disaggregated_serving_bls", ModelKind::tokens, "python", from_tokens, generated, true,
+       true},
   };
 }
 
@@ -224,9 +227,6 @@ std::span<const ModelSpec> models() {
 }
 
 const ModelSpec& find_model(std::string_view name, std::string_view version) {
-  if (name == "disaggregated_serving_bls") {
-    throw Refusal(404, "disaggregated_serving_bls: this server has no disaggregated serving");
-  }
   std::string names;
   for (const ModelSpec& model : models()) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", model.name);

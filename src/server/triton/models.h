@@ -8,12 +8,13 @@
 #include "server/triton/fields.h"
 #include "server/triton/tensor.h"
 
-// The five models, which are views of the one engine.
+// The models, which are views of the one engine.
 namespace tokendraw::server::triton {
 
 inline constexpr std::string_view kModelVersion = "1";
 inline constexpr std::string_view kExtensions[] = {"binary_tensor_data", "generate",
                                                    "model_configuration", "model_repository"};
+inline constexpr std::string_view kHandoverTensor = "context_phase_params";
 
 // One row of a batched tensor.
 struct Slice {
@@ -33,7 +34,7 @@ struct TensorSpec {
 
 struct Input : TensorSpec {
   std::string_view stands_for;                      // The engine's name for it, if that is another.
-  std::function<void(const Slice&, Fields&)> read;  // Empty if it has no effect on the output.
+  std::function<void(const Slice&, Fields&)> read;  // Empty if it sets no field.
 };
 
 enum class ModelKind { text, tokens, preprocessing, postprocessing };
@@ -45,6 +46,7 @@ struct ModelSpec {
   std::vector<Input> inputs;  // The first sets the size of the batch.
   std::vector<TensorSpec> outputs;
   bool ends_with_empty_response = false;  // If the client can take one.
+  bool joins_phases = false;              // Of disaggregated serving.
 
   bool generates() const { return kind == ModelKind::text || kind == ModelKind::tokens; }
   std::string_view backend() const { return platform == "ensemble" ? "" : platform; }
@@ -55,7 +57,7 @@ struct ModelSpec {
   [[noreturn]] void refuse_input(std::string_view input) const;
 };
 
-std::span<const ModelSpec> models();
+std::span<const ModelSpec> models();  // The one that joins phases is last.
 
 // Throws a Refusal. An empty version is the latest.
 const ModelSpec& find_model(std::string_view name, std::string_view version = {});

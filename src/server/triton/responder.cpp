@@ -197,6 +197,11 @@ RowPlan::RowPlan(const Fields& row, const SamplingParams& params)
       num_input_tokens(row.return_num_input_tokens == true),
       num_output_tokens(row.return_num_output_tokens == true) {}
 
+void RowPlan::generate_nothing() {
+  sequences = 1;
+  is_beam_search = logprobs = generation_logits = false;
+}
+
 Responder::Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine)
     : model_(*request.model),
       asked_(request.outputs),
@@ -303,6 +308,9 @@ InferResponse Responder::respond(Lines lines) const {
   }
   add_scores(maker, lines, beams, static_cast<std::int64_t>(engine_.limits().vocab_size));
   add_usage(maker, lines);
+  if (const HandoverPtr& handover = lines.front().output->handover) {
+    maker.add_bytes(kHandoverTensor, engine_.handover_seal()->seal(*handover));
+  }
   return maker.take();
 }
 

@@ -12,6 +12,8 @@ namespace tokendraw::server::triton {
 struct RowPlan {
   RowPlan(const Fields& row, const SamplingParams& params);
 
+  void generate_nothing();  // For a context phase, which has one response with one sequence.
+
   std::size_t sequences;
   bool is_beam_search;
   bool streams;

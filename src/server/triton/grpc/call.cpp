@@ -15,6 +15,9 @@ constexpr std::chrono::seconds kWatchPeriod{2};
 // With this many requests in progress or responses unsent, a stream is not read further.
 constexpr std::size_t kMaxStreamBacklog = 1024;
 
+// Protocol Buffers end at 2 GiB, and a request has more than its hand-over.
+constexpr ReplyRoom kGrpcRoom{2000 << 20, "over gRPC; use HTTP"};
+
 const Refusal kClientLeft(499, "the call was cancelled");
 
 std::string_view text_of(const grpc::Slice& slice) {
@@ -31,9 +34,11 @@ std::shared_ptr<void> hold(std::atomic<std::size_t>& total, std::size_t bytes) {
 
 grpc::Status status_of(const Refusal& refusal) {
   constexpr std::pair<int, grpc::StatusCode> kCodes[] = {
-      {400, grpc::INVALID_ARGUMENT},   {401, grpc::UNAUTHENTICATED}, {404, grpc::NOT_FOUND},
-      {429, grpc::RESOURCE_EXHAUSTED}, {499, grpc::CANCELLED},       {501, grpc::UNIMPLEMENTED},
-      {503, grpc::UNAVAILABLE}};
+      {400, grpc::INVALID_ARGUMENT},   {401, grpc::UNAUTHENTICATED},
+      {404, grpc::NOT_FOUND},          {413, grpc::RESOURCE_EXHAUSTED},
+      {429, grpc::RESOURCE_EXHAUSTED}, {499, grpc::CANCELLED},
+      {501, grpc::UNIMPLEMENTED},      {503, grpc::UNAVAILABLE},
+      {504, grpc::DEADLINE_EXCEEDED}};
   for (const auto& [status, code] : kCodes) {
     if (status == refusal.status()) return {code, refusal_text(refusal)};
   }
@@ -129,23 +134,35 @@ void Call::take_message() {
   }
   incoming_.Clear();
   if (method_->answer) {
+    check_body_size(service_, message.size());
     send(method_->answer(service_, text_of(message)));
     count(200);
     return;
   }
   if (message.size() <= kSmallMessageBytes) {
     begin(accept(message));
-    return;
+  } else {
+    take_large_message(message);
   }
-  const std::shared_ptr<void> held = hold(pools_.request_bytes, message.size());
-  if (pools_.request_bytes > service_.limits().max_total_body_bytes) {
-    begin(accept(message, false));
-    return;
+}
+
+void Call::take_large_message(const grpc::Slice& message) {
+  const TransportLimits& limits = service_.limits();
+  const std::size_t ordinary = std::min(message.size(), limits.max_body_bytes);
+  const std::shared_ptr<void> held = hold(pools_.request_bytes, ordinary);
+  std::shared_ptr<void> upload;
+  try {
+    if (pools_.request_bytes > limits.max_total_body_bytes) {
+      throw Refusal(503, "the server holds too many large requests");
+    }
+    if (message.size() > ordinary)
+      upload = service_.handovers().hold_upload(message.size() - ordinary);
+  } catch (const Refusal& no_room) {
+    return begin(accept(message, &no_room));
   }
   accepting_ = true;
-  boost::asio::post(pools_.large_work, [self = shared_from_this(), message, held] {
+  boost::asio::post(pools_.large_work, [self = shared_from_this(), message, held, upload] {
     auto task = std::make_shared<Task>(self->accept(message));
-    task->held_bytes = held;
     self->post([call = self.get(), task = std::move(task)] {
       call->accepting_ = false;
       if (!call->status_) call->begin(std::move(*task));
@@ -154,13 +171,17 @@ void Call::take_message() {
 }
 
 // It touches none of the call's state, and so may run off the strand.
-Call::Task Call::accept(const grpc::Slice& message, bool has_room) {
+Call::Task Call::accept(const grpc::Slice& message, const Refusal* no_room) {
   Task task;
   try {
-    read_infer_message(text_of(message), task.request);
-    if (!has_room) throw Refusal(503, "the server holds too many large requests");
-    task.inference =
-        start_inference(service_, task.request, {is_stream_, is_stream_ ? this : nullptr});
+    read_infer_message(service_, text_of(message), task.request);
+    if (no_room) throw Refusal(*no_room);
+    task.inference = start_inference(service_, task.request,
+                                     {is_stream_, is_stream_ ? this : nullptr, kGrpcRoom});
+    if (const std::size_t kept = message.size() - handover_bytes(task.request);
+        kept > kSmallMessageBytes) {
+      task.held_bytes = hold(pools_.request_bytes, kept);
+    }
   } catch (const std::exception&) {
     task.refusal = Refusal::from_current_exception();
   }

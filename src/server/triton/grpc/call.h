@@ -59,7 +59,8 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void post(std::function<void()> event);  // And then advance().
   void admit(bool is_surplus);
   void take_message();
-  Task accept(const grpc::Slice& message, bool has_room = true);
+  void take_large_message(const grpc::Slice& message);
+  Task accept(const grpc::Slice& message, const Refusal* no_room = nullptr);
   void begin(Task task);
   bool collect(Task& task);  // Whether the task is over.
   void send(std::string message);

@@ -27,7 +27,8 @@ int as_int(std::size_t value) { return static_cast<int>(std::min<std::size_t>(va
 
 class GrpcPort : public SidePort, public grpc::CallbackGenericService {
  public:
-  GrpcPort(const std::string& host, std::uint16_t port, const TransportLimits& limits) {
+  GrpcPort(const std::string& host, std::uint16_t port, const TransportLimits& limits,
+           std::size_t handover_bytes) {
     const int timeout = as_int(std::chrono::milliseconds(limits.client_timeout).count());
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -36,10 +37,12 @@ class GrpcPort : public SidePort, public grpc::CallbackGenericService {
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeout);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, timeout);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    builder.SetMaxReceiveMessageSize(as_int(limits.max_body_bytes));
+    builder.SetMaxReceiveMessageSize(as_int(limits.max_body_bytes + handover_bytes));
     // gRPC's own buffers, which hold messages that have not wholly arrived.
+    const std::size_t uploads =
+        handover_bytes > 0 ? std::max(limits.max_handover_bytes, 2 * handover_bytes) : 0;
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(
-        std::max(limits.max_total_body_bytes, TransportLimits().max_total_body_bytes)));
+        std::max(limits.max_total_body_bytes, TransportLimits().max_total_body_bytes) + uploads));
     int taken = 0;
     builder.AddListeningPort(fmt::format("{}:{}", host, port), grpc::InsecureServerCredentials(),
                              &taken);
@@ -107,8 +110,9 @@ class GrpcPort : public SidePort, public grpc::CallbackGenericService {
 }  // namespace
 
 std::unique_ptr<SidePort> listen_for_grpc(const std::string& host, std::uint16_t port,
-                                          const TransportLimits& limits) {
-  return std::make_unique<GrpcPort>(host, port, limits);
+                                          const TransportLimits& limits,
+                                          std::size_t handover_bytes) {
+  return std::make_unique<GrpcPort>(host, port, limits, handover_bytes);
 }
 
 }  // namespace tokendraw::server::triton

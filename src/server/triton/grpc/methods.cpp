@@ -9,6 +9,7 @@
 
 #include "health.pb.h"
 #include "inference.pb.h"
+#include "server/triton/phases.h"
 #include "text/detokenizer.h"
 #include "tokendraw/error.h"
 
@@ -17,28 +18,36 @@ namespace {
 
 namespace pb = ::inference;
 
-// An empty tensor takes two bytes on the wire and a hundred times that once parsed.
-void check_field_count(std::string_view bytes) {
+// An empty tensor takes two bytes on the wire and a hundred times that once parsed. Returns the
+// size of the longest raw_input_contents, the only field that may pass max_body_bytes.
+std::size_t scan_fields(std::string_view bytes) {
+  using google::protobuf::internal::WireFormatLite;
   google::protobuf::io::CodedInputStream in(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                             static_cast<int>(bytes.size()));
+  int longest = 0;
   for (std::size_t count = 0; count <= 4 * kMaxTensors; ++count) {
+    const int start = in.CurrentPosition();
     const std::uint32_t tag = in.ReadTag();
-    if (tag == 0 || !google::protobuf::internal::WireFormatLite::SkipField(&in, tag)) return;
+    if (tag == 0 || !WireFormatLite::SkipField(&in, tag)) return longest;
+    if (WireFormatLite::GetTagFieldNumber(tag) ==
+        pb::ModelInferRequest::kRawInputContentsFieldNumber) {
+      longest = std::max(longest, in.CurrentPosition() - start);
+    }
   }
   throw InvalidRequest("inputs", fmt::format("a request names at most {} tensors", kMaxTensors));
 }
 
 template <typename Message>
 Message parsed(std::string_view bytes) {
-  check_field_count(bytes);
+  scan_fields(bytes);
   Message message;
   if (message.ParseFromString(bytes)) return message;
   throw Refusal(400, "the message is not this method's request");
 }
 
-const ModelSpec& model_named(std::string_view bytes) {
+const ModelSpec& model_named(const Service& service, std::string_view bytes) {
   const auto model = parsed<pb::ModelName>(bytes);
-  return find_model(model.name(), model.version());
+  return find_served_model(service, model.name(), model.version());
 }
 
 std::string verdict(bool yes) {
@@ -56,7 +65,7 @@ std::string server_ready(const Service& service, std::string_view) {
 std::string model_ready(const Service& service, std::string_view bytes) {
   const auto model = parsed<pb::ModelName>(bytes);
   return verdict(!service.is_draining() &&
-                 std::ranges::count(models(), model.name(), &ModelSpec::name) > 0 &&
+                 std::ranges::count(served_models(service), model.name(), &ModelSpec::name) > 0 &&
                  (model.version().empty() || model.version() == kModelVersion));
 }
 
@@ -86,8 +95,8 @@ void describe(Message& tensor, std::string_view name, Datatype type, const Shape
   tensor.mutable_shape()->Add(shape.begin(), shape.end());
 }
 
-std::string model_metadata(const Service&, std::string_view bytes) {
-  const ModelSpec& model = model_named(bytes);
+std::string model_metadata(const Service& service, std::string_view bytes) {
+  const ModelSpec& model = model_named(service, bytes);
   pb::ModelMetadataResponse reply;
   reply.set_name(model.name);
   reply.add_versions(kModelVersion);
@@ -101,8 +110,8 @@ std::string model_metadata(const Service&, std::string_view bytes) {
   return reply.SerializeAsString();
 }
 
-std::string model_config(const Service&, std::string_view bytes) {
-  const ModelSpec& model = model_named(bytes);
+std::string model_config(const Service& service, std::string_view bytes) {
+  const ModelSpec& model = model_named(service, bytes);
   pb::ModelConfigResponse reply;
   auto& config = *reply.mutable_config();
   config.set_name(model.name);
@@ -123,9 +132,9 @@ std::string model_config(const Service&, std::string_view bytes) {
   return reply.SerializeAsString();
 }
 
-std::string repository_index(const Service&, std::string_view) {
+std::string repository_index(const Service& service, std::string_view) {
   pb::RepositoryIndexResponse reply;
-  for (const ModelSpec& model : models()) {
+  for (const ModelSpec& model : served_models(service)) {
     auto& entry = *reply.add_models();
     entry.set_name(model.name);
     entry.set_version(kModelVersion);
@@ -219,12 +228,13 @@ const Method* find_method(std::string_view path) {
   return found == std::end(kMethods) ? nullptr : found;
 }
 
-void read_infer_message(std::string_view bytes, GrpcRequest& request) {
+void read_infer_message(const Service& service, std::string_view bytes, GrpcRequest& request) {
+  check_body_size(service, bytes.size() - scan_fields(bytes));
   auto message = parsed<pb::ModelInferRequest>(bytes);
   request.id = message.id();
   request.model = &find_model(message.model_name(), message.model_version());
   for (const auto& [name, value] : message.parameters()) {
-    check_parameter(*request.model, name, value.string_param());
+    take_parameter(request, name, value.string_param());
     if (name == "triton_enable_empty_final_response")
       request.takes_empty_response = value.bool_param();
   }
@@ -245,6 +255,7 @@ void read_infer_message(std::string_view bytes, GrpcRequest& request) {
                                 is_raw ? std::move(*message.mutable_raw_input_contents(i))
                                        : raw_of(input.contents(), type, field));
   }
+  check_body_size(service, bytes.size() - (is_raw ? handover_bytes(request) : 0));
   for (const auto& output : message.outputs()) {
     refuse_parameters(output);
     request.outputs.push_back(output.name());

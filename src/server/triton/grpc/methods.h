@@ -24,7 +24,7 @@ struct GrpcRequest : InferRequest {
 };
 
 // Fills `request` as it goes, so that a refusal can still name the request's id.
-void read_infer_message(std::string_view message, GrpcRequest& request);
+void read_infer_message(const Service& service, std::string_view message, GrpcRequest& request);
 
 std::string unary_message(const InferRequest& request, const InferResponse& response);
 std::string stream_message(const InferRequest& request, const InferResponse& response,

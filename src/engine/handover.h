@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tokendraw/handover.h"
+#include "tokendraw/request.h"
+
+namespace tokendraw {
+
+// The state leaves out the prompt's last token. Reading that is the generating engine's first step,
+// which gives it the first row of logits, so nothing here depends on how tokens are drawn.
+struct Handover {
+  std::string model_digest;
+  std::vector<TokenId> prompt;
+  std::size_t cached_tokens = 0;  // Those that its reader found in its cache.
+  PromptScoring scoring;
+  std::vector<LogprobRecord> prompt_logprobs;
+  std::vector<float> context_logits;
+  std::string state;
+};
+
+}  // namespace tokendraw

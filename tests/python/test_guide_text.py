@@ -35,8 +35,8 @@ def test_random_patterns_agree_with_python(ask, in_json):
     rng = random.Random(2)
     matched = 0
     for _ in range(80):
-        pattern = rng.choice(["", "^", "^", "^(?!a)", "^(?=.?$|..)"]) + random_pattern(rng, 1)
-        pattern += rng.choice(["", "$"])
+        pattern = rng.choice(["", "^", "^", "^(?!a)", "^(?=.?$|..)", "(?!^)", "(?!^a)", "(^|b)"])
+        pattern += random_pattern(rng, 1) + rng.choice(["", "$"])
         match = re.compile(pattern).search if in_json else re.compile(pattern).fullmatch
         texts = ["".join(rng.choices('ab1 "\\', k=rng.randint(0, 4))) for _ in range(40)]
         if in_json:

@@ -82,7 +82,10 @@ Language compile_regex(Languages& languages, std::string_view pattern, Extent ex
   const Language from_start = followed_by(languages, root, rest, Place::start, reading);
   if (extent == Extent::whole) return from_start;
   const Language from_later = followed_by(languages, root, rest, Place::later, reading);
-  return languages.unite({from_start, languages.concat(Language::anything, from_later)});
+  // Without ^ the two are equal, and then counting the text before would only cost states.
+  const Language before =
+      from_later == from_start ? Language::anything : languages.lengths(1, kUnbounded);
+  return languages.unite({from_start, languages.concat(before, from_later)});
 }
 
 }  // namespace tokendraw::guide

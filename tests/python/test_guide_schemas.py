@@ -39,6 +39,7 @@ def sampled(schema, reply):
 # A schema, values that it must allow, and texts that it must not.
 CASES = [
     ({"type": "integer", "multipleOf": 4}, [0, -8, 1024], ["6", "-2", "04"]),
+    ({"allOf": [{"multipleOf": 60000}, {"multipleOf": 40000}]}, [0, 120000], ["60000"]),
     ({"multipleOf": 5000, "minimum": 1}, [15000], ["0", "7000"]),
     ({"type": "number", "multipleOf": 0.25}, [1.75, 2, -0.5], ["0.3"]),
     ({"exclusiveMinimum": 0, "exclusiveMaximum": 1}, [0.001, 0.999], ["0", "1.0", "0." + "9" * 20]),
@@ -109,6 +110,32 @@ CASES = [
     (STRING | {"not": {"enum": ["a"]}}, ["", "ab"], ['"a"', r'"\u0061"']),
     (INTEGER | {"if": {"minimum": 10}, "then": {"multipleOf": 10}}, [7, 20], ["11"]),
     ({"$defs": {"a b": INTEGER}, "$ref": "#/$defs/a%20b", "maximum": 1}, [1], ["2"]),
+    *(
+        (
+            {"$id": "https://example.org/a/root.json", "$ref": reference}
+            | {"$defs": {"n": INTEGER | {"$id": "../b/n.json"}}},
+            [1],
+            ['""'],
+        )
+        for reference in ["https://example.org/b/n.json", "/b/n.json", "root.json#/$defs/n"]
+    ),
+    (
+        {
+            "$id": "https://example.org",
+            "$ref": "b/",
+            "$defs": {
+                name: {"$id": f"{name}/", "$ref": "x", "$defs": {"x": schema | {"$id": "x"}}}
+                for name, schema in [("a", STRING), ("b", INTEGER)]
+            },
+        },
+        [1],
+        ['""'],
+    ),
+    (
+        {"$defs": {"enum": INTEGER | {"$anchor": "n"}}, "$ref": "#n", "default": {"$anchor": "n"}},
+        [1],
+        ['""'],
+    ),
     ({"type": "array", "items": {"$ref": "#"}, "maxItems": 2}, [[[], [[]]]], ["[1]", "[[],[],[]]"]),
     ({"properties": {"a": {"$ref": "#/properties/b"}, "b": False}}, [{}], ['{"a": 1}']),
     (
@@ -175,6 +202,18 @@ def test_formats_are_enforced(ask, name):
 def test_refusals_name_the_keyword_and_its_path(ask, keyword, schema):
     guide = json.dumps({"type": "object", "properties": {"a/b": schema}, "required": ["a/b"]})
     assert f"`{keyword}` at #/properties/a~1b: " in ask("json", guide)["error"]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"allOf": [{"$ref": "#"}]},
+        {"not": {"$ref": "#"}},
+        STRING | {"not": {"$ref": "#"}},
+    ],
+)
+def test_a_schema_that_is_its_own_condition_is_refused_as_such(ask, schema):
+    assert "leads back to itself" in ask("json", json.dumps(schema))["error"]
 
 
 def test_a_saved_file_reads_like_a_clean_one(ask):

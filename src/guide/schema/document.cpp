@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
+#include <set>
 
 #include "guide/grammar/refusal.h"
 
@@ -22,6 +24,21 @@ std::string percent_decoded(std::string_view text) {
     result += static_cast<char>(byte);
   }
   return result;
+}
+
+// What `reference`, which has no fragment, means in a document at `base` (RFC 3986, section 5.2).
+std::string whole_uri(const std::string& base, const std::string& reference) {
+  const auto scheme_size = [](const std::string& uri) {
+    const std::size_t end = uri.find_first_of(":/?");
+    return end != uri.npos && uri[end] == ':' ? end + 1 : 0;
+  };
+  if (scheme_size(reference) > 0) return reference;
+  const std::size_t scheme = scheme_size(base);
+  if (reference.starts_with("//")) return base.substr(0, scheme) + reference;
+  const bool has_host = base.compare(scheme, 2, "//") == 0;
+  const std::size_t start = has_host ? std::min(base.find('/', scheme + 2), base.size()) : scheme;
+  std::filesystem::path path = std::filesystem::path("/") / base.substr(start);
+  return base.substr(0, start) + path.replace_filename(reference).lexically_normal().string();
 }
 
 }  // namespace
@@ -70,30 +87,46 @@ Document::Document(const Json& root, const std::string& root_path) {
     if (name.find("2019-09") != std::string::npos) draft_ = 2019;
     if (draft_ < 4) throw Refusal("$schema", root_path, "drafts before 4 are not supported");
   }
-  index(root, root_path, &root);
+  index(root, {root_path, &resources_.emplace("", &root).first->first, &root}, Role::schema);
 }
 
-void Document::index(const Json& node, const std::string& path, const Json* resource) {
-  const Json* id = member(node, draft_ == 4 ? "id" : "$id");
-  if (id && id->is_string() && (draft_ > 7 || !member(node, "$ref"))) {
+Document::Role Document::role_under(Role parent, const std::string& key) {
+  static const std::set<std::string> data{"const", "default", "enum", "example", "examples"};
+  static const std::set<std::string> by_name{
+      "$defs",     "definitions", "dependencies", "dependentSchemas", "patternProperties",
+      "properties"};
+  if (parent != Role::schema) return parent == Role::data ? Role::data : Role::schema;
+  if (data.contains(key)) return Role::data;
+  return by_name.contains(key) ? Role::schemas_by_name : Role::schema;
+}
+
+void Document::read_names(const Json& schema, Place& place) {
+  const Json* id = member(schema, draft_ == 4 ? "id" : "$id");
+  if (id && id->is_string() && (draft_ > 7 || !member(schema, "$ref"))) {
     const std::string name = *id;
     if (name.starts_with('#')) {
-      anchors_[{resource, name.substr(1)}] = &node;
+      anchors_[{place.resource, name.substr(1)}] = &schema;
     } else if (!name.empty()) {
-      resource = &node;
-      resources_.emplace(name.substr(0, name.find('#')), resource);
+      const std::string uri = whole_uri(*place.base, name.substr(0, name.find('#')));
+      place.base = &resources_.emplace(uri, &schema).first->first;
+      place.resource = &schema;
     }
   }
-  if (const Json* anchor = member(node, "$anchor"); anchor && anchor->is_string()) {
-    anchors_[{resource, anchor->get<std::string>()}] = &node;
+  if (const Json* anchor = member(schema, "$anchor"); anchor && anchor->is_string()) {
+    anchors_[{place.resource, anchor->get<std::string>()}] = &schema;
   }
-  places_[&node] = {path, resource};
+}
+
+void Document::index(const Json& node, Place place, Role role) {
+  if (role == Role::schema) read_names(node, place);
+  places_[&node] = place;
   if (!node.is_structured()) return;
   // Messages show only so much of a path, and keeping all of each could take gigabytes.
   constexpr std::size_t kMaxPathBytes = 300;
   for (const auto& [key, child] : node.items()) {
     const std::string step = (Json::json_pointer() / key).to_string();
-    index(child, (path + step).substr(0, kMaxPathBytes), resource);
+    index(child, {(place.path + step).substr(0, kMaxPathBytes), place.base, place.resource},
+          role_under(role, key));
   }
 }
 
@@ -104,9 +137,10 @@ const Json& Document::resolve(const Json& schema) const {
   if (!schema["$ref"].is_string()) throw refusal("must be a string");
   const std::string reference = schema["$ref"];
   const std::size_t hash = std::min(reference.find('#'), reference.size());
-  const Json* resource = places_.at(&schema).resource;
+  const Place& place = places_.at(&schema);
+  const Json* resource = place.resource;
   if (hash > 0) {
-    const auto named = resources_.find(reference.substr(0, hash));
+    const auto named = resources_.find(whole_uri(*place.base, reference.substr(0, hash)));
     if (named == resources_.end()) throw refusal(reference + " is outside the schema");
     resource = named->second;
   }

@@ -37,14 +37,20 @@ class Document {
  private:
   struct Place {
     std::string path;
-    const Json* resource;  // What "#" means here.
+    const std::string* base;  // The URI that references here are relative to.
+    const Json* resource;     // What "#" means here.
   };
 
-  void index(const Json& node, const std::string& path, const Json* resource);
+  // Only a schema's `$id` and `$anchor` count, not those in an example or a constant.
+  enum class Role { schema, schemas_by_name, data };
+
+  static Role role_under(Role parent, const std::string& key);
+  void read_names(const Json& schema, Place& place);
+  void index(const Json& node, Place place, Role role);
 
   int draft_ = 2020;
   std::unordered_map<const Json*, Place> places_;
-  std::map<std::string, const Json*> resources_;
+  std::map<std::string, const Json*> resources_;  // By their whole URIs.
   std::map<std::pair<const Json*, std::string>, const Json*> anchors_;
 };
 

@@ -37,11 +37,6 @@ void append(Shapes& shapes, Shapes more) {
   if (shapes.size() > kMaxShapes) throw Refusal("it makes more than 1024 alternatives");
 }
 
-Shapes failing(Shapes shapes, const Json& schema) {
-  for (Shape& shape : shapes) shape.to_fail.push_back(&schema);
-  return shapes;
-}
-
 void keep_values(Shape& shape, std::vector<const Json*> values) {
   if (shape.values) {
     std::erase_if(values, [&](const Json* value) {
@@ -62,8 +57,10 @@ void restrict_step(Shape& shape, const Json& value) {
     throw Refusal("only a whole number, 0.5, 0.25 or 0.125 can be enforced");
   }
   const std::int64_t before = std::max<std::int64_t>(shape.step_eighths, 1);
-  if (eighths * static_cast<double>(before) > kMaxEighths) throw Refusal("is too large to enforce");
-  shape.step_eighths = std::lcm(before, static_cast<std::int64_t>(eighths));
+  const auto step = static_cast<std::int64_t>(std::min(eighths, kMaxEighths + 1.0));
+  const std::int64_t factor = step / std::gcd(before, step);
+  if (step > kMaxEighths || factor > kMaxEighths / before) throw Refusal("is too large to enforce");
+  shape.step_eighths = before * factor;
 }
 
 void require(Shape& shape, const Json& names) {
@@ -136,6 +133,11 @@ Shapes Solver::branch(Shapes shapes, const Json& schema, const std::string& keyw
     append(result, std::move(taken));
   }
   return result;
+}
+
+Shapes Solver::failing(Shapes shapes, const Json& schema) const {
+  for (Shape& shape : shapes) shape.to_fail.push_back({&schema, depth_});
+  return shapes;
 }
 
 // Each name is absent, or is there with what depends on it.

@@ -50,6 +50,14 @@ struct Property {
   bool operator==(const Property&) const = default;
 };
 
+// A schema that a value must fail, which waits until the rest is known.
+struct Negation {
+  const Json* schema;
+  int depth;  // Of the schemas that led to it, so that a cycle through it is still found.
+
+  bool operator==(const Negation& other) const { return schema == other.schema; }
+};
+
 // Values described with no choice, negation or reference at their top level. Each group of fields
 // bears only on values of its type.
 struct Shape {
@@ -75,7 +83,7 @@ struct Shape {
   std::vector<const Json*> key_rules;  // Schemas with `properties`, `additionalProperties` or such.
   Count members;
 
-  std::vector<const Json*> to_fail;  // Schemas that it has yet to be made to fail.
+  std::vector<Negation> to_fail;
   std::vector<std::pair<std::string, const Json*>> costly;  // Keywords to blame, and their schemas.
 
   const Property* find_property(std::string_view name) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "guide/grammar/refusal.h"
 
@@ -57,11 +58,7 @@ const Shapes* Solver::try_solve(const Conditions& conditions) {
   last_dead_end_.reset();
   Shapes shapes(1);
   for (const auto& [schema, holds] : conditions) {
-    if (holds) {
-      shapes = satisfy(std::move(shapes), *schema);
-    } else {
-      for (Shape& shape : shapes) shape.to_fail.push_back(schema);
-    }
+    shapes = holds ? satisfy(std::move(shapes), *schema) : failing(std::move(shapes), *schema);
   }
   Shapes settled;
   for (Shape& shape : shapes) {
@@ -87,11 +84,13 @@ void Solver::settle(Shape shape, std::size_t limit, Shapes& settled) {
       if (std::ranges::count(settled, next) == 0) settled.push_back(std::move(next));
       continue;
     }
-    const Json& schema = *next.to_fail.front();
+    const Json& schema = *next.to_fail.front().schema;
+    const int outer_depth = std::exchange(depth_, next.to_fail.front().depth);
     next.to_fail.erase(next.to_fail.begin());
     Shapes ways =
         blaming(blame ? blame->first : "not", document_.path(blame ? *blame->second : schema),
                 [&] { return violate(next, schema); });
+    depth_ = outer_depth;
     if (ways.empty() && blame) last_dead_end_ = blame;
     std::move(ways.rbegin(), ways.rend(), std::back_inserter(pending));
   }

@@ -47,6 +47,7 @@ class Solver {
   // satisfy.cpp
   Shapes satisfy(Shapes shapes, const Json& schema);
   Shapes branch(Shapes shapes, const Json& schema, const std::string& keyword);
+  Shapes failing(Shapes shapes, const Json& schema) const;
   Shapes depend(Shapes shapes, const Json::object_t& dependencies);
   void restrict_value(Shape& shape, const Json& schema, const std::string& keyword);
   void restrict_array(Shape& shape, const Json& schema, const std::string& keyword) const;

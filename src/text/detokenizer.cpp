@@ -53,6 +53,14 @@ void Utf8Decoder::finish(std::string& text) {
   size_ = 0;
 }
 
+std::string to_valid_utf8(std::string_view bytes) {
+  std::string text;
+  Utf8Decoder decoder;
+  decoder.push(bytes, text);
+  decoder.finish(text);
+  return text;
+}
+
 void Detokenizer::push(TokenId token, std::string& text) {
   if (skip_special_tokens_ && tokenizer_->is_special(token)) return;
   utf8_.push(tokenizer_->piece(token), text);

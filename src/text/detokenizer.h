@@ -25,6 +25,9 @@ class Utf8Decoder {
   std::uint8_t size_ = 0;
 };
 
+// The same for bytes that are all at hand. Valid UTF-8 stays as it is.
+std::string to_valid_utf8(std::string_view bytes);
+
 // The text of a sequence that continues a prompt, so its leading space stays. A copy is a few
 // words. The tokenizer must outlive it.
 class Detokenizer {

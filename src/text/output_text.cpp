@@ -1,11 +1,24 @@
 #include "text/output_text.h"
 
+#include "tokendraw/error.h"
+
 namespace tokendraw {
+namespace {
+
+// Part of a character would match inside a whole one, and cut the text there.
+std::span<const std::string> checked_stops(const SamplingParams& params) {
+  if (!params.stop) return {};
+  for (const std::string& stop : *params.stop) {
+    if (to_valid_utf8(stop) != stop) throw InvalidRequest("stop", "must be valid UTF-8");
+  }
+  return *params.stop;
+}
+
+}  // namespace
 
 OutputText::OutputText(const Tokenizer& tokenizer, const SamplingParams& params)
     : detokenizer_(tokenizer, params.skip_special_tokens.value_or(true)),
-      stops_(params.stop ? std::span(*params.stop) : std::span<const std::string>(),
-             params.include_stop_str_in_output.value_or(false)) {}
+      stops_(checked_stops(params), params.include_stop_str_in_output.value_or(false)) {}
 
 const std::string* OutputText::push(TokenId token, bool may_stop, std::string& text) {
   std::string characters;

@@ -12,7 +12,8 @@ namespace tokendraw {
 // a request, and copy it for each sequence and beam. The tokenizer must outlive it.
 class OutputText {
  public:
-  // Reads `stop`, `include_stop_str_in_output` and `skip_special_tokens`.
+  // Reads `stop`, `include_stop_str_in_output` and `skip_special_tokens`. Throws InvalidRequest if
+  // a stop string is not UTF-8.
   OutputText(const Tokenizer& tokenizer, const SamplingParams& params);
 
   // Appends to `text` what is now final, which is always whole characters. Returns the stop string

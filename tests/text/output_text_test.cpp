@@ -5,6 +5,7 @@
 #include <random>
 
 #include "support/piece_tokenizer.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw {
 namespace {
@@ -43,6 +44,10 @@ Streamed stream(const Texts& script, const SamplingParams& params = {}) {
   }
   output.finish(result.pieces.emplace_back());
   return result;
+}
+
+TEST(StopStrings, PartOfACharacterIsRefused) {
+  EXPECT_THROW(stream({"€"}, {.stop = Texts{"x", "\x82"}}), InvalidRequest);
 }
 
 TEST(StopStrings, HoldBackWhatMayBeginOne) {

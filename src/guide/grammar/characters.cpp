@@ -7,20 +7,9 @@
 #include "text/detokenizer.h"
 
 namespace tokendraw::guide {
-namespace {
-
-std::string repaired(std::string_view bytes) {
-  std::string text;
-  Utf8Decoder decoder;
-  decoder.push(bytes, text);
-  decoder.finish(text);
-  return text;
-}
-
-}  // namespace
 
 std::u32string decode_utf8(std::string_view text) {
-  if (repaired(text) != text) throw Refusal("the guide is not valid UTF-8");
+  if (to_valid_utf8(text) != text) throw Refusal("the guide is not valid UTF-8");
   std::u32string characters;
   for (const unsigned char byte : text) {
     const int ones = std::countl_one(byte);
@@ -35,7 +24,7 @@ std::string_view without_bom(std::string_view text) {
 }
 
 std::string printable(std::string_view text, std::size_t limit) {
-  std::string line = repaired(text.substr(0, limit));
+  std::string line = to_valid_utf8(text.substr(0, limit));
   std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' '; }, ' ');
   return text.size() > limit ? line + "..." : line;
 }

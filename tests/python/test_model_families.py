@@ -65,6 +65,13 @@ def test_tokenizer_as_transformers_saves_it(load_model, tmp_path, family):
     assert_same_tokenizer(probe, tmp_path)
 
 
+@pytest.mark.parametrize("family", ["tinyllama", "llama3"])
+def test_a_plain_added_token_is_special_once_it_has_a_role(load_model, tmp_path, family):
+    save(family, tmp_path)
+    edit_json(tmp_path / "tokenizer_config.json", {"pad_token": "<tool>"})
+    assert_same_tokenizer(load_model(tmp_path), tmp_path)
+
+
 def test_files_as_transformers_4_saved_them(load_model, tmp_path):
     model = save("llama3", tmp_path)
     rope = dict(LLAMA3_ROPE)
@@ -152,7 +159,8 @@ def test_a_sequence_ends_with_the_sliding_window(load_model, tmp_path, family, c
 )
 def test_generation_config(load_model, tmp_path, config, expected):
     save("llama3", tmp_path)
-    edit_json(tmp_path / "generation_config.json", config | {"eos_token_id": [7, 2]})
+    padding = VOCAB_SIZE - 1  # A row that has no token.
+    edit_json(tmp_path / "generation_config.json", config | {"eos_token_id": [7, 2, padding]})
     info = load_model(tmp_path).info
     assert {key: value for key, value in info["sampling"].items() if value is not None} == expected
     assert info["eos_ids"] == [2, 7, info["eos_id"]]  # libllama would add <|endoftext|>.

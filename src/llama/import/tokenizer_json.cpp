@@ -30,7 +30,7 @@ class TokenTable {
     mark_added(static_cast<TokenId>(id), token, token["special"].flag_or(false));
   }
 
-  // A token that has a role, such as bos_token, is special even if no list says so.
+  // A token that is named, as in additional_special_tokens, is special unless a list has it.
   std::optional<TokenId> add_named(const JsonValue& token, const std::string& fallback = {}) {
     const std::string name = token.is_object() ? token["content"].text() : token.text_or(fallback);
     if (name.empty()) return std::nullopt;
@@ -40,6 +40,13 @@ class TokenTable {
     }
     const TokenId id = *find(name);
     if (!added_.contains(id)) mark_added(id, token.is_object() ? token : JsonValue(), true);
+    return id;
+  }
+
+  // One that has a role, such as bos_token, is special whatever a list says.
+  std::optional<TokenId> add_role(const JsonValue& token, const std::string& fallback) {
+    const std::optional<TokenId> id = add_named(token, fallback);
+    if (id) vocabulary_.types[*id] = TokenType::control;
     return id;
   }
 
@@ -103,7 +110,7 @@ void read_named_tokens(const TokenizerFiles& files, TokenTable& table, Tokenizer
     return is_old ? files.special_tokens : files.config;
   };
   const auto add = [&](const char* role, const char* fallback) {
-    return table.add_named(file_with(role)[role], file_with(role).has_key(role) ? "" : fallback);
+    return table.add_role(file_with(role)[role], file_with(role).has_key(role) ? "" : fallback);
   };
   struct Defaults {
     const char *bos = "", *eos = "", *unk = "";
@@ -161,14 +168,16 @@ std::string read_chat_template(const Checkpoint& checkpoint, const JsonValue& co
 
 // The tokenizer's own EOS, and generation_config.json's, or without those config.json's.
 std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue& model_config,
-                                  std::optional<TokenId> eos_id, std::int64_t rows) {
+                                  const Vocabulary& vocabulary) {
   JsonValue listed = checkpoint.optional_json("generation_config.json")["eos_token_id"];
   if (!listed) listed = model_config["eos_token_id"];
   std::vector<TokenId> ids;
-  if (eos_id) ids.push_back(*eos_id);
+  if (vocabulary.info.eos_id) ids.push_back(*vocabulary.info.eos_id);
   const auto add = [&](const JsonValue& value) {
     const std::int64_t id = value.integer(INT32_MIN, INT32_MAX);
-    if (id >= 0 && id < rows) ids.push_back(static_cast<TokenId>(id));  // No other is ever drawn.
+    // An id that the tokenizer lacks is never drawn.
+    if (id < 0 || id >= std::ssize(vocabulary.types)) return;
+    if (vocabulary.types[id] != TokenType::unused) ids.push_back(static_cast<TokenId>(id));
   };
   if (listed.is_array()) {
     listed.for_each_item(add);
@@ -209,8 +218,7 @@ Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
     throw std::runtime_error(std::string("tokenizer.json is damaged: ") + error.what());
   }
   vocabulary.info.chat_template = read_chat_template(checkpoint, files.config);
-  vocabulary.info.eos_ids =
-      read_eos_ids(checkpoint, files.model_config, vocabulary.info.eos_id, rows);
+  vocabulary.info.eos_ids = read_eos_ids(checkpoint, files.model_config, vocabulary);
   return vocabulary;
 }
 

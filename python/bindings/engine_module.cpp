@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <system_error>
+#include <thread>
 
 #include "gil.h"
 #include "outputs.h"
@@ -76,9 +77,12 @@ struct Stream {
 using PythonProcessor =
     std::function<nb::object(std::vector<TokenId>, std::vector<TokenId>, nb::object)>;
 
-LogitsProcessor wrap(PythonProcessor processor) {
-  return [processor = std::move(processor)](auto prompt, auto output, std::span<float> logits) {
+// It notes its thread in `runner`, under the GIL.
+LogitsProcessor wrap(PythonProcessor processor, std::shared_ptr<std::thread::id> runner) {
+  return [processor = std::move(processor), runner = std::move(runner)](auto prompt, auto output,
+                                                                        std::span<float> logits) {
     const nb::gil_scoped_acquire acquired;
+    *runner = std::this_thread::get_id();
     const nb::object changed =
         processor({prompt.begin(), prompt.end()}, {output.begin(), output.end()},
                   to_numpy({logits.begin(), logits.end()}, 0));
@@ -113,12 +117,21 @@ class PythonEngine {
     closing.reset();
   }
 
+  // The engine's thread cannot wait for itself.
+  void check_caller() const {
+    if (engine_ && getpid() == process_ && *engine_thread_ == std::this_thread::get_id()) {
+      throw std::runtime_error(
+          "a logits processor cannot call its own LLM, which is waiting for it; use a second LLM");
+    }
+  }
+
   Stream* submit(nb::handle prompt, const Params& params, const SharedSignal& news,
                  const std::vector<PythonProcessor>& processors, nb::handle draft) {
     if (!engine_) throw std::runtime_error("this LLM has been shut down");
     if (getpid() != process_) {
       throw std::runtime_error("this LLM was made before a fork; make one in this process");
     }
+    check_caller();
     Request request{.params = params.values};
     if (nb::isinstance<nb::str>(prompt)) {
       request.prompt = read<std::string>(prompt, "prompt");
@@ -126,7 +139,7 @@ class PythonEngine {
       request.prompt = read_list<TokenId>(prompt, "prompt");
     }
     for (const PythonProcessor& processor : processors)
-      request.logits_processors.push_back(wrap(processor));
+      request.logits_processors.push_back(wrap(processor, engine_thread_));
     if (nb::isinstance<nb::str>(draft)) {
       request.draft = {tokenizer_->encode(read<std::string>(draft, "draft"), false)};
     } else if (!draft.is_none()) {
@@ -147,6 +160,7 @@ class PythonEngine {
   std::shared_ptr<const Tokenizer> tokenizer_;
   ModelLimits limits_;
   std::shared_ptr<Engine> engine_;  // Under the GIL.
+  std::shared_ptr<std::thread::id> engine_thread_ = std::make_shared<std::thread::id>();
   pid_t process_ = getpid();
 };
 
@@ -224,6 +238,7 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
              const std::string_view piece = self.tokenizer().piece(token);
              return nb::bytes(piece.data(), piece.size());
            })
+      .def("check_caller", &PythonEngine::check_caller)
       .def("close", &PythonEngine::close);
   bind_chat(module);
 }

@@ -6,6 +6,7 @@ import difflib
 import json
 import numbers
 import os
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -54,6 +55,15 @@ def _message(message: Any) -> tuple[str, str, str]:
     return str(fields[0]), str(fields[1]), fields[2]
 
 
+def _close_dropped(engine: _engine.Engine) -> None:
+    """Closing waits for the engine's thread, which may be the very one that dropped the LLM: by
+    freeing a processor that held it, or by collecting garbage. The main thread never is."""
+    if threading.get_ident() == threading.main_thread().ident:
+        engine.close()
+    else:
+        threading.Thread(target=engine.close, daemon=False).start()
+
+
 class LLM:
     """Loads a Hugging Face name, a checkpoint folder or a GGUF file. Safe to share between threads.
 
@@ -87,11 +97,13 @@ class LLM:
         self._template_source = chat_template or ""
         self._native = native
         # The engine's thread must stop before the interpreter does.
-        self._close = weakref.finalize(self, self._engine.close)
+        self._finalizer = weakref.finalize(self, _close_dropped, self._engine)
 
     def shutdown(self) -> None:
         """Cancels what is running and frees the model."""
-        self._close()
+        self._engine.check_caller()
+        self._finalizer.detach()
+        self._engine.close()
 
     def __enter__(self) -> LLM:
         return self

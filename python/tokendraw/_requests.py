@@ -83,6 +83,9 @@ class Request:
         _outputs.append(self.result, piece, self._engine.piece)
         return True
 
+    def check_may_wait(self) -> None:
+        self._engine.check_caller()
+
     def cancel(self) -> None:
         self._stream.cancel()
 
@@ -114,6 +117,7 @@ class AsyncRequest:
     async def __aiter__(self) -> AsyncIterator[RequestOutput]:
         import asyncio  # Slow to import, and loaded by now.
 
+        self._request.check_may_wait()
         loop = asyncio.get_running_loop()
         ready = asyncio.Event()
         ready.set()  # An earlier waiter may have cleared the signal and left the news.

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -71,6 +73,46 @@ def test_logits_processors_in_both_forms(llm):
         assert result.outputs[0].token_ids == expected
     with pytest.raises(ZeroDivisionError):
         llm.generate("a", short, logits_processors=[lambda ids, logits: 1 / 0])
+
+
+def test_a_processor_cannot_call_its_own_llm(llm):
+    async def wait_for(request):
+        await request
+
+    earlier = llm.generate_async("a", td.SamplingParams(ignore_eos=True))
+    calls = [
+        lambda: llm.generate("a", SEEDED),
+        lambda: llm.generate_async("a", SEEDED),
+        lambda: asyncio.run(wait_for(earlier)),
+        llm.shutdown,
+    ]
+    for call in calls:
+        with pytest.raises(RuntimeError, match="cannot call its own LLM"):
+            llm.generate("a", SEEDED, logits_processors=[lambda ids, logits, call=call: call()])
+    earlier.abort()
+
+    def ask_the_first(ids, logits):
+        assert llm.generate("a", SEEDED.replace(max_tokens=1))[0].finished
+
+    with td.LLM(MODEL, threads=1) as second:
+        assert second.generate("a", SEEDED, logits_processors=[ask_the_first])[0].finished
+
+
+def test_a_processor_may_hold_the_last_reference_to_its_llm():
+    started, let_go, dropped = (threading.Event() for _ in range(3))
+    llm = td.LLM(MODEL, threads=1)
+
+    def hold(ids, logits, owner=llm):
+        started.set()
+        let_go.wait(120)
+
+    watch = weakref.ref(llm, lambda _: dropped.set())
+    request = llm.generate_async("a", SEEDED, logits_processors=[hold])
+    assert started.wait(120)
+    del llm, hold, request
+    assert watch() is not None
+    let_go.set()
+    assert dropped.wait(120)
 
 
 def test_a_bad_prompt_loses_no_other(llm):

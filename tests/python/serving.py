@@ -17,6 +17,7 @@ import re
 import socket
 import subprocess
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +72,32 @@ def read_reply(sock):
     response = http.client.HTTPResponse(sock)
     response.begin()
     return Reply.of(response)
+
+
+@contextmanager
+def leaving_client(server, when, sequences, connect):
+    """Has the client that `connect` opens leave a scripted server that runs one request at a time.
+
+    It leaves when the block ends, "queued" or in its second step, and must then be cancelled.
+    """
+    server.post("/test/pause")
+    with ExitStack() as others:
+        if when == "queued":
+            others.enter_context(server.send("/v1/completions", {"prompt": "y", "max_tokens": 3}))
+            server.post("/test/wait_until_blocked")
+        with connect() as client:
+            if when == "queued":
+                server.wait_for_metrics(requests_waiting=1)
+            else:
+                server.post("/test/step")
+                server.post("/test/wait_until_blocked")
+            yield client
+            before = server.metrics()["generated_tokens_total"]
+        server.wait_for_metrics(requests_cancelled_total=1)
+        server.post("/test/resume")
+        server.wait_for_metrics(requests_running=0, requests_waiting=0, cache_tokens_held=0)
+    more = server.metrics()["generated_tokens_total"] - before
+    assert more == 3 if when == "queued" else more <= 2 * sequences
 
 
 class Server:

@@ -6,7 +6,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from serving import read_reply, wait_for
+from serving import leaving_client, read_reply, wait_for
 
 PATH = "/v1/completions"
 HELLO = json.dumps({"prompt": "hello<say>"}).encode()
@@ -135,6 +135,24 @@ def test_a_request_sent_ahead_is_answered_in_turn(start_scripted):
     assert answer.index(b'"hello"') < answer.index(b'"version"')
 
 
+@pytest.mark.parametrize("max_body_bytes", [400_000, 16 << 20])
+def test_a_client_that_sends_far_ahead_is_still_seen_to_leave(start_scripted, max_body_bytes):
+    server = start_scripted(max_body_bytes=max_body_bytes)
+    body = HELLO.ljust(400_000)
+    ahead = (server.post_head(PATH, len(body)) + body) * 25
+    server.post("/test/pause")
+    with server.send(PATH, LONG) as leaving, server.send(PATH, HELLO) as staying:
+        wait_for(lambda: sum(map(server.metrics().get, IN_ENGINE)) == 2)
+        leaving.sendall(ahead)
+        leaving.close()
+        server.wait_for_metrics(requests_cancelled_total=1)
+        staying.sendall(ahead + b"GET /version HTTP/1.1\r\nConnection: close\r\n\r\n")
+        server.post("/test/resume")
+        answers = staying.makefile("rb").read()
+    assert answers.count(b'"hello"') == (26 if len(ahead) < max_body_bytes else 1)
+    assert answers.count(b"Connection: close") == 1
+
+
 def test_a_stream_over_http_1_0_ends_with_its_connection(scripted):
     body = b'{"prompt": "a<say>", "stream": true}'
     head = scripted.post_head(PATH, len(body)).replace(b"1.1", b"1.0")
@@ -245,25 +263,11 @@ def test_a_reader_that_never_reads_is_dropped(start_scripted, stream, limits):
 @pytest.mark.parametrize("when", ["queued", "streaming", "waiting"])
 def test_a_client_that_leaves_is_cancelled(start_scripted, when, path, body):
     server = start_scripted(max_batch_size=1)
-    server.post("/test/pause")
-    with ExitStack() as others:
-        if when == "queued":
-            others.enter_context(server.send(PATH, {"prompt": "y", "max_tokens": 3}))
-            server.post("/test/wait_until_blocked")
-        with server.send(path, body | {"stream": when == "streaming"}) as sock:
-            if when == "queued":
-                server.wait_for_metrics(requests_waiting=1)
-            else:
-                server.post("/test/step")
-                server.post("/test/wait_until_blocked")
-            if when == "streaming":
-                assert sock.recv(12) == b"HTTP/1.1 200"
-            before = server.metrics()["generated_tokens_total"]
-        server.wait_for_metrics(requests_cancelled_total=1)
-        server.post("/test/resume")
-        server.wait_for_metrics(requests_running=0, requests_waiting=0, cache_tokens_held=0)
-    more = server.metrics()["generated_tokens_total"] - before
-    assert more == 3 if when == "queued" else more <= 2 * LONG["n"]
+    with leaving_client(
+        server, when, LONG["n"], lambda: server.send(path, body | {"stream": when == "streaming"})
+    ) as sock:
+        if when == "streaming":
+            assert sock.recv(12) == b"HTTP/1.1 200"
 
 
 def refuses_connections(server):

@@ -7,12 +7,12 @@ import select
 import signal
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 import triton_clients as triton
-from serving import NAN, SAY, SLOW, TIMEOUT, read_reply, wait_for
+from serving import NAN, SAY, SLOW, TIMEOUT, leaving_client, read_reply, wait_for
 from triton_clients import RefusedError, Stream, grpc_channel, grpcclient
 from tritonclient.grpc import grpc, service_pb2
 
@@ -166,34 +166,25 @@ def test_stop_over_http(triton_server):
 def test_a_client_that_leaves_is_cancelled(start_scripted, transport, when):
     server = start_scripted(max_batch_size=1, grpc_port=0)
     values = LONG | {"streaming": when == "streaming"}
-    server.post("/test/pause")
-    with ExitStack() as others:
-        if when == "queued":
-            others.enter_context(server.send("/v1/completions", {"prompt": "y", "max_tokens": 3}))
-            server.post("/test/wait_until_blocked")
-        with ExitStack() as client:
+
+    @contextmanager
+    def client():
+        with ExitStack() as calls:
             if transport == "http":
                 route = "generate_stream" if when == "streaming" else "generate"
-                client.enter_context(server.send(f"/v2/models/tensorrt_llm/{route}", values))
+                calls.enter_context(server.send(f"/v2/models/tensorrt_llm/{route}", values))
             elif when == "streaming":
-                client.enter_context(Stream(server)).send("tensorrt_llm", values)
+                calls.enter_context(Stream(server)).send("tensorrt_llm", values)
             else:
                 inputs = triton.inputs_for(grpcclient, server, "tensorrt_llm", values)
                 call = grpc_channel(server).async_infer(
                     "tensorrt_llm", inputs, lambda result, error: None
                 )
-                client.callback(call.cancel)
-            if when == "queued":
-                server.wait_for_metrics(requests_waiting=1)
-            else:
-                server.post("/test/step")
-                server.post("/test/wait_until_blocked")
-            before = server.metrics()["generated_tokens_total"]
-        server.wait_for_metrics(requests_cancelled_total=1)
-        server.post("/test/resume")
-        server.wait_for_metrics(requests_running=0, requests_waiting=0, cache_tokens_held=0)
-    more = server.metrics()["generated_tokens_total"] - before
-    assert more == 3 if when == "queued" else more <= 2 * LONG["n"]
+                calls.callback(call.cancel)
+            yield
+
+    with leaving_client(server, when, LONG["n"], client):
+        assert server.metrics()["requests_cancelled_total"] == 0
 
 
 def test_the_key_holds_on_both_transports(start_scripted):
@@ -289,6 +280,22 @@ def test_a_stream_is_not_read_while_large_responses_wait(start_scripted):
             stream.send("preprocessing", values)
         wait_for(lambda: counted % 499 in server.metrics())
     assert server.metrics()[counted % 200] < 30
+
+
+def test_outputs_that_wait_behind_an_unread_stream_are_counted(start_scripted):
+    # Sent, 20 MB fills the buffers on the way and stays within the bound. Twice that again waits.
+    server = start_scripted(grpc_port=0, client_timeout=3600, max_total_body_bytes=30_000_000)
+    values = {"input_ids": [97] * 4000, "max_tokens": 1, "return_context_logits": True}
+    later = values | {"input_ids": [98] * 4000, "max_tokens": 4000}
+    with Stream(server) as stream:
+        server.post("/test/pause")
+        for inputs in [values] * 5 + [later] * 10:
+            stream.send("tensorrt_llm", inputs)
+        wait_for(
+            lambda: sum(server.metrics()[f"requests_{s}"] for s in ("waiting", "running")) == 15
+        )
+        server.post("/test/resume")
+        wait_for(lambda: any('Infer",status="499"' in name for name in server.metrics()))
 
 
 def test_calls_count_as_connections_and_a_silent_one_is_ended(start_scripted):

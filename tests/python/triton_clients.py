@@ -93,16 +93,22 @@ def http_infer(server, model, values, outputs=(), binary=True, **options):
         raise RefusedError(int(error.status()), error.message()) from None
 
 
-def http_binary(server, model, values):
-    return flat(http_infer(server, model, values))
+def typed(phase):
+    """The request parameters for a request_type, if there is one."""
+    return {"request_type": phase} if phase else {}
 
 
-def http_json(server, model, values):
+def http_binary(server, model, values, phase=None):
+    return flat(http_infer(server, model, values, parameters=typed(phase)))
+
+
+def http_json(server, model, values, phase=None):
     inputs = [
         {"name": n, "datatype": np_to_triton_dtype(a.dtype), "shape": a.shape, "data": a.tolist()}
         for n, a in arrays(server, model, values)
     ]
-    reply = checked(server.post(f"/v2/models/{model}/infer", {"inputs": inputs}))
+    body = {"inputs": inputs, "parameters": typed(phase)}
+    reply = checked(server.post(f"/v2/models/{model}/infer", body))
     return {output["name"]: output["data"] for output in reply.json()["outputs"]}
 
 
@@ -121,8 +127,8 @@ def listed(reply):
     return {k: v if isinstance(v, list) else [v] for k, v in reply.items() if "model_" not in k}
 
 
-def generate(server, model, values):
-    return listed(post_generate(server, model, values, "generate").json())
+def generate(server, model, values, phase=None):
+    return listed(post_generate(server, model, values | typed(phase), "generate").json())
 
 
 def events(server, model, values):
@@ -142,11 +148,12 @@ def stacked(responses):
     return dict(outputs)
 
 
-def generate_stream(server, model, values):
-    return stacked(events(server, model, values))
+def generate_stream(server, model, values, phase=None):
+    return stacked(events(server, model, values | typed(phase)))
 
 
-def grpc_unary(server, model, values, **options):
+def grpc_unary(server, model, values, phase=None, **options):
+    options["parameters"] = typed(phase)
     inputs = inputs_for(grpcclient, server, model, values)
     try:
         result = grpc_channel(server).infer(model, inputs, client_timeout=TIMEOUT, **options)
@@ -187,7 +194,8 @@ class Stream:
             request.inputs.append(tensor._get_tensor())
             request.raw_input_contents.append(tensor._get_content())
         for name, value in parameters.items():
-            request.parameters[name].bool_param = value
+            kind = "string_param" if isinstance(value, str) else "bool_param"
+            setattr(request.parameters[name], kind, value)
         self.requests.put(request)
 
     def next(self):
@@ -212,9 +220,9 @@ def joined(responses, name):
     return "".join(text for response in responses for text in response.outputs.get(name, []))
 
 
-def grpc_stream(server, model, values):
+def grpc_stream(server, model, values, phase=None):
     with Stream(server) as stream:
-        stream.send(model, values)
+        stream.send(model, values, **typed(phase))
         responses = stream.until_final()[""]
     if responses[-1].error:
         raise RefusedError(None, responses[-1].error)

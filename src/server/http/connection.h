@@ -85,6 +85,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void listen_to(Job& job);
   asio::awaitable<void> wait_for_news();
   void watch_for_leaving();
+  void make_room_ahead();
+  void settle_buffer();
   void expect_client_within(Clock::duration time) { deadline_ = Clock::now() + time; }
 
   asio::ip::tcp::socket socket_;
@@ -94,10 +96,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point deadline_ = Clock::time_point::max();
   std::size_t body_bytes_ = 0;
   std::shared_ptr<void> upload_;  // Counts what a body has beyond max_body_bytes.
+  std::size_t ahead_bytes_ = 0;   // Of a buffer that requests sent ahead have made large.
   std::size_t reply_bytes_ = 0;
   bool is_surplus_;
   bool between_requests_ = true;
   bool watching_ = false;
+  bool overrun_ = false;  // Requests sent ahead were dropped, so this reply is the last.
   bool abandoned_ = false;
   std::atomic<bool> has_news_ = false;
   std::atomic<bool> closed_ = false;

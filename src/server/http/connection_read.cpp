@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kReadBytes = 4 << 10;
+constexpr std::size_t kBufferBytes = 2 * kSmallBodyBytes;
 constexpr std::chrono::seconds kPartingTime{5};
 
 constexpr auto kNoThrow = asio::as_tuple(asio::use_awaitable);
@@ -34,7 +35,7 @@ asio::awaitable<void> work_unless(const std::atomic<bool>& skip, bool is_large,
 Connection::Connection(asio::ip::tcp::socket socket, ServerState& state, bool is_surplus)
     : socket_(std::move(socket)),
       state_(state),
-      buffer_(2 * kSmallBodyBytes),
+      buffer_(kBufferBytes),
       alarm_(socket_.get_executor(), Clock::time_point::max()),
       is_surplus_(is_surplus) {}
 
@@ -59,7 +60,7 @@ asio::awaitable<void> Connection::serve() {
       state_.service.metrics().count_reply(name, exchange.status);
       spdlog::debug("{} {}", name, exchange.status);
     }
-    again = exchange.keep_alive && !state_.service.is_draining();
+    again = exchange.keep_alive && !overrun_ && !state_.service.is_draining();
   }
   if (!closed_) co_await linger();
 }
@@ -103,8 +104,7 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   const TransportLimits& limits = state_.service.limits();
   parser.header_limit(kMaxHeadBytes);
   parser.body_limit(SIZE_MAX);  // Until the route is known.
-  if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
-  buffer_.reserve(kReadBytes);
+  settle_buffer();
 
   between_requests_ = true;
   expect_client_within(is_surplus_ ? kPartingTime : limits.client_timeout);
@@ -237,15 +237,39 @@ asio::awaitable<void> Connection::on_worker(bool is_large, const std::function<v
 void Connection::watch_for_leaving() {
   socket_.async_wait(asio::socket_base::wait_read,
                      [this, self = shared_from_this()](boost::system::error_code error) {
-                       if (error || !watching_ || buffer_.size() + kReadBytes > buffer_.max_size())
-                         return;
+                       if (error || !watching_ || closed_) return;
+                       make_room_ahead();
                        buffer_.commit(socket_.read_some(buffer_.prepare(kReadBytes), error));
                        if (error && error != asio::error::would_block) return close();
                        watch_for_leaving();
                      });
 }
 
+// Past the limits on bodies, what was sent ahead is dropped: HTTP has the client send it again.
+void Connection::make_room_ahead() {
+  if (buffer_.size() + kReadBytes <= buffer_.max_size()) return;
+  const TransportLimits& limits = state_.service.limits();
+  const std::size_t larger = 2 * buffer_.max_size();
+  const std::size_t total = state_.body_bytes - ahead_bytes_ + larger;
+  overrun_ =
+      overrun_ || buffer_.size() > limits.max_body_bytes || total > limits.max_total_body_bytes;
+  if (overrun_) return buffer_.clear();
+  state_.body_bytes = total;
+  ahead_bytes_ = larger;
+  buffer_.max_size(larger);
+}
+
+// A large buffer stays, and stays counted, until most of what was sent ahead has been answered.
+void Connection::settle_buffer() {
+  if (buffer_.size() > kBufferBytes) return;
+  if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
+  buffer_.max_size(kBufferBytes);
+  buffer_.reserve(kReadBytes);
+  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
+}
+
 void Connection::close() {
+  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
   closed_ = true;
   reply_bytes_ = 0;
   boost::system::error_code ignored;

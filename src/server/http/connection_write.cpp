@@ -19,22 +19,6 @@ namespace {
 // Rendering more than this many would hold up the other streams for a millisecond or so.
 constexpr std::size_t kSmallOutputValues = 2048;
 
-std::size_t count_values(const std::vector<LogprobRecord>& records) {
-  return records.empty() ? 0 : records.size() * (records.back().top.size() + 1);
-}
-
-std::size_t count_values(const Output& output) {
-  if (output.handover) return INT32_MAX;  // Sealing one is always large work.
-  std::size_t count = output.prompt_token_ids.size() + count_values(output.prompt_logprobs) +
-                      output.context_logits.size();
-  for (const SequenceOutput& sequence : output.outputs) {
-    count += sequence.token_ids.size() + count_values(sequence.logprobs) +
-             sequence.generation_logits.size();
-  }
-  for (const auto& step : output.beam_steps) count += step.size();
-  return count;
-}
-
 }  // namespace
 
 asio::awaitable<void> Connection::send(Exchange& exchange, HttpReply reply) {
@@ -131,7 +115,7 @@ std::string Connection::head_text(Exchange& exchange, const HttpReply& reply,
                                   bool is_stream) const {
   using beast::http::field;
   // HTTP/1.0 has no chunks: a stream ends when its connection does.
-  if (state_.service.is_draining() || (is_stream && exchange.is_http_1_0)) {
+  if (state_.service.is_draining() || overrun_ || (is_stream && exchange.is_http_1_0)) {
     exchange.keep_alive = false;
   }
   beast::http::response<beast::http::empty_body> head;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/handover.h"
+
 namespace tokendraw::server {
 namespace {
 
@@ -16,7 +18,23 @@ Refusal refusal_of(const RequestFailure& failure) {
   }
 }
 
+std::size_t count_logprobs(const std::vector<LogprobRecord>& records) {
+  return records.empty() ? 0 : records.size() * (records.back().top.size() + 1);
+}
+
 }  // namespace
+
+std::size_t count_values(const Output& output) {
+  std::size_t count = output.prompt_token_ids.size() + count_logprobs(output.prompt_logprobs) +
+                      output.context_logits.size();
+  for (const SequenceOutput& sequence : output.outputs) {
+    count += sequence.token_ids.size() + count_logprobs(sequence.logprobs) +
+             sequence.generation_logits.size();
+  }
+  for (const auto& step : output.beam_steps) count += step.size();
+  if (output.handover) count += output.handover->state.size() / sizeof(float);
+  return count;
+}
 
 Job::Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics)
     : spellings_(std::move(spellings)),
@@ -36,6 +54,7 @@ void Job::on_news(const std::function<void()>& notify) {
 }
 
 void Job::gather() {
+  if (refusal_) return;
   for (Slot& slot : slots_) {
     std::optional<Output> piece = slot.generation.poll();
     if (!piece) continue;
@@ -43,7 +62,8 @@ void Job::gather() {
     if (piece->finished) --unfinished_;
     if (const auto& failure = piece->failure) {
       cancel();
-      throw refusal_of(*failure).respelled(spellings_);
+      refusal_ = refusal_of(*failure).respelled(spellings_);
+      return;
     }
     if (piece->finished) metrics_.count_finished(piece->usage);
     if (slot.untaken) {
@@ -56,6 +76,7 @@ void Job::gather() {
 
 std::vector<Job::Piece> Job::take_news() {
   gather();
+  if (refusal_) throw Refusal(*refusal_);
   std::vector<Piece> pieces;
   if (unchecked_ > 0) return pieces;
   for (std::size_t i = 0; i < slots_.size(); ++i) {
@@ -69,11 +90,19 @@ std::vector<Job::Piece> Job::take_news() {
 
 std::optional<std::vector<Output>> Job::take_whole() {
   gather();
+  if (refusal_) throw Refusal(*refusal_);
   if (!finished()) return std::nullopt;
   std::vector<Output> outputs;
   outputs.reserve(slots_.size());
   for (Slot& slot : slots_) outputs.push_back(std::move(slot.untaken.value()));
   return outputs;
+}
+
+std::size_t Job::untaken_bytes() {
+  gather();
+  std::size_t values = 0;
+  for (const Slot& slot : slots_) values += slot.untaken ? count_values(*slot.untaken) : 0;
+  return values * sizeof(float);
 }
 
 void Job::cancel() {

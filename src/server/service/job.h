@@ -10,6 +10,9 @@
 
 namespace tokendraw::server {
 
+// The tokens, logprobs and logits in an output.
+std::size_t count_values(const Output& output);
+
 // The requests of one call. Dropping it cancels those that have not finished.
 //
 // One thread at a time may take from it; cancel() is safe from any. Both ways of taking throw a
@@ -37,6 +40,9 @@ class Job {
   // Each request's whole output, once all have finished.
   std::optional<std::vector<Output>> take_whole();
 
+  // About how much memory the output holds that waits to be taken.
+  std::size_t untaken_bytes();
+
   // Whether all requests had finished at the last take.
   bool finished() const { return unfinished_ == 0; }
 
@@ -53,6 +59,7 @@ class Job {
   void gather();
 
   std::vector<Slot> slots_;
+  std::optional<Refusal> refusal_;
   Spellings spellings_;
   Metrics& metrics_;
   std::size_t unchecked_;

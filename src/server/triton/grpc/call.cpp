@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kSmallMessageBytes = 64 << 10;
 constexpr std::chrono::seconds kWatchPeriod{2};
+constexpr std::chrono::milliseconds kWeighingPeriod{20};
 
 // With this many requests in progress or responses unsent, a stream is not read further.
 constexpr std::size_t kMaxStreamBacklog = 1024;
@@ -235,9 +236,20 @@ void Call::send(std::string message) {
   outbox_.push_back({std::move(message), std::move(held)});
 }
 
-bool Call::has_large_response_queued() const {
-  return std::ranges::any_of(outbox_,
-                             [](const Response& queued) { return queued.held_bytes != nullptr; });
+// Counts what waits behind a write and is not counted yet: jobs' outputs, and small responses.
+void Call::weigh_backlog() {
+  last_weighed_ = std::chrono::steady_clock::now();
+  std::size_t bytes = 0;
+  for (Task& task : tasks_) bytes += task.inference.job->untaken_bytes();
+  for (const Response& queued : outbox_) bytes += queued.held_bytes ? 0 : queued.bytes.size();
+  backlog_bytes_.reset();
+  if (bytes > kSmallMessageBytes) backlog_bytes_ = hold(pools_.response_bytes, bytes);
+}
+
+bool Call::has_large_backlog() const {
+  return backlog_bytes_ || std::ranges::any_of(outbox_, [](const Response& queued) {
+           return queued.held_bytes != nullptr;
+         });
 }
 
 void Call::send_last(const GrpcRequest& request, const InferResponse& response) {
@@ -277,6 +289,11 @@ void Call::advance() {
   }
   if (!status_ && !expects_messages_ && !accepting_ && tasks_.empty()) status_ = grpc::Status::OK;
   if (status_) tasks_.clear();
+  if (!writing_ && outbox_.empty()) {
+    backlog_bytes_.reset();
+  } else if (std::chrono::steady_clock::now() > last_weighed_ + kWeighingPeriod) {
+    weigh_backlog();
+  }
 
   if (!writing_ && !outbox_.empty()) {
     const grpc::Slice slice(outbox_.front().bytes);
@@ -289,10 +306,11 @@ void Call::advance() {
   }
   if (status_ && !writing_) {
     finished_ = true;
+    backlog_bytes_.reset();
     timer_.cancel();
     Finish(*status_);
   } else if (!status_ && expects_messages_ && !reading_ && !accepting_ &&
-             tasks_.size() + outbox_.size() < kMaxStreamBacklog && !has_large_response_queued()) {
+             tasks_.size() + outbox_.size() < kMaxStreamBacklog && !has_large_backlog()) {
     reading_ = true;
     StartRead(&incoming_);
   }
@@ -308,7 +326,8 @@ void Call::watch_client(std::chrono::seconds waited) {
                      waited = waited + period](const boost::system::error_code& error) {
     const bool is_waiting = writing_ || (reading_ && !is_stream_);
     if (error || finished_ || !is_waiting) return;
-    const bool holds_large = outgoing_bytes_ != nullptr || has_large_response_queued();
+    weigh_backlog();
+    const bool holds_large = outgoing_bytes_ != nullptr || has_large_backlog();
     if (waited >= limits.client_timeout ||
         (holds_large && pools_.response_bytes > limits.max_total_body_bytes)) {
       context_.TryCancel();

@@ -64,7 +64,8 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void begin(Task task);
   bool collect(Task& task);  // Whether the task is over.
   void send(std::string message);
-  bool has_large_response_queued() const;
+  void weigh_backlog();
+  bool has_large_backlog() const;
   void send_last(const GrpcRequest& request, const InferResponse& response);
   void refuse(const InferRequest& request, const Refusal& refusal);
   void end(const Refusal& refusal);
@@ -85,6 +86,8 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   grpc::ByteBuffer outgoing_;
   std::shared_ptr<void> outgoing_bytes_;
   std::deque<Response> outbox_;
+  std::shared_ptr<void> backlog_bytes_;  // Null while the backlog is small.
+  std::chrono::steady_clock::time_point last_weighed_;
   std::list<Task> tasks_;
   std::optional<grpc::Status> status_;  // Once the call is to end.
   bool closes_on_error_ = false;

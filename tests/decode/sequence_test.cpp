@@ -106,6 +106,7 @@ TEST(Sequence, ForksShareAFreshSeedAndDifferByIndex) {
   SequenceState first(params, {}, {.size = 8});
   SequenceState same = first.fork();
   SequenceState second = first.fork(1);
+  EXPECT_LT(first.seed(), std::uint64_t{1} << 53);
   SequenceState replay(params.over({.seed = first.seed()}), {}, {.size = 8});
   const Model model = constant(Logits(8));
   const Tokens output = generate(first, model);

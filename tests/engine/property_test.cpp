@@ -5,6 +5,8 @@
 namespace tokendraw::test {
 namespace {
 
+const std::string kKey(kMinHandoverKeyBytes, 'k');
+
 // Agrees with hashed_logits() at three positions in four.
 void imitate(const Context& context, std::span<float> row) {
   hashed_logits(4, context.hash % 4 == 0 ? 1 : 0)(context, row);
@@ -19,7 +21,7 @@ ModelLimits tight_limits(RandomRequests& random) {
 }
 
 EngineOptions random_options(RandomRequests& random) {
-  EngineOptions options;
+  EngineOptions options{.handover_key = kKey};
   options.max_batch_size = random.between(2, 12);
   options.max_prompt_chunk = random.between(1, 16);
   options.max_reusable_tokens = random.between(0, 200);
@@ -52,6 +54,21 @@ Trial make_trial(RandomRequests& random, Rig& roomy) {
   return trial;
 }
 
+// Has the prompt read by another engine, and carried over as bytes.
+void hand_over(Request& request, Rig& reader, const HandoverSeal& seal, bool through_source) {
+  Request context = request;
+  context.context_only = true;
+  const HandoverPtr handover = seal.open(seal.seal(*reader.run(context).handover));
+  if (!through_source) {
+    request.handover = handover;
+    return;
+  }
+  request.handover_source = [handover](auto&, auto&, const HandoverDelivery& deliver) {
+    deliver(handover, nullptr);
+    return nullptr;
+  };
+}
+
 // Submits and cancels at seeded steps, and streams.
 void run_mix(RandomRequests& random, Rig& rig, std::vector<Trial>& trials) {
   std::size_t submitted = 0;
@@ -77,7 +94,7 @@ void run_mix(RandomRequests& random, Rig& rig, std::vector<Trial>& trials) {
 }
 
 // TOKENDRAW_PROPERTY_SEEDS asks for a longer run.
-TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedAndUnstreamed) {
+TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
   const char* asked = std::getenv("TOKENDRAW_PROPERTY_SEEDS");
   const int seeds = asked ? std::stoi(asked) : 60;
   EngineStats totals;
@@ -90,6 +107,13 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedAndUnstreamed) {
 
     const ModelLimits limits = tight_limits(random);
     Rig rig(RandomRequests::tokenizer(), hashed_logits(), limits, random_options(random));
+    Rig reader(RandomRequests::tokenizer(), hashed_logits(), tight_limits(random),
+               random_options(random));
+    for (Trial& trial : trials) {
+      if (!random.one_in(3)) continue;
+      hand_over(trial.request, reader, *rig.engine.handover_seal(), random.one_in(2));
+    }
+    reader.expect_nothing_held();
     run_mix(random, rig, trials);
     for (const Trial& trial : trials) expect_same(trial.request, trial.streamed, trial.alone);
     rig.run({.max_tokens = 1});  // By its end the last pacer's cancellation has been seen.
@@ -100,10 +124,12 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedAndUnstreamed) {
     totals.preemptions += stats.preemptions;
     totals.accepted_tokens += stats.accepted_tokens;
     totals.prompt_tokens_reused += stats.prompt_tokens_reused;
+    totals.prompt_tokens_restored += stats.prompt_tokens_restored;
   }
   EXPECT_GT(totals.preemptions, 100U);
   EXPECT_GT(totals.accepted_tokens, 100U);
   EXPECT_GT(totals.prompt_tokens_reused, 100U);
+  EXPECT_GT(totals.prompt_tokens_restored, 100U);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ from model_probe import Probe
 from serving import REAL_MODEL, Server
 
 ROOT = Path(__file__).resolve().parents[2]
+SERVER_VARIABLES = ("TOKENDRAW_API_KEY", "TOKENDRAW_CONTEXT_SERVER")
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +24,7 @@ def launch_scripted(bin_dir, folders, **settings):
 
 def launch_serve(bin_dir, folders, *arguments, api_key=None):
     command = [bin_dir / "tokendraw", "serve", *arguments, "--port", "0", "--threads", "1"]
-    env = {name: value for name, value in os.environ.items() if name != "TOKENDRAW_API_KEY"}
+    env = {name: value for name, value in os.environ.items() if name not in SERVER_VARIABLES}
     if api_key:
         env["TOKENDRAW_API_KEY"] = api_key
     return Server(command, folders.mktemp("server") / "log", api_key, env)

@@ -87,6 +87,23 @@ def test_a_key_that_went_missing_does_not_leave_the_server_open(refusal):
     assert "secret" not in refusal("--port", "0", "--api-key", "a secret")
 
 
+def test_disaggregated_settings_that_cannot_work_are_refused(refusal):
+    key = "secret" * 6
+    keyed = {"TOKENDRAW_HANDOVER_KEY": key}
+    for said, words in [
+        (refusal("--handover-key", key[:31]), "handover_key: must have at least 32"),
+        (refusal(env={"TOKENDRAW_HANDOVER_KEY": ""}), "TOKENDRAW_HANDOVER_KEY: must have"),
+        (refusal(config=b"handover_key: secret"), "line 1: handover_key: must have"),
+        (refusal("--api-key", key, env=keyed), "must differ from the API key"),
+        (refusal(config=b"context_server: http://localhost:1"), "needs TOKENDRAW_HANDOVER_KEY"),
+        (refusal(env=keyed | {"TOKENDRAW_CONTEXT_SERVER": "localhost:1"}), "_SERVER: must be like"),
+    ]:
+        assert words in said and "secret" not in said
+    for url in ("", "ftp://localhost", "http://", "http://me:secret@localhost", "http://[::1]/?a"):
+        said = refusal("--context-server", url, env=keyed)
+        assert "context_server: must be like" in said and "secret" not in said
+
+
 def test_settings_take_effect_and_the_log_keeps_no_secret(start_server, tmp_path):
     config = tmp_path / "server.yaml"
     config.write_text(

@@ -14,7 +14,7 @@
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
-namespace {
+namespace context {
 
 using Clock = std::chrono::steady_clock;
 
@@ -22,15 +22,20 @@ constexpr std::size_t kMaxOpenCalls = 256;
 constexpr long kConnectSeconds = 10;
 
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* pointer) { kFree(pointer); })>;
+struct Free {
+  void operator()(T* pointer) const { kFree(pointer); }
+};
+
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, Free<T, kFree>>;
 
 struct Transfer {
   ContextCall call;
   HandoverDelivery deliver;
-  Clock::time_point ordered = Clock::now();
   std::shared_ptr<std::atomic<bool>> wanted = std::make_shared<std::atomic<bool>>(true);
 
   // Once it has started.
+  Clock::time_point started;
   Owned<CURL, curl_easy_cleanup> curl;
   std::shared_ptr<void> held_bytes;
   std::size_t max_reply_bytes = 0;
@@ -57,7 +62,9 @@ std::size_t take_bytes(char* data, std::size_t /*always_one*/, std::size_t size,
                 fmt::format("no answer from the context server: {}", curl_easy_strerror(result)));
 }
 
-}  // namespace
+}  // namespace context
+
+using namespace context;
 
 std::string checked_context_url(const char* field, const std::string& url) {
   const Owned<CURLU, curl_url_cleanup> parsed(curl_url());
@@ -139,7 +146,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     HandoverPtr handover;
     try {
       if (!transfer.result) {
-        if (Clock::now() - transfer.ordered > timeout_) {
+        if (transfer.curl && Clock::now() - transfer.started > timeout_) {
           throw Refusal(504, fmt::format("the context server did not read the prompt within {} s; "
                                          "see --context-timeout",
                                          timeout_.count()));
@@ -149,9 +156,9 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
       }
       handover = finish(transfer);
     } catch (const std::exception&) {
-      // The message may quote the request, so only its sender sees it.
-      spdlog::warn("a call to the context server failed; its client gets {}",
-                   Refusal::from_current_exception().status());
+      // What follows a colon may quote the request, so only its sender sees it.
+      const std::string message = Refusal::from_current_exception().what();
+      spdlog::warn("{}", message.substr(0, message.find(':')));
       transfer.deliver(nullptr, std::current_exception());
       return false;
     }
@@ -172,6 +179,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     CURL* curl = transfer.curl.get();
     if (curl == nullptr) throw std::runtime_error("libcurl could not start");
     ++open_calls_;
+    transfer.started = Clock::now();
     // The key and the prompt go to this URL alone: not to a proxy, nor where a redirect points.
     curl_easy_setopt(curl, CURLOPT_URL, url_.c_str());
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -203,7 +211,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
         static_cast<int>(status), head_length ? head_length->value : "", transfer.reply, seal_);
     spdlog::debug("the context server read {} tokens: {} bytes after {:.3f} s",
                   transfer.call.prompt.size(), transfer.reply.size(),
-                  std::chrono::duration<double>(Clock::now() - transfer.ordered).count());
+                  std::chrono::duration<double>(Clock::now() - transfer.started).count());
     return with_hold(std::move(handover), std::move(transfer.held_bytes));
   }
 

@@ -60,9 +60,11 @@ Answer infer(Service& service, const HttpRequest& request) {
   const ReplyRoom room = body.is_binary(kHandoverTensor) ? ReplyRoom() : json_room(service);
   Inference inference = start_inference(service, body.request, {.room = room});
   body.request.inputs.clear();
+  // A hand-over is floats, which are slow to compress and hardly shrink.
+  const bool packs = body.request.type != RequestType::context_only;
   return answer_once(
       std::move(inference),
-      [body, accepted = std::string(request.header("Accept-Encoding"))](
+      [body, accepted = std::string(packs ? request.header("Accept-Encoding") : "")](
           const InferResponse& response) { return pack(infer_reply(body, response), accepted); });
 }
 

@@ -1,0 +1,125 @@
+"""Sends a request to the replica that Ray chooses, or to all of them."""
+
+import asyncio
+import json
+import re
+import zlib
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
+
+from tokendraw.ray._exchange import NotSentError, Part, Request, exchange, header, without
+from tokendraw.ray._refusal import Refusal
+
+_WAIT_SECONDS = 60
+_HEALTH_WAIT_SECONDS = 5
+_HEALTH_PATH = re.compile(rb"/health|/ping|/v2/.*/(live|ready)")
+_NO_REPLICA = "no replica is ready; try again"
+
+
+class Pool:
+    """The first deployment takes the requests; any other only adds its metrics."""
+
+    def __init__(self, deployments: Sequence[DeploymentHandle[Any]]) -> None:
+        self._deployments = deployments
+        self._relay = deployments[0].options(method_name="relay", stream=True)
+        self._node = ray.get_runtime_context().get_node_id()
+        # Ray loses an object with its owner. As bytes, the reference costs a call nothing.
+        self._sign_of_life = cloudpickle.dumps(ray.put(None))
+
+    async def send(self, request: Request) -> AsyncGenerator[Part, None]:
+        if request.path == b"/metrics" and request.method == "GET":
+            yield _merge_metrics(await self._ask_all(self._deployments, request))
+            return
+        patience = _HEALTH_WAIT_SECONDS if _HEALTH_PATH.fullmatch(request.path) else _WAIT_SECONDS
+        deadline = asyncio.get_running_loop().time() + patience
+        while True:
+            try:
+                async with aclosing(self._send_once(request, deadline)) as parts:
+                    async for part in parts:
+                        if _is_reply_to_stop(request, part):
+                            await self._ask_all(self._deployments[:1], request)
+                        yield part
+                return
+            except NotSentError:
+                # A request that did arrive is never repeated: it may be what ended the server.
+                await asyncio.sleep(0.1)
+            except (OSError, RayError, RayServeException):
+                raise Refusal(503, "the replica stopped before the answer was complete") from None
+
+    async def _send_once(self, request: Request, deadline: float) -> AsyncGenerator[Part, None]:
+        call: Any = self._relay.remote(request, self._node, self._sign_of_life)
+        try:
+            try:
+                seconds = deadline - asyncio.get_running_loop().time()
+                port = await asyncio.wait_for(anext(call), seconds)
+            except (asyncio.TimeoutError, RayServeException):
+                raise Refusal(503, _NO_REPLICA) from None
+            except RayError:
+                raise NotSentError from None
+            if port is None:
+                async for part in call:
+                    yield part
+            else:
+                async with aclosing(exchange(port, request)) as parts:
+                    async for part in parts:
+                        yield part
+        finally:
+            call.cancel()
+
+    async def _ask_all(
+        self, deployments: Sequence[DeploymentHandle[Any]], request: Request
+    ) -> list[tuple[str, Part]]:
+        """The labels and the reply of each replica that answers."""
+        calls = [
+            each.broadcast("answer", request).results_async(
+                timeout_s=_WAIT_SECONDS, return_exceptions=True
+            )
+            for each in deployments
+        ]
+        results = await asyncio.gather(*calls, return_exceptions=True)
+        lists = (result for result in results if isinstance(result, list))
+        return [answer for answers in lists for answer in answers if isinstance(answer, tuple)]
+
+
+def _is_reply_to_stop(request: Request, reply: Part) -> bool:
+    """Triton's `stop` names a request that any replica may hold. Only its reply has no outputs."""
+    is_call = request.method == "POST" and request.path.startswith(b"/v2/models/tensorrt")
+    if not is_call or reply.status != 200 or not reply.is_last:
+        return False
+    data = reply.data
+    if header(reply.headers, b"content-encoding"):
+        data = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, 1 << 16)
+    try:
+        fields = json.loads(data[: 1 << 16].removeprefix(b"data: "))
+    except ValueError:
+        return False
+    return {name for name in fields if fields[name]} <= {"id", "model_name", "model_version"}
+
+
+def _merge_metrics(answers: list[tuple[str, Part]]) -> Part:
+    """Prometheus wants each metric's help once, and its samples together."""
+    if not answers:
+        raise Refusal(503, _NO_REPLICA)
+    families: dict[str, tuple[dict[str, None], list[str]]] = {}
+    for labels, reply in answers:
+        if reply.status != 200:
+            return reply
+        for line in reply.data.decode().splitlines():
+            if line.startswith("#"):
+                comments, samples = families.setdefault(line.split()[2], ({}, []))
+                comments[line] = None
+            elif "{" in line:
+                samples.append(line.replace("{", f"{{{labels},", 1))
+            else:
+                samples.append(line.replace(" ", f"{{{labels}}} ", 1))
+    lines = (line for comments, samples in families.values() for line in (*comments, *samples))
+    body = "".join(line + "\n" for line in lines).encode()
+    headers = [*without(reply.headers, b"content-length"), (b"content-length", b"%d" % len(body))]
+    return Part(body, True, 200, headers)

@@ -16,7 +16,7 @@ constexpr std::string_view kReferenceHead = R"(# Parameters
 
 The names are the same in C++ and in JSON, and are flags on the command line. In JSON, null is the
 same as unset. NaN, infinity and ids outside the vocabulary are refused everywhere.
-[decoding.md](decoding.md) shows how the values choose a strategy.
+[semantics.md](semantics.md#which-strategy-runs) shows how the values choose a strategy.
 )";
 
 struct ReferenceSection {

@@ -54,10 +54,7 @@ void append_records(std::string& out, std::span<const LogprobRecord> records, Wr
 
 std::string token_string(const Tokenizer& tokenizer, TokenId token) {
   const std::string_view piece = tokenizer.piece(token);
-  std::string text;
-  Utf8Decoder decoder;
-  decoder.push(piece, text);
-  decoder.finish(text);
+  std::string text = to_valid_utf8(piece);
   if (text != piece) {
     text = "bytes:";
     for (const unsigned char byte : piece) append(text, "\\x{:02x}", static_cast<int>(byte));

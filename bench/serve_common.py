@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BIN_DIR = Path(os.environ.get("TOKENDRAW_BIN_DIR", ROOT / "build/release/bin"))
 HOST = "127.0.0.1"
+SETTINGS = ("LLAMA_", "TOKENDRAW_HANDOVER_KEY", "TOKENDRAW_CONTEXT_SERVER")
 
 
 @dataclass
@@ -48,7 +49,7 @@ def running(command: Sequence[object]) -> Iterator[Running]:
         port = probe.getsockname()[1]
     arguments = [str(argument).replace("{port}", str(port)) for argument in command]
     # Settings from the environment would make the runs unequal.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_") and "API_KEY" not in k}
+    env = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS) and "API_KEY" not in k}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(arguments, stdout=log, stderr=log, env=env)
         try:

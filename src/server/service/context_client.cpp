@@ -134,7 +134,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
   // Dropping the result does `action`, and has the loop look again.
   template <typename Action>
   std::shared_ptr<void> then_wake(Action action) {
-    return {this, [loop = weak_from_this(), action](void*) mutable {
+    return {this, [loop = weak_from_this(), action = std::move(action)](void*) mutable {
               action();
               if (const auto alive = loop.lock()) alive->wake();
             }};

@@ -1,4 +1,4 @@
-"""The route that CUDA tensors take, with the kernels on the host shim and the CPU's results."""
+"""The route that CUDA tensors take gives the CPU's results, on the host shim and on a card."""
 
 import contextlib
 import importlib.util
@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import tokendraw as td
 import torch
+import transformers as hf
 from tokendraw import _gpu
 
 P = td.SamplingParams
@@ -19,21 +20,22 @@ MIXED = [
     P(min_p=0.01, seed=2, allowed_token_ids=range(40, 200)),
 ]
 
+needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
 
 class OnCard(torch.Tensor):
     is_cuda = True
     __torch_function__ = torch._C._disabled_torch_function_impl
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def no_driver(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
     monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=STREAM))
 
 
 @pytest.fixture
-def both(bin_dir, monkeypatch):
-    """Makes a call by each route, checks that the results agree, and returns one."""
+def on_shim(bin_dir, monkeypatch, no_driver):
     spec = importlib.util.spec_from_file_location("_cuda", bin_dir / "cuda_module_on_host.so")
     shim, streams = importlib.util.module_from_spec(spec), []
     spec.loader.exec_module(shim)
@@ -48,7 +50,36 @@ def both(bin_dir, monkeypatch):
         streams.clear()
         got = function(logits.as_subclass(OnCard), *arguments, **options)
         assert streams == [STREAM]
-        torch.testing.assert_close(got, function(logits, *arguments, **options))
+        return got
+
+    return call
+
+
+@pytest.fixture
+def on_card():
+    def call(function, logits, *arguments, **options):
+        source = logits.cuda()
+        late = torch.full_like(source, torch.nan)
+        torch.cuda.synchronize()
+        # A kernel on any other stream would read the logits before they are there.
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(10**8)
+            got = function(late.copy_(source), *arguments, **options)
+        torch.cuda.synchronize()
+        assert all(tensor.is_cuda for tensor in (got if isinstance(got, tuple) else [got]))
+        return got
+
+    return call
+
+
+@pytest.fixture(params=["on_shim", pytest.param("on_card", marks=needs_card)])
+def both(request):
+    """Makes a call by the CUDA route and on the CPU, checks that they agree, and returns one."""
+    by_cuda_route = request.getfixturevalue(request.param)
+
+    def call(function, *arguments, **options):
+        got = by_cuda_route(function, *arguments, **options)
+        torch.testing.assert_close(got, function(*arguments, **options), check_device=False)
         return got
 
     return call
@@ -97,6 +128,41 @@ def test_bad_calls_are_named(both):
             both(td.sample, *arguments)
 
 
-def test_a_build_without_cuda_says_how_to_get_it():
+def test_a_build_without_cuda_says_how_to_get_it(no_driver):
     with pytest.raises(RuntimeError, match="TOKENDRAW_CUDA"):
         td.sample(ROWS[0].as_subclass(OnCard), P())
+
+
+@needs_card
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_large_batch_on_card_draws_the_cpus_tokens(dtype):
+    logits = torch.randn(300, 128_256, generator=torch.Generator().manual_seed(1)) * 2.2
+    logits[::2, ::641] += 9
+    filters = [{}, {"top_k": 50, "top_p": 0.9}, {"top_p": 0.9}, {"min_p": 0.05}, {"top_k": 900}]
+    params = [P(temperature=0.8, seed=row, **filters[row % 5]) for row in range(300)]
+    for rows in (1, 5, 32, 300):
+        on_host = logits[:rows].to(dtype)
+        on_device = on_host.cuda()
+        for position in range(20):
+            got = td.sample(on_device, params[:rows], position)
+            assert got.tolist() == td.sample(on_host, params[:rows], position).tolist()
+
+
+@needs_card
+@pytest.mark.parametrize(
+    "options", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 20, "top_p": 0.9}]
+)
+def test_transformers_on_card_gives_the_cpus_output(options):
+    torch.manual_seed(0)
+    config = hf.GPT2Config(n_embd=32, n_layer=1, n_head=2, initializer_range=0.4)
+    model = hf.GPT2LMHeadModel(config).eval()
+    outputs = []
+    for device in ("cpu", "cuda"):
+        torch.manual_seed(1)
+        prompts = torch.tensor([[5, 6, 7], [8, 9, 10]], device=device)
+        outputs.append(
+            model.to(device).generate(
+                prompts, max_new_tokens=12, custom_generate=td.hf.generate, **options
+            )
+        )
+    assert outputs[1].is_cuda and outputs[1].tolist() == outputs[0].tolist()

@@ -57,23 +57,26 @@ def torch_sampler(top_k: torch.Tensor | None, top_p: torch.Tensor) -> Sampler:
     return sample
 
 
-def flashinfer_sampler(
+def flashinfer_samplers(
     module: ModuleType, top_k: torch.Tensor | None, top_p: torch.Tensor
-) -> Sampler:
-    narrow_k = None if top_k is None else top_k.int()
+) -> list[Sampler]:
+    """The ways that FlashInfer has to do the job, of which the fastest counts."""
     # Without a seed it reads PyTorch's generator, which a graph capture may forbid.
     offsets = itertools.count(step=1 << 16)
 
-    def sample(logits: torch.Tensor) -> torch.Tensor:
-        noise = {"seed": 1, "offset": next(offsets)}
-        tokens: torch.Tensor = (
-            module.top_p_sampling_from_probs(logits.softmax(-1), top_p, **noise)
-            if narrow_k is None
-            else module.top_k_top_p_sampling_from_logits(logits, narrow_k, top_p, **noise)
+    def after_softmax(softmax: Sampler) -> Sampler:
+        return lambda logits: module.top_p_sampling_from_probs(
+            softmax(logits), top_p, seed=1, offset=next(offsets)
         )
-        return tokens
 
-    return sample
+    def with_top_k(narrow_k: torch.Tensor, **hints: int) -> Sampler:
+        return lambda logits: module.top_k_top_p_sampling_from_logits(
+            logits, narrow_k, top_p, seed=1, offset=next(offsets), **hints
+        )
+
+    if top_k is None:
+        return [after_softmax(module.softmax), after_softmax(lambda logits: logits.softmax(-1))]
+    return [with_top_k(top_k.int()), with_top_k(top_k.int(), top_k_max=int(top_k.max()))]
 
 
 def call(library: ctypes.CDLL, name: str, *arguments: torch.Tensor | int) -> None:
@@ -152,14 +155,15 @@ def measure(
     ours = microseconds(sample, batches)
     pytorch = microseconds(torch_sampler(active_k, top_p), batches)
     cells = [f"{read:.1f}", f"{ours:.1f}", f"{ours / read:.2f}", f"{pytorch:.1f}"]
-    if flashinfer is None:
+    theirs = []
+    for way in flashinfer_samplers(flashinfer, active_k, top_p) if flashinfer else []:
+        try:
+            theirs.append(microseconds(way, batches))
+        except (RuntimeError, TypeError) as error:
+            print(f"FlashInfer failed: {error}", file=sys.stderr)
+    if not theirs:
         return [*cells, "-", "-"]
-    try:
-        theirs = microseconds(flashinfer_sampler(flashinfer, active_k, top_p), batches)
-    except (RuntimeError, TypeError) as error:
-        print(f"FlashInfer failed: {error}", file=sys.stderr)
-        return [*cells, "failed", "-"]
-    return [*cells, f"{theirs:.1f}", f"{theirs / ours:.2f}"]
+    return [*cells, f"{min(theirs):.1f}", f"{min(theirs) / ours:.2f}"]
 
 
 def main() -> None:

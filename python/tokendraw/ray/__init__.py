@@ -1,12 +1,14 @@
 """Replicas of the tokendraw server on Ray Serve: see docs/ray.md."""
 
+import sys
+
 try:
     import ray.serve  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f"tokendraw.ray needs Ray, and {error.name} is missing: install tokendraw[ray]",
-        name=error.name,
-    ) from None
+    _message = f"tokendraw.ray needs Ray, and {error.name} is missing: install tokendraw[ray]"
+    if sys.argv[:1] == ["-m"]:  # Python is looking for our __main__.
+        raise SystemExit(_message) from None
+    raise ModuleNotFoundError(_message, name=error.name) from None
 
 from tokendraw.ray._application import build_app
 from tokendraw.ray._local import local_ray

@@ -60,6 +60,7 @@ def on_local_ray(settings: Settings) -> Iterator[None]:
     finally:
         trial.kill()
 
+    settings.is_local = True
     cores = len(os.sched_getaffinity(0))
     servers = settings.max_replicas + settings.context_replicas
     settings.threads = settings.threads or max(1, cores // servers)
@@ -101,7 +102,9 @@ def deploy(settings: Settings, name: str) -> Pool:
         cause = re.search(f"StartError: ({ERROR_PREFIX}.*)", report)
         raise StartError(cause[1] if cause else f"{ERROR_PREFIX}{error}\n{report}") from None
     deployments = [SERVER, CONTEXT] if settings.context_replicas else [SERVER]
-    return Pool([serve.get_deployment_handle(each, name) for each in deployments])
+    return Pool(
+        [serve.get_deployment_handle(each, name) for each in deployments], settings.is_local
+    )
 
 
 async def listen(front: Front, settings: Settings, door: socket.socket) -> None:

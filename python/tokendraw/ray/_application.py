@@ -66,7 +66,7 @@ class _FrontResponse(Response):
 class Ingress:
     def __init__(self, settings: Settings, *deployments: DeploymentHandle[Any]) -> None:
         keep_replica_port_on_loopback()
-        self._response = _FrontResponse(Front(Pool(deployments), settings))
+        self._response = _FrontResponse(Front(Pool(deployments, is_local=False), settings))
 
     async def __call__(self, request: object) -> Response:
         return self._response

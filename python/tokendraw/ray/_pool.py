@@ -9,6 +9,7 @@ from contextlib import aclosing
 from typing import Any
 
 import ray
+from grpc import RpcError
 from ray import cloudpickle
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
@@ -26,9 +27,13 @@ _NO_REPLICA = "no replica is ready; try again"
 class Pool:
     """The first deployment takes the requests; any other only adds its metrics."""
 
-    def __init__(self, deployments: Sequence[DeploymentHandle[Any]]) -> None:
+    def __init__(self, deployments: Sequence[DeploymentHandle[Any]], is_local: bool) -> None:
         self._deployments = deployments
-        self._relay = deployments[0].options(method_name="relay", stream=True)
+        self._is_local = is_local
+        # On a local Ray no body travels, so a call fits Serve's gRPC, at a third of the cost.
+        self._relay = deployments[0].options(
+            method_name="relay", stream=True, _by_reference=not is_local
+        )
         self._node = ray.get_runtime_context().get_node_id()
         # Ray loses an object with its owner. As bytes, the reference costs a call nothing.
         self._sign_of_life = cloudpickle.dumps(ray.put(None))
@@ -54,14 +59,15 @@ class Pool:
                 raise Refusal(503, "the replica stopped before the answer was complete") from None
 
     async def _send_once(self, request: Request, deadline: float) -> AsyncGenerator[Part, None]:
-        call: Any = self._relay.remote(request, self._node, self._sign_of_life)
+        sent = None if self._is_local else request
+        call: Any = self._relay.remote(sent, self._node, self._sign_of_life)
         try:
             try:
                 seconds = deadline - asyncio.get_running_loop().time()
                 port = await asyncio.wait_for(anext(call), seconds)
             except (asyncio.TimeoutError, RayServeException):
                 raise Refusal(503, _NO_REPLICA) from None
-            except RayError:
+            except (RayError, RpcError, RuntimeError):  # How Serve reports a replica's death.
                 raise NotSentError from None
             if port is None:
                 async for part in call:

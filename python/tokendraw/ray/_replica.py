@@ -40,12 +40,13 @@ class Replica:
 
     def _open_door_to(self, context: DeploymentHandle[Any], settings: Settings) -> str:
         door = socket.create_server(("127.0.0.1", 0))
-        listener = Listener(Front(Pool([context]), settings, on_loopback=True), settings)
+        front = Front(Pool([context], settings.is_local), settings, on_loopback=True)
+        listener = Listener(front, settings)
         self._listening = asyncio.create_task(listener.serve([door]))
         return f"http://127.0.0.1:{door.getsockname()[1]}"
 
     async def relay(
-        self, request: Request, caller_node: str, sign_of_life: bytes
+        self, request: Request | None, caller_node: str, sign_of_life: bytes
     ) -> AsyncIterator[int | Part | None]:
         """Yields None and then the reply, or to a caller on this node, the server's port.
 
@@ -54,9 +55,10 @@ class Replica:
         """
         watcher = asyncio.create_task(_cancel_if_caller_dies(asyncio.current_task(), sign_of_life))
         try:
-            if caller_node == self._node:
+            if request is None or caller_node == self._node:
                 yield self._port
                 await asyncio.Event().wait()
+                return
             yield None
             async with aclosing(exchange(self._port, request)) as parts:
                 async for part in parts:

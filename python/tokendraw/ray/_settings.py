@@ -57,6 +57,7 @@ class Settings:
     config_name: str | None
     config: bytes = field(repr=False)  # It travels, since other nodes may lack the file.
     keys: dict[str, str] = field(repr=False)  # By the name of their variables.
+    is_local: bool = False  # Whether the command has started Ray itself.
 
 
 class _Parser(argparse.ArgumentParser):
@@ -110,7 +111,8 @@ def _make_parser() -> _Parser:
     add("--port", type=_count(0, 65535), default=8000, help="0 takes a free one (default: 8000)")
     add("--config", "--extra-llm-api-options", metavar="FILE", help="the server's YAML settings")
     for name, default in LIMITS.items():
-        add(flag_of(name), type=_count(0), default=default, help=argparse.SUPPRESS)
+        least = 0 if name == "drain_timeout" else 1
+        add(flag_of(name), type=_count(least), default=default, help=argparse.SUPPRESS)
     for name in REFUSED:
         add(flag_of(name), help=argparse.SUPPRESS)
     return parser

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -43,7 +44,7 @@ class Running:
 
 
 @contextmanager
-def running(command: Sequence[object]) -> Iterator[Running]:
+def running(command: Sequence[object], stop: int = signal.SIGKILL) -> Iterator[Running]:
     """Runs a server, with a free port in place of {port} in its arguments."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
@@ -61,7 +62,7 @@ def running(command: Sequence[object]) -> Iterator[Running]:
                 time.sleep(0.05)
             yield server
         finally:
-            process.kill()
+            process.send_signal(stop)
             process.wait()
 
 

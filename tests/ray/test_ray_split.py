@@ -29,7 +29,9 @@ REQUESTS = {
 
 @pytest.fixture(scope="module")
 def split(deploy):
-    return deploy("--context-replicas=1", "--host=0.0.0.0", api_key="a-key-for-both-sides")
+    return deploy(
+        "--context-replicas=1", "--max-replicas=3", "--host=0.0.0.0", api_key="a-key-for-both-sides"
+    )
 
 
 def texts(reply):
@@ -91,6 +93,7 @@ def test_the_hand_over_key_is_made_and_kept_out_of_sight(split):
 def test_service_returns_after_a_context_server_dies(split):
     servers = servers_under(split.process.pid)
     (reader,) = [pid for pid in servers if "--context-server" not in command_of(pid)]
+    assert command_of(reader).split()[-1] == f"--max-handover-bytes={3 << 30}"
     os.kill(reader, signal.SIGKILL)
     wait_until_gone([reader])
     assert split.complete(PROMPT, max_tokens=1)["usage"]["completion_tokens"] == 1

@@ -1,6 +1,7 @@
 """Joins the deployments into a Serve application."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ray import serve
@@ -38,7 +39,10 @@ def bind_replicas(settings: Settings) -> list[serve.Application]:
     context = []
     if settings.context_replicas:
         readers = serve.deployment(name=CONTEXT, num_replicas=settings.context_replicas, **options)
-        context.append(readers(Replica).bind(settings))
+        # One context replica may get every generating replica's calls at once.
+        room = min(settings.max_replicas * settings.max_handover_bytes, 1 << 40)
+        arguments = [*settings.server_arguments, f"--max-handover-bytes={room}"]
+        context.append(readers(Replica).bind(replace(settings, server_arguments=arguments)))
     if settings.max_replicas == settings.replicas:
         options["num_replicas"] = settings.replicas
     else:

@@ -1,4 +1,4 @@
-"""The deployment's flags, and the few of the server's that the front door must know too."""
+"""The deployment's flags, and the few of the server's that the deployment must know too."""
 
 import argparse
 import os
@@ -19,6 +19,7 @@ LIMITS = {
     "max_connections": 4096,
     "max_body_bytes": 16 << 20,
     "max_total_body_bytes": 256 << 20,
+    "max_handover_bytes": 1 << 30,
     "client_timeout": 60,
     "drain_timeout": 30,
 }
@@ -48,6 +49,7 @@ class Settings:
     max_connections: int
     max_body_bytes: int
     max_total_body_bytes: int
+    max_handover_bytes: int
     client_timeout: int
     drain_timeout: int
     tgi_compat: bool

@@ -63,7 +63,7 @@ def main() -> int:
         )
         for row in results.iter_rows():
             failed |= bool(row["error"])
-            print(json.dumps(row, ensure_ascii=False), file=output, flush=True)
+            print(json.dumps(row), file=output, flush=True)
     return int(failed)
 
 

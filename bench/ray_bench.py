@@ -16,6 +16,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -42,6 +43,10 @@ def server_flags(options: argparse.Namespace) -> list[str]:
     return [options.model, f"--dtype={options.dtype}", "--threads=1", "--port={port}"]
 
 
+def quartiles(values: Sequence[float], digits: int) -> str:
+    return spread(statistics.quantiles(values), digits)
+
+
 def token_times(port: int, tokens: int, seed: int) -> Iterator[float]:
     """Seconds from the call to each event of a stream."""
     body = {"prompt": "The sea", "max_tokens": tokens, "seed": seed}
@@ -66,16 +71,29 @@ def generated_tokens(ports: Sequence[int]) -> float:
     return total
 
 
-def ray_cpu_seconds(pid: int) -> float:
+def process_tree(pid: int) -> Iterator[int]:
+    yield pid
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for child in (thread / "children").read_text().split():
+                yield from process_tree(int(child))
+
+
+def ray_cpu_seconds(command: int) -> float:
     """Of the command and of all that it started, but for the servers."""
     total = 0.0
-    with suppress(FileNotFoundError, ProcessLookupError):
-        if Path(f"/proc/{pid}/comm").read_text() != "tokendraw\n":
-            for thread in Path(f"/proc/{pid}/task").iterdir():
-                total += int((thread / "schedstat").read_text().split()[0]) / 1e9
-                children = (thread / "children").read_text().split()
-                total += sum(ray_cpu_seconds(int(child)) for child in children)
+    for pid in process_tree(command):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/comm").read_text() != "tokendraw\n":
+                for thread in Path(f"/proc/{pid}/task").iterdir():
+                    total += int((thread / "schedstat").read_text().split()[0]) / 1e9
     return total
+
+
+def signal_all(servers: Sequence[Running], number: signal.Signals) -> None:
+    for pid in [pid for server in servers for pid in process_tree(server.pid)]:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 @contextmanager
@@ -102,7 +120,7 @@ def compare_latency(options: argparse.Namespace, bare: Running, relayed: Running
     cells = []
     for before, after in (first, later):
         added = [b - a for a, b in zip(before, after, strict=True)]
-        cells += [f"{statistics.median(before):.1f}", spread(statistics.quantiles(added), 1)]
+        cells += [f"{statistics.median(before):.1f}", quartiles(added, 1)]
     return cells
 
 
@@ -149,31 +167,40 @@ def run_load(
 
 
 def measure_throughput(options: argparse.Namespace) -> None:
-    """Each side runs alone, in turns. Clients are dealt evenly to the bare servers."""
-    sides = list(itertools.product(["Bare servers", "Through Ray"], [1, 2]))
-    rates: dict[tuple[str, int], list[float]] = {side: [] for side in sides}
+    """Each side runs alone, while the others are stopped. Turns then follow each other closely,
+    so a ratio within a round is little moved by the host. Clients are dealt evenly to bare servers.
+    """
+    sides: dict[tuple[str, int], list[Running]] = {}
+    rates: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
     shares = []
-    for repeat in range(options.repeats):
-        for name, count in sides[:: -1 if repeat % 2 else 1]:
-            with ExitStack() as stack:
-                if name == "Through Ray":
-                    servers = [stack.enter_context(start_ray(options, count))]
-                else:
-                    servers = [stack.enter_context(start_bare(options)) for _ in range(count)]
-                rate, share = run_load(options, servers, count)
-            rates[name, count].append(rate)
-            if (name, count) == sides[-1]:
-                shares.append(share)
+    with ExitStack() as stack:
+        for name, count in itertools.product(["Bare servers", "Through Ray"], [1, 2]):
+            if name == "Through Ray":
+                servers = [stack.enter_context(start_ray(options, count))]
+            else:
+                servers = [stack.enter_context(start_bare(options)) for _ in range(count)]
+            sides[name, count] = servers
+            stack.callback(signal_all, servers, signal.SIGCONT)
+            signal_all(servers, signal.SIGSTOP)
+        for repeat in range(options.repeats):
+            for name, count in sorted(sides, key=lambda side: (side[0], side[1] * (-1) ** repeat)):
+                signal_all(sides[name, count], signal.SIGCONT)
+                rate, share = run_load(options, sides[name, count], count)
+                signal_all(sides[name, count], signal.SIGSTOP)
+                rates[name, count].append(rate)
+                if (name, count) == ("Through Ray", 2):
+                    shares.append(share)
     print(
         f"{options.clients} clients a replica, {options.tokens} tokens a request."
-        f" Median of {options.repeats} runs of {options.seconds} s (range).\n"
+        f" Median of {options.repeats} rounds of {options.seconds} s a side (quartiles).\n"
     )
-    print("| Tokens a second | One | Two | Ratio |\n" + "|---" * 4 + "|")
-    for name in dict(sides):
+    print("| Tokens a second | One | Two | Ratio within a round |\n" + "|---" * 4 + "|")
+    for name in dict.fromkeys(name for name, _ in sides):
         one, two = rates[name, 1], rates[name, 2]
-        ratio = statistics.median(two) / statistics.median(one)
-        print(f"| {name} | {spread(one, 1)} | {spread(two, 1)} | {ratio:.2f} |")
-    print(f"\nWith two replicas, Ray and the front door took {spread(shares, 1)}% of a core.")
+        ratios = [b / a for a, b in zip(one, two, strict=True)]
+        cells = [quartiles(one, 1), quartiles(two, 1), quartiles(ratios, 2)]
+        print("|", " | ".join([name, *cells]), "|")
+    print(f"\nWith two replicas, Ray and the front door took {quartiles(shares, 1)}% of a core.")
 
 
 def main() -> None:
@@ -184,8 +211,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=32, help="for throughput")
     parser.add_argument("--requests", type=int, default=100, help="for latency")
     parser.add_argument("--clients", type=int, default=8, help="for each replica")
-    parser.add_argument("--seconds", type=int, default=6)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=21)
     options = parser.parse_args()
 
     if ISOLATED not in os.environ:

@@ -5,7 +5,7 @@ name of its own, or the loader would settle for an older library that the proces
 """
 
 import re
-import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -15,6 +15,8 @@ GLIBC = re.compile(r"(lib(c|dl|m|mvec|pthread|resolv|rt|util)\.so|ld-linux)")
 
 # libllama's BLAS opens these by name as it runs. Without its other kernels, MKL uses `def`.
 MKL_PARTS = "core", "intel_lp64", "intel_thread", "def", "avx2"
+
+SHT_DYNSYM, STB_WEAK, STB_GNU_UNIQUE = 11, 2, 10
 
 
 def run(*command: str | Path) -> str:
@@ -40,6 +42,21 @@ def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
     return found
 
 
+def copy_without_unique_symbols(source: Path, destination: Path) -> Path:
+    """The loader keeps one STB_GNU_UNIQUE symbol of a name for the whole process. Two libstdc++
+    would then share the numbers of their locale facets, and the second crash in any stream."""
+    elf = bytearray(source.read_bytes())
+    sections, size, count = struct.unpack_from("<Q10xHH", elf, 0x28)
+    for header in range(sections, sections + size * count, size):
+        kind, start, length, step = struct.unpack_from("<4xI16xQQ16xQ", elf, header)
+        if kind == SHT_DYNSYM:
+            for info in range(start + 4, start + length, step):
+                if elf[info] >> 4 == STB_GNU_UNIQUE:
+                    elf[info] = STB_WEAK << 4 | elf[info] & 15
+    destination.write_bytes(elf)
+    return destination
+
+
 def bundle(package: Path) -> None:
     binaries = [path for path in package.iterdir() if path.is_file() and is_binary(path)]
     libraries = needed_libraries(binaries)
@@ -48,7 +65,7 @@ def bundle(package: Path) -> None:
 
     (package / "lib").mkdir()
     for name, source in libraries.items():
-        copy = Path(shutil.copyfile(source, package / "lib" / renamed.get(name, name)))
+        copy = copy_without_unique_symbols(source, package / "lib" / renamed.get(name, name))
         if name in renamed:
             run("patchelf", "--set-soname", copy.name, *renames, copy)
             run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", copy)

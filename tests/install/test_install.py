@@ -45,10 +45,19 @@ def test_pip_builds_the_sampler_with_the_system_compiler(tmp_path):
     assert "scripts/wheel" in run(python, "-c", without_engine)
 
 
-def test_the_wheel_carries_its_libraries_and_runs_the_engine(tmp_path):
-    wheel = run(ROOT / "scripts/wheel", tmp_path / "dist").splitlines()[-1]
-    python = install_in_new_environment(sys.executable, tmp_path / "venv", wheel)
-    (package,) = tmp_path.glob("venv/lib/*/site-packages/tokendraw")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return run(ROOT / "scripts/wheel", tmp_path_factory.mktemp("dist")).splitlines()[-1]
+
+
+@pytest.fixture(scope="module")
+def python_with_wheel(wheel, tmp_path_factory):
+    return install_in_new_environment(sys.executable, tmp_path_factory.mktemp("venv"), wheel)
+
+
+def test_the_wheel_carries_its_libraries_and_runs_the_engine(python_with_wheel):
+    python = python_with_wheel
+    (package,) = python.parents[1].glob("lib/*/site-packages/tokendraw")
     for binary in [*package.glob("*.so"), *package.glob("tokendraw*")]:
         libraries = run("ldd", binary)
         assert (
@@ -65,6 +74,33 @@ assert "/.env/build/" not in open("/proc/self/maps").read()
 """
     assert run(python, "-c", engine) == "yes\n"
     assert "greedy" in run(python, "-m", "tokendraw", "explain")
+
+
+@pytest.mark.parametrize("steps", ["other(); ours()", "ours(); other()"])
+@pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_the_wheel_shares_a_process_with_another_libstdcxx(
+    python_with_wheel, tmp_path, mode, steps
+):
+    (tmp_path / "other.cpp").write_text("""#include <sstream>
+extern "C" int parse() { int n = 0; std::istringstream("42") >> n; return n; }
+""")
+    run("/usr/bin/g++", "-shared", "-fPIC", tmp_path / "other.cpp", "-o", tmp_path / "other.so")
+    script = f"""
+import ctypes
+def other():
+    assert ctypes.CDLL({str(tmp_path / "other.so")!r}, ctypes.{mode}).parse() == 42
+def ours():
+    import tokendraw as td
+    params = td.SamplingParams(guided_decoding={{"choice": ["yes"]}})
+    print(td.LLM({MODEL!r}, threads=1).generate("Say it.", params)[0].outputs[0].text)
+{steps}
+"""
+    assert run(python_with_wheel, "-c", script) == "yes\n"
+
+
+def test_the_ray_extra_brings_all_that_the_command_imports(wheel, tmp_path):
+    python = install_in_new_environment(sys.executable, tmp_path / "venv", f"{wheel}[ray]")
+    assert "--replicas" in run(python, "-m", "tokendraw.ray", "--help")
 
 
 def test_add_subdirectory_needs_only_highway(tmp_path):

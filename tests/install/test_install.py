@@ -1,6 +1,7 @@
 """Installs tokendraw as users do, outside the checkout. pip gets the last commit, not the tree."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -107,6 +108,20 @@ def test_add_subdirectory_needs_only_highway(tmp_path):
     build_example("subdirectory", tmp_path, "-DCMAKE_CXX_COMPILER=/usr/bin/g++")
     assert run(tmp_path / "subdirectory_example").split() == EQUAL_LOGITS_SEED_5
     assert "nlohmann_json_DIR" not in (tmp_path / "CMakeCache.txt").read_text()
+
+
+def test_the_system_cmake_clones_a_highway_that_is_missing(tmp_path):
+    # An empty repository stands in for Highway's, so the step after the clone is the one to fail.
+    run("git", "init", tmp_path / "google/highway.git")
+    (tmp_path / "config").write_text(f'[url "{tmp_path}/"]\ninsteadOf = https://github.com/\n')
+    done = subprocess.run(
+        ["/usr/bin/cmake", ROOT / "examples/subdirectory", "-DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON"],
+        cwd=tmp_path,
+        env={**os.environ, "GIT_CONFIG_GLOBAL": str(tmp_path / "config")},
+        capture_output=True,
+        text=True,
+    )
+    assert re.search("Failed to checkout tag: '[0-9a-f]{40}'", done.stdout + done.stderr)
 
 
 @pytest.fixture(scope="module")

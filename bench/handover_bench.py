@@ -13,7 +13,6 @@ import random
 import secrets
 import statistics
 import time
-from contextlib import closing
 from typing import Any
 
 from serve_common import BIN_DIR, HOST, Running, running, spread
@@ -33,11 +32,7 @@ def post(server: Running, path: str, body: dict[str, Any]) -> tuple[float, bytes
 
 
 def forward_seconds(server: Running) -> float:
-    with closing(http.client.HTTPConnection(HOST, server.port)) as connection:
-        connection.request("GET", "/metrics")
-        lines = connection.getresponse().read().decode().splitlines()
-    [line] = (line for line in lines if line.startswith("tokendraw_forward_seconds_total "))
-    return float(line.split()[1])
+    return server.metric("forward_seconds_total")
 
 
 def handover_bytes(server: Running, prompt: list[int]) -> int:

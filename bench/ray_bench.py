@@ -8,7 +8,6 @@ import http.client
 import itertools
 import json
 import os
-import re
 import secrets
 import signal
 import statistics
@@ -59,16 +58,6 @@ def token_times(port: int, tokens: int, seed: int) -> Iterator[float]:
                 yield time.perf_counter() - start
             elif line.strip() not in (b"", b"data: [DONE]"):
                 raise RuntimeError(line.decode())
-
-
-def generated_tokens(ports: Sequence[int]) -> float:
-    total = 0.0
-    for port in ports:
-        with closing(http.client.HTTPConnection(HOST, port)) as connection:
-            connection.request("GET", "/metrics")
-            text = connection.getresponse().read().decode()
-        total += sum(map(float, re.findall(r"(?m)^tokendraw_generated_tokens_total\S* (.+)", text)))
-    return total
 
 
 def process_tree(pid: int) -> Iterator[int]:
@@ -150,7 +139,8 @@ def run_load(
                     return
 
     def totals() -> tuple[float, float, float]:
-        return generated_tokens(ports), time.perf_counter(), ray_cpu_seconds(servers[0].pid)
+        tokens = sum(server.metric("generated_tokens_total") for server in servers)
+        return tokens, time.perf_counter(), ray_cpu_seconds(servers[0].pid)
 
     count = options.clients * replicas
     with ThreadPoolExecutor(count) as pool:

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import signal
 import socket
 import statistics
@@ -9,7 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,16 @@ class Running:
             if word in path.name:
                 return path
         raise RuntimeError(f"the server has mapped no {word} file")
+
+    def metric(self, name: str) -> float:
+        """Its sum over all replicas."""
+        with closing(http.client.HTTPConnection(HOST, self.port)) as connection:
+            connection.request("GET", "/metrics")
+            text = connection.getresponse().read().decode()
+        values = re.findall(rf"(?m)^tokendraw_{name}(?:{{\S*)? (.+)", text)
+        if not values:
+            raise RuntimeError(f"the server has no metric {name}")
+        return sum(map(float, values))
 
     def is_healthy(self) -> bool:
         connection = http.client.HTTPConnection(HOST, self.port)

@@ -91,8 +91,7 @@ class Engine::Impl {
       arrival.run->start(nullptr);
     }
     if (source) order_handover(arrival, source);
-    arrival.announced = !arrival.grammar.valid() && !source;
-    if (arrival.announced) channel->send(*arrival.run->collect({}));
+    if (!arrival.waits()) channel->send(*arrival.run->collect({}));
     {
       const std::scoped_lock lock(mutex_);
       check_queue();
@@ -122,7 +121,9 @@ class Engine::Impl {
     GuideCompiler::Ticket ticket;
     std::future<HandoverPtr> handover;
     std::shared_ptr<void> handover_ticket;
-    bool announced = false;  // Its first piece has been sent.
+
+    // Its first piece is sent once this is over.
+    bool waits() const { return grammar.valid() || handover.valid(); }
   };
 
   std::unique_ptr<Run> make_run(Request request) const {
@@ -199,9 +200,9 @@ class Engine::Impl {
       Run& run = *arrival.run;
       if (closing || run.job().channel->cancelled) {
         run.cancel();
-      } else if (!arrival.announced) {
+      } else if (arrival.waits()) {
         run.guarded([&] { take_what_has_come(arrival); });
-        if (!arrival.announced && !run.finished()) continue;
+        if (arrival.waits() && !run.finished()) continue;
       }
       if (run.finished()) {
         done_.push_back(std::move(arrival.run));
@@ -224,9 +225,7 @@ class Engine::Impl {
     if (arrival.handover.valid() && is_ready(arrival.handover)) {
       run.take_over(arrival.handover.get());
     }
-    if (arrival.grammar.valid() || arrival.handover.valid()) return;
-    run.job().channel->send(*run.collect({}));
-    arrival.announced = true;
+    if (!arrival.waits()) run.job().channel->send(*run.collect({}));
   }
 
   // The statistics go first, so that whoever sees a request end also sees its cache freed.

@@ -9,7 +9,6 @@ foreach(found llama_DIR llama_LIBRARY ggml_DIR GGML_LIBRARY GGML_BASE_LIBRARY GG
   endif()
 endforeach()
 set(TOKENDRAW_LLAMA_DIR_IN_USE "${TOKENDRAW_LLAMA_DIR}" CACHE INTERNAL "")
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ICU REQUIRED COMPONENTS uc i18n)
 if(TOKENDRAW_LLAMA_DIR)
   list(PREPEND CMAKE_PREFIX_PATH ${TOKENDRAW_LLAMA_DIR})
@@ -47,6 +46,6 @@ tokendraw_library(llama
   SOURCES context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
     runtime.cpp weights_digest.cpp
   PUBLIC tokendraw_params
-  PRIVATE tokendraw_import tokendraw_hub OpenSSL::Crypto)
+  PRIVATE tokendraw_import tokendraw_hub)
 target_compile_definitions(tokendraw_llama PRIVATE
   TOKENDRAW_LLAMA_BIN_DIR="${LLAMA_BIN_DIR}" TOKENDRAW_LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")

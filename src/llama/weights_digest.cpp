@@ -1,15 +1,12 @@
 #include "llama/weights_digest.h"
 
 #include <llama.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 
-#include <fstream>
-#include <memory>
 #include <stdexcept>
 #include <vector>
 
 #include "llama/gguf/metadata.h"
+#include "llama/hub/digest.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -35,20 +32,12 @@ std::vector<std::string> parts_of(const std::string& file) {
 }  // namespace
 
 std::string weights_digest(const std::filesystem::path& file) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  bool ok = hash && EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) == 1;
-  std::vector<char> buffer(1 << 20);
+  hub::Digest digest("SHA256");
   for (const std::string& part : parts_of(file)) {
-    std::ifstream content(part, std::ios::binary);
-    while (ok && content.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
-      ok = EVP_DigestUpdate(hash.get(), buffer.data(), content.gcount()) == 1;
-    }
-    ok = ok && content.eof() && !content.bad();
+    if (digest.add_file(part)) continue;
+    throw std::runtime_error("cannot compute the SHA-256 of " + file.string());
   }
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  auto* bytes = reinterpret_cast<unsigned char*>(digest.data());
-  if (ok && EVP_DigestFinal_ex(hash.get(), bytes, nullptr) == 1) return digest;
-  throw std::runtime_error("cannot compute the SHA-256 of " + file.string());
+  return digest.finish();
 }
 
 }  // namespace tokendraw::llama

@@ -148,9 +148,9 @@ void serve(std::map<std::string, std::string> arguments) {
   read("max_connections", options.limits.max_connections);
   read("client_timeout", options.limits.client_timeout);
   read("drain_timeout", options.limits.drain_timeout);
-  StateFormat format{.identity = "scripted", .token_bytes = sizeof(TokenId)};
-  read("weights", format.identity);
-  read("token_bytes", format.token_bytes);
+  const auto model = std::make_shared<test::ScriptedModel>(limits, next_logits);
+  read("weights", model->format.identity);
+  read("token_bytes", model->format.token_bytes);
   read("handover_key", engine_options.handover_key);
   read("context_server", options.context_server);
   read("context_timeout", options.limits.context_timeout);
@@ -158,8 +158,6 @@ void serve(std::map<std::string, std::string> arguments) {
   if (!arguments.empty()) throw std::runtime_error("unknown argument " + arguments.begin()->first);
 
   HttpServer http(http_options);
-  const auto model = std::make_shared<test::ScriptedModel>(limits, next_logits);
-  model->format = format;
   Engine engine(model, tokenizer, engine_options);
   WatchedService service(engine, options);
   const auto grpc = has_grpc ? triton::listen_for_grpc(http.host(), grpc_port, options.limits,

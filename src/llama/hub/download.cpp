@@ -1,14 +1,9 @@
 #include "llama/hub/download.h"
 
-#include <openssl/evp.h>
-
-#include <array>
 #include <chrono>
-#include <fstream>
-#include <memory>
 #include <thread>
-#include <vector>
 
+#include "llama/hub/digest.h"
 #include "llama/hub/files.h"
 #include "llama/hub/http.h"
 
@@ -20,28 +15,14 @@ constexpr std::chrono::milliseconds kFirstPause{250};
 
 // SHA-256 of a large file; of any other, the SHA-1 that Git gives it.
 std::string checksum_of(const std::filesystem::path& path, const RemoteFile& file) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   const bool is_git_blob = file.lfs_sha256.empty();
-  if (!hash ||
-      EVP_DigestInit_ex(hash.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr) != 1) {
-    throw std::runtime_error("OpenSSL cannot compute checksums");
-  }
-  if (is_git_blob) {
-    const std::string header = "blob " + std::to_string(file.size) + '\0';
-    EVP_DigestUpdate(hash.get(), header.data(), header.size());
-  }
-  std::ifstream content(path, std::ios::binary);
-  std::vector<char> buffer(1 << 20);
-  while (content.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
-    EVP_DigestUpdate(hash.get(), buffer.data(), content.gcount());
-  }
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned length = 0;
-  EVP_DigestFinal_ex(hash.get(), digest.data(), &length);
+  Digest digest(is_git_blob ? "SHA1" : "SHA256");
+  if (is_git_blob) digest.add("blob " + std::to_string(file.size) + '\0');
+  digest.add_file(path);  // A failed read shows as a wrong checksum.
   std::string hex;
-  for (unsigned i = 0; i < length; ++i) {
-    hex += "0123456789abcdef"[digest[i] >> 4];
-    hex += "0123456789abcdef"[digest[i] & 15];
+  for (const unsigned char byte : digest.finish()) {
+    hex += "0123456789abcdef"[byte >> 4];
+    hex += "0123456789abcdef"[byte & 15];
   }
   return hex;
 }

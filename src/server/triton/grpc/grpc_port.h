@@ -13,6 +13,6 @@ namespace tokendraw::server::triton {
 // longer than the limits say by `handover_bytes`.
 std::unique_ptr<SidePort> listen_for_grpc(const std::string& host, std::uint16_t port,
                                           const TransportLimits& limits,
-                                          std::size_t handover_bytes = 0);
+                                          std::size_t handover_bytes);
 
 }  // namespace tokendraw::server::triton

@@ -6,7 +6,6 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
-  - llama.cpp=9222=cpu*
   - libhwy=1.4
   - fmt=12.1
   - spdlog=1.17

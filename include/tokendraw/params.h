@@ -92,6 +92,7 @@ struct SamplingParams {
   std::optional<bool> detokenize;
   std::optional<bool> return_context_logits;
   std::optional<bool> return_generation_logits;
+  std::optional<std::string> cache_salt;
 
   // Throws InvalidRequest, which names the first field that is out of range or in conflict.
   void validate(std::size_t vocab_size = kUnknownVocabSize) const;

@@ -160,6 +160,7 @@ struct Hints {
   TypeHints operator()(F<std::map<TokenId, double>>) const {
     return {"dict[int, float]", "dict[int, float]"};
   }
+  TypeHints operator()(F<std::string>) const { return {"str", "str"}; }
   TypeHints operator()(F<LogprobsMode>) const { return {"str", "str"}; }
   TypeHints operator()(F<EarlyStopping>) const { return {"bool | int | str", "bool | str"}; }
   TypeHints operator()(F<GuidedDecoding>) const {

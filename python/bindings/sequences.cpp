@@ -41,7 +41,8 @@ bool works_on_token_ids(std::string_view name) {
                                           "add_special_tokens",
                                           "skip_special_tokens",
                                           "return_context_logits",
-                                          "return_generation_logits"};
+                                          "return_generation_logits",
+"cache_salt"};
   return std::ranges::find(kOthers, name) == std::end(kOthers);
 }
 

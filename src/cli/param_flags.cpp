@@ -86,9 +86,10 @@ struct SyntaxOf {
   Syntax operator()(List<TokenId>) const { return {"ID,...", list_from_text, true}; }
   Syntax operator()(List<std::int64_t>) const { return {"N,...", list_from_text, true}; }
   Syntax operator()(List<float>) const { return {"X,...", list_from_text, true}; }
-  Syntax operator()(List<std::string>) const {
+  Syntax operator()(ParamField<std::string>) const {
     return {"TEXT", [](std::string_view text) { return Json(text); }};
   }
+  Syntax operator()(List<std::string>) const { return (*this)(ParamField<std::string>()); }
   Syntax operator()(List<std::vector<TokenId>>) const {
     return {"ID,...", [](std::string_view text) { return Json::array({list_from_text(text)}); },
             true};

@@ -71,6 +71,7 @@ struct TypeText {
   auto operator()(F<double>) const { return "number"; }
   auto operator()(F<std::int64_t>) const { return "integer"; }
   auto operator()(F<std::uint64_t>) const { return "64-bit integer"; }
+  auto operator()(F<std::string>) const { return "string"; }
   auto operator()(F<TokenId>) const { return "token id"; }
   auto operator()(F<std::vector<TokenId>>) const { return "list of token ids"; }
   auto operator()(F<std::vector<std::vector<TokenId>>>) const { return "list of token id lists"; }

@@ -112,6 +112,8 @@ constexpr auto kParameters = std::to_array<Parameter>({
      "Returns the model's logits at each prompt token"},
     {"return_generation_logits", &P::return_generation_logits, kAny, always, "false",
      "Returns the model's logits for each generated token"},
+    {"cache_salt", &P::cache_salt, kAny, always, "none",
+     "Shares cached prompts only with requests that have the same salt"},
 });
 // clang-format on
 

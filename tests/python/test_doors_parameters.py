@@ -51,6 +51,7 @@ VALUES = {
     "detokenize": False,
     "return_context_logits": True,
     "return_generation_logits": True,
+    "cache_salt": "team 7",
 }
 
 

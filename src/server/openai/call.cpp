@@ -54,7 +54,6 @@ constexpr auto kLackedFields = std::to_array<LackedField>({
     {"lora_request"},
     {"disaggregated_params"},
     {"conversation_params"},
-    {"cache_salt"},
     {"media_io_kwargs", "[{}]"},
     {"mm_processor_kwargs", "[{}]"},
     {"agent_hierarchy"},

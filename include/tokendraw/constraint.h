@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "tokendraw/types.h"
 
@@ -25,6 +28,12 @@ class Constraint {
 
   // Whether the text so far satisfies the grammar. More may still be allowed, as after "12".
   virtual bool is_complete() const = 0;
+
+  // For drafts: some of the bytes that would have to follow `text` if that came next, or nothing if
+  // it cannot. The place in the grammar stays as it is.
+  virtual std::optional<std::string> forced_after(std::string_view /*text*/) const {
+    return std::nullopt;
+  }
 };
 
 }  // namespace tokendraw

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -54,12 +55,19 @@ class NgramDrafter {
   // `count` tokens, or none if nothing matches.
   std::vector<TokenId> propose(std::size_t count) const;
 
+  // How many of the last tokens match. A match that goes on holding grows past longest_match.
+  std::size_t match_length() const { return match_length_; }
+
  private:
+  using Index = std::unordered_map<std::uint64_t, std::size_t>;  // An n-gram's last end, by hash.
+
   std::size_t shortest_match_;
   std::size_t longest_match_;
   std::vector<TokenId> tokens_;
-  std::unordered_map<std::uint64_t, std::size_t> last_end_;  // Of an n-gram, by its hash.
-  std::size_t match_end_ = 0;                                // 0 if nothing matches.
+  std::shared_ptr<const Index> prompt_index_;  // Copies share it.
+  Index output_index_;
+  std::size_t match_end_ = 0;  // 0 if nothing matches.
+  std::size_t match_length_ = 0;
 };
 
 }  // namespace tokendraw

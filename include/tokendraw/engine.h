@@ -12,26 +12,39 @@
 
 namespace tokendraw {
 
+// Where a prefix that a request takes from another's cache may end.
+enum class PrefixReuse {
+  off,
+  // After a whole message, prompt or answer, or at a multiple of 64 tokens. So the cache does not
+  // tell one caller another's prompt, token by token.
+  boundaries,
+  any,  // For an engine with one caller.
+};
+
 struct EngineOptions {
   std::size_t max_batch_size = 64;             // Requests that run at once.
   std::size_t max_beam_width = kMaxBeamWidth;  // The model's max_sequences limits it too.
   std::size_t max_queue_size = 4096;           // Requests that wait; more are Overloaded.
-  std::size_t max_prompt_chunk = 128;          // Prompt tokens in a step that streams wait for.
-  std::size_t max_reusable_tokens = 2048;    // Of ended requests, though the latest is kept whole.
+  std::size_t max_prompt_chunk = 512;          // Prompt tokens in a step that streams wait for.
+  std::size_t max_reusable_tokens = 2048;    // Of ended requests, kept in the model's own cache.
   std::size_t max_logits_bytes = 512 << 20;  // Of the logits that one request returns.
-  std::size_t max_draft_len = 4;             // Tokens drafted for a sequence in one step.
-  std::size_t ngram_draft_size = 0;          // The longest n-gram to match; 0 is no such drafter.
+  std::size_t max_draft_len = 63;            // Tokens drafted for a sequence in a step; 0 is none.
+  std::size_t ngram_draft_size = 4;          // The longest n-gram to look up; 0 is no such drafter.
   std::shared_ptr<Model> draft_model;
   std::shared_ptr<const Tokenizer> draft_tokenizer;  // Must match the target's.
   std::string handover_key;  // Shared by engines that hand prompts over; empty is off.
+  PrefixReuse prefix_reuse = PrefixReuse::boundaries;
+  std::size_t prompt_cache_bytes = SIZE_MAX;  // For parked prefixes, if memory allows that much.
+  bool fixed_draft_len = false;  // Drafts up to max_draft_len, whether or not that pays.
 };
 
-// Totals since the engine started, but for the first four.
+// Totals since the engine started, but for the first five.
 struct EngineStats {
   std::size_t waiting_requests = 0;
   std::size_t running_requests = 0;
   std::size_t cache_tokens_held = 0;      // By requests.
   std::size_t cache_tokens_reusable = 0;  // Prefixes that are kept only while there is room.
+  std::size_t prompt_cache_bytes = 0;     // Of prefixes that are parked outside the model's cache.
   std::uint64_t steps = 0;
   std::uint64_t prompt_tokens_read = 0;
   std::uint64_t prompt_tokens_reused = 0;

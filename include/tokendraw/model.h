@@ -56,6 +56,25 @@ class Model {
   // Keeps the first `length` tokens of a sequence; 0 frees it.
   virtual void truncate(SequenceId sequence, std::size_t length) = 0;
 
+  // The next three let an engine park idle prefixes in host memory, where no pass pays for them.
+  // `spare` is an empty sequence, and is left so. A failure throws, with the cache as it was.
+
+  // The most bytes to keep parked, now that `parked` are. With 0 the other two are never called.
+  virtual std::size_t parking_limit(std::size_t /*parked*/) { return 0; }
+
+  // The state of a sequence's tokens from `begin` up to `end`.
+  virtual std::string park(SequenceId /*sequence*/, std::size_t /*begin*/, std::size_t /*end*/,
+                           SequenceId /*spare*/) {
+    refuse_state();
+  }
+
+  // Extends a sequence to `length` from a state of park() that holds all the tokens between. The
+  // cache has room for that whole state.
+  virtual void unpark(SequenceId /*sequence*/, std::string_view /*state*/, std::size_t /*length*/,
+                      SequenceId /*spare*/) {
+    refuse_state();
+  }
+
   // The rest is only for hand-overs. Each throws std::runtime_error if it fails.
 
   // Called while the cache is empty. It may be slow.

@@ -32,6 +32,10 @@ struct Request {
   bool context_only = false;       // Only reads the prompt, and fills Output::handover.
   HandoverPtr handover;            // Of this prompt, which is then not read again.
   HandoverSource handover_source;  // Called by submit(), if the request passes its checks.
+
+  // Requests with the same number are one call, which takes turns with the others. With 0, the
+  // request is a call of its own.
+  std::uint64_t call = 0;
 };
 
 enum class FinishReason { stop, length, cancelled };

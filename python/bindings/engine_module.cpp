@@ -100,6 +100,7 @@ class PythonEngine {
       options.draft_model = draft->model;
       options.draft_tokenizer = draft->tokenizer;
     }
+    options.prefix_reuse = PrefixReuse::any;  // It has one caller.
     engine_ = std::make_shared<Engine>(target.model, tokenizer_, std::move(options));
   }
   PythonEngine(const PythonEngine&) = delete;
@@ -132,7 +133,8 @@ class PythonEngine {
       throw std::runtime_error("this LLM was made before a fork; make one in this process");
     }
     check_caller();
-    Request request{.params = params.values};
+    // The requests of one call share their signal.
+    Request request{.params = params.values, .call = reinterpret_cast<std::uintptr_t>(news.signal.get())};
     if (nb::isinstance<nb::str>(prompt)) {
       request.prompt = read<std::string>(prompt, "prompt");
     } else {
@@ -172,12 +174,16 @@ void bind_loading(nb::module_& module) {
       .def_rw("threads", &LoadOptions::threads)
       .def_rw("max_seq_len", &LoadOptions::max_seq_len)
       .def_rw("cache_tokens", &LoadOptions::cache_tokens)
-      .def_rw("max_num_tokens", &LoadOptions::max_batch_tokens);
+      .def_rw("max_num_tokens", &LoadOptions::max_batch_tokens)
+      .def_prop_rw("gpu_layers", [](const LoadOptions& self) { return self.gpu_layers.value_or(INT32_MAX); },
+          [](LoadOptions& self, std::size_t layers) { self.gpu_layers = layers; });
   nb::class_<EngineOptions>(module, "EngineOptions")
       .def(nb::init<>())
       .def_rw("max_batch_size", &EngineOptions::max_batch_size)
       .def_rw("max_beam_width", &EngineOptions::max_beam_width)
       .def_rw("max_draft_len", &EngineOptions::max_draft_len)
+      .def_rw("fixed_draft_len", &EngineOptions::fixed_draft_len)
+      .def_rw("prompt_cache_bytes", &EngineOptions::prompt_cache_bytes)
       .def_rw("ngram_draft_size", &EngineOptions::ngram_draft_size);
   nb::class_<LoadedModel>(module, "LoadedModel")
       .def_prop_ro("generation_config",

@@ -41,8 +41,9 @@ def _set_options(options: dict[str, Any], *targets: object) -> None:
         kind = type(getattr(known[name], name))
         if type(value) is not kind:
             raise TypeError(f"{name}: must be {kind.__name__}, got {type(value).__name__}")
-        if isinstance(value, int) and not 0 <= value < 2**31:
-            raise ValueError(f"{name}: must be from 0 to {2**31 - 1}, got {value}")
+        most = 2**48 if name.endswith("_bytes") else 2**31 - 1
+        if isinstance(value, int) and not 0 <= value <= most:
+            raise ValueError(f"{name}: must be from 0 to {most}, got {value}")
         setattr(known[name], name, value)
 
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 #include <utility>
 
 #include "tokendraw/error.h"
@@ -41,6 +42,17 @@ Flag count_flag(std::string name, std::string help, std::size_t& target, std::si
   };
   if (target != 0) help += " (default: " + std::to_string(target) + ")";
   return {std::move(name), "N", std::move(help), std::move(set)};
+}
+
+Flag unset_count_flag(std::string name, std::string help, std::size_t most,
+                      std::function<void(std::size_t)> store) {
+  const auto count = std::make_shared<std::size_t>();
+  Flag flag = count_flag(std::move(name), std::move(help), *count, 0, most);
+  flag.set = [count, set = flag.set, store = std::move(store)](const std::string& text) {
+    set(text);
+    store(*count);
+  };
+  return flag;
 }
 
 Flag choice_flag(std::string name, std::vector<std::string> choices, std::string help,

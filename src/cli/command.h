@@ -41,6 +41,9 @@ Flag switch_flag(std::string name, std::string help, bool& target);
 // The help shows the target's present value as the default, unless that is 0.
 Flag count_flag(std::string name, std::string help, std::size_t& target, std::size_t least = 1,
                 std::size_t most = 1 << 30);
+// For a count that may be 0, and whose default is no number.
+Flag unset_count_flag(std::string name, std::string help, std::size_t most,
+                      std::function<void(std::size_t)> store);
 Flag choice_flag(std::string name, std::vector<std::string> choices, std::string help,
                  std::string& target);
 

@@ -22,11 +22,12 @@ constexpr const char* kGenerateExamples =
   tokendraw generate MODEL "Once upon a time" --temperature 0.8 --seed 7 --max-tokens 64 --json
   tokendraw generate MODEL "The best city is" --use-beam-search --best-of 8 -n 3 --max-tokens 16
   tokendraw generate MODEL "Describe a cat" --chat --json-schema schema.json
-  tokendraw generate MODEL - --chat --ngram-draft-size 3 < prompt.txt
+  tokendraw generate MODEL - --chat < prompt.txt
   tokendraw generate MODEL --input prompts.jsonl --max-tokens 128 > results.jsonl)";
 
 struct GenerateSettings {
-  EngineSettings engine;
+  // It has one caller, and the prompts of a batch seldom come again.
+  EngineSettings engine{.engine = {.prefix_reuse = PrefixReuse::any, .prompt_cache_bytes = 0}};
   PromptSettings prompts;
   std::optional<std::string> prompt;
   std::optional<std::string> input;

@@ -13,26 +13,29 @@
 #include "server/http/http_server.h"
 #include "server/triton/grpc/grpc_port.h"
 #include "tokendraw/error.h"
+#include "tokendraw/param_table.h"
 
 namespace tokendraw::cli {
 namespace {
 
 constexpr const char* kServeExamples =
     R"(  tokendraw serve HuggingFaceTB/SmolLM2-135M-Instruct
-  tokendraw serve MODEL --port 9000 --dtype q8_0 --ngram-draft-size 3
+  tokendraw serve MODEL --port 9000 --dtype q8_0 --max-seq-len 4096
   TOKENDRAW_API_KEY=KEY tokendraw serve MODEL --host 0.0.0.0 --config server.yaml)";
 
 constexpr const char* kKeyVariable = "TOKENDRAW_API_KEY";
 constexpr const char* kHandoverKeyVariable = "TOKENDRAW_HANDOVER_KEY";
 constexpr const char* kContextServerVariable = "TOKENDRAW_CONTEXT_SERVER";
 
+// Enlarging the cache holds up every stream, so a server starts with enough for a usual load.
+constexpr std::size_t kFirstCacheTokens = 16384;
+
 struct ServeSettings {
-  EngineSettings engine;
+  EngineSettings engine{.load = {.first_cache_tokens = kFirstCacheTokens}};
   server::HttpOptions http;
   server::ServiceOptions service;
   std::size_t port = http.port;
-  std::size_t grpc_port = 0;
-  bool has_grpc = false;
+  std::optional<std::size_t> grpc_port;
   std::size_t client_timeout = service.limits.client_timeout.count();
   std::size_t drain_timeout = service.limits.drain_timeout.count();
   std::size_t context_timeout = service.limits.context_timeout.count();
@@ -106,16 +109,29 @@ void finish_settings(ServeSettings& settings, const Command& command) {
   }
 }
 
+void describe(const StartedEngine& started) {
+  if (!started.summary.empty()) spdlog::info("{}", started.summary);
+  std::string unused;
+  for (const Parameter& parameter : parameters()) {
+    if (!parameter.is_set(started.unused_generation_config)) continue;
+    unused += fmt::format("{}{} {}", unused.empty() ? "" : ", ", parameter.name,
+                          parameter.value_text(started.unused_generation_config));
+  }
+  if (unused.empty()) return;
+  spdlog::info("generation_config.json is not used ({}); --generation-config auto applies it",
+               unused);
+}
+
 int run_serve(ServeSettings& settings, const Command& command) {
   finish_settings(settings, command);
   spdlog::set_level(spdlog::level::from_str(settings.log_level));
   server::HttpServer http(settings.http);
   std::unique_ptr<server::SidePort> grpc;
   const auto listen_for_grpc = [&](std::size_t handover_bytes) {
-    if (!settings.has_grpc) return;
+    if (!settings.grpc_port) return;
     grpc.reset();
     grpc =
-        server::triton::listen_for_grpc(http.host(), static_cast<std::uint16_t>(settings.grpc_port),
+        server::triton::listen_for_grpc(http.host(), static_cast<std::uint16_t>(*settings.grpc_port),
                                         settings.service.limits, handover_bytes);
   };
   listen_for_grpc(0);
@@ -124,6 +140,7 @@ int run_serve(ServeSettings& settings, const Command& command) {
   }
 
   const StartedEngine started = start_engine(settings.engine);
+  describe(started);
   settings.service.generation_config = started.generation_config;
   server::Service service(*started.engine, settings.service);
   // A port's limit on messages is fixed, and only the model tells how large a hand-over is.
@@ -160,17 +177,11 @@ std::vector<Flag> server_flags(ServeSettings& settings) {
     if (text.empty() || !settings.config.empty()) throw InvalidRequest("config", "name one file");
     settings.config = text;
   };
-  Flag grpc_port =
-      count_flag("grpc_port", "A port for Triton's gRPC; 0 takes a free one (default: none)",
-                 settings.grpc_port, 0, 65535);
-  grpc_port.set = [&settings, set = grpc_port.set](const std::string& text) {
-    set(text);
-    settings.has_grpc = true;
-  };
   return {
       {"host", "ADDRESS", "Where to listen (default: 127.0.0.1)", set_host},
       count_flag("port", "The HTTP port; 0 takes a free one", settings.port, 0, 65535),
-      grpc_port,
+      unset_count_flag("grpc_port", "A port for Triton's gRPC; 0 takes a free one (default: none)",
+                       65535, [&settings](std::size_t port) { settings.grpc_port = port; }),
       text_flag("served_model_name", "NAME", "The name that clients see (default: MODEL)",
                 settings.service.model_name),
       switch_flag("tgi_compat", "LMI's replies take Text Generation Inference's shapes",

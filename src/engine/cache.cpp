@@ -11,6 +11,9 @@ namespace {
 // A call to truncate() may scan the whole cache, so a full cache does not evict cell by cell.
 constexpr std::size_t kEvictionsPerCache = 128;
 
+// Many short requests would otherwise stay in the model's cache, and slow every step.
+constexpr std::size_t kMostReusableSequences = 16;
+
 }  // namespace
 
 Slot::Slot(Slot&& other) noexcept : cache_(std::exchange(other.cache_, nullptr)), id_(other.id_) {}
@@ -27,7 +30,11 @@ Slot::~Slot() {
 }
 
 Slot Slot::fork() const {
-  return cache_ ? cache_->acquire({.source = id_, .length = length()}) : Slot();
+  return cache_ ? Slot(*cache_, cache_->share(id_, length())) : Slot();
+}
+
+void Slot::end_here() {
+  if (cache_) add_end(cache_->sequences_[id_].ends, length());
 }
 
 void Slot::shorten(std::size_t length) {
@@ -62,10 +69,13 @@ void Cache::CellCount::extend(Cell cell) {
   ++count_;
 }
 
-Cache::Cache(Model& model, std::size_t max_reusable)
+Cache::Cache(Model& model, const Tokenizer& tokenizer, const EngineOptions& options)
     : model_(model),
       limits_(model.limits()),
-      max_reusable_(max_reusable),
+      keeps_ended_(options.prefix_reuse != PrefixReuse::off),
+      max_reusable_(options.max_reusable_tokens),
+      max_parked_bytes_(keeps_ended_ ? options.prompt_cache_bytes : 0),
+      rule_(options.prefix_reuse, tokenizer.info().eos_ids),
       sequences_(limits_.max_sequences) {
   for (auto id = static_cast<SequenceId>(sequences_.size()); id-- > 0;) {
     free_sequences_.push_back(id);
@@ -75,55 +85,72 @@ Cache::Cache(Model& model, std::size_t max_reusable)
 // Leaves the model empty, for another engine.
 Cache::~Cache() { drop_reusable(); }
 
-Cache::Match Cache::find(std::span<const TokenId> tokens) const {
+Cache::Match Cache::find(const Lookup& lookup) const {
   Match best;
-  for (std::size_t id = 0; id < sequences_.size(); ++id) {
+  for (SequenceId id = 0; std::cmp_less(id, sequences_.size()); ++id) {
     const Sequence& sequence = sequences_[id];
-    const std::size_t length = std::ranges::mismatch(tokens, sequence.tokens).in1 - tokens.begin();
-    if (length == 0 || length < best.length) continue;
+    if (sequence.tokens.empty() || sequence.salt != lookup.salt) continue;
+    const auto common = lookup.tokens.first(common_length(lookup.tokens, sequence.tokens));
+    const std::size_t length = std::min(lookup.most, rule_.reusable(common, sequence.ends));
+    if (length == 0 || length < best.shared) continue;
     const auto cells = std::span(sequence.cells).first(length);
     const std::size_t held =
         std::ranges::partition_point(cells, [&](Cell cell) { return held_.contains(cell); }) -
         cells.begin();
-    if (length > best.length || held > best.held) {
-      best = {.source = static_cast<SequenceId>(id), .length = length, .held = held};
+    if (length > best.shared || held > best.held) {
+      best = {.source = id, .shared = length, .held = held};
     }
   }
+  best.parked = parked_.find(lookup.tokens, lookup.salt);
+  best.length = std::max(best.shared, std::min(lookup.most, best.parked.length));
   return best;
 }
 
-Slot Cache::acquire(const Match& match) {
+Slot Cache::acquire(const Lookup& lookup, const Match& match) {
+  Slot slot(*this, share(match.source, match.shared));
+  Sequence& sequence = sequences_[slot.id()];
+  sequence.salt = lookup.salt;
+  unpark(slot.id(), match);
+  std::erase_if(sequence.ends, [&](std::size_t end) { return end > sequence.tokens.size(); });
+  add_end(sequence.ends, lookup.prompt_length);
+  return slot;
+}
+
+// A held sequence with the first `length` tokens of `source`.
+SequenceId Cache::share(SequenceId source, std::size_t length) {
   if (!has_slot()) throw std::logic_error("every sequence of the cache is held");
-  if (match.length > 0) sequences_[match.source].last_used = ++clock_;
+  if (length > 0) sequences_[source].last_used = ++clock_;
+  // One is freed early, since parking needs a spare.
+  const std::optional<SequenceId> victim =
+      free_sequences_.size() <= 1 ? least_recently_used() : std::nullopt;
+  const bool takes_source = victim == source && length > 0;
+  if (victim && !takes_source && (park(*victim) || free_sequences_.empty())) release(*victim);
   if (free_sequences_.empty()) {
-    const SequenceId victim = *least_recently_used();
-    if (match.length > 0 && victim == match.source) {
-      shorten(victim, match.length);
-      hold(victim);
-      return {*this, victim};
-    }
-    release(victim);
+    shorten(source, length);
+    hold(source);
+    return source;
   }
   const SequenceId id = free_sequences_.back();
-  if (match.length > 0) {
-    model_.share(match.source, id, match.length);
-    copy_start(match, id);
+  if (length > 0) {
+    model_.share(source, id, length);
+    copy_start(source, id, length);
   }
   free_sequences_.pop_back();
   hold(id);
-  return {*this, id};
+  return id;
 }
 
-std::size_t Cache::restore(Slot& slot, std::span<const TokenId> tokens, std::string_view state) {
+std::size_t Cache::restore(Slot& slot, const Lookup& lookup, std::string_view state) {
+  const auto tokens = lookup.tokens.first(lookup.most);
   make_room(tokens.size());
-  const Match match = find(tokens);
-  model_.restore(slot.id(), state, tokens.size(), match.source, match.length);
-  if (match.length > 0) {
-    copy_start(match, slot.id());
+  const Match match = find(lookup);
+  model_.restore(slot.id(), state, tokens.size(), match.source, match.shared);
+  if (match.shared > 0) {
+    copy_start(match.source, slot.id(), match.shared);
     held_.add(sequences_[slot.id()].cells);
   }
-  for (const TokenId token : tokens.subspan(match.length)) record(slot.id(), token);
-  return match.length;
+  for (const TokenId token : tokens.subspan(match.shared)) record(slot.id(), token);
+  return match.shared;
 }
 
 std::optional<LogitsView> Cache::forward(std::span<const BatchToken> batch) {
@@ -164,13 +191,14 @@ void Cache::let_go(SequenceId id) {
 
 void Cache::keep(SequenceId id) {
   Sequence& kept = sequences_[id];
-  if (kept.tokens.empty()) return release(id);
+  if (kept.tokens.empty() || !keeps_ended_) return release(id);
   // Its own prefixes, such as the turn before in a chat, are of no more use.
-  for (std::size_t other = 0; other < sequences_.size(); ++other) {
-    const std::vector<TokenId>& tokens = sequences_[other].tokens;
-    if (sequences_[other].state == State::reusable && tokens.size() <= kept.tokens.size() &&
-        std::equal(tokens.begin(), tokens.end(), kept.tokens.begin())) {
-      release(static_cast<SequenceId>(other));
+  for (SequenceId other = 0; std::cmp_less(other, sequences_.size()); ++other) {
+    const Sequence& prefix = sequences_[other];
+    if (prefix.state == State::reusable && prefix.salt == kept.salt &&
+        common_length(prefix.tokens, kept.tokens) == prefix.tokens.size() &&
+        rule_.reusable(prefix.tokens, kept.ends) >= rule_.reusable(prefix.tokens, prefix.ends)) {
+      release(other);
     }
   }
   let_go(id);
@@ -180,10 +208,8 @@ void Cache::keep(SequenceId id) {
     if (victim == id) break;
     evict(victim, reusable() - max_reusable_);
   }
-  // Many short requests would otherwise fill that budget, and slow every step for little reuse.
-  constexpr std::size_t kMostReusableSequences = 16;
   if (sequences_.size() - free_sequences_.size() - held_sequences_ > kMostReusableSequences) {
-    release(*least_recently_used());
+    evict(*least_recently_used(), limits_.cache_tokens);
   }
 }
 
@@ -191,6 +217,7 @@ void Cache::release(SequenceId id) {
   if (sequences_[id].state == State::held) let_go(id);
   shorten(id, 0);
   sequences_[id].state = State::free;
+  sequences_[id].ends.clear();
   free_sequences_.push_back(id);
 }
 
@@ -210,11 +237,15 @@ void Cache::shorten(SequenceId id, std::size_t length) {
   sequence.cells.resize(length);
 }
 
-void Cache::copy_start(const Match& match, SequenceId to) {
-  const Sequence& source = sequences_[match.source];
+void Cache::copy_start(SequenceId from, SequenceId to, std::size_t length) {
+  const Sequence& source = sequences_[from];
   Sequence& copy = sequences_[to];
-  copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + match.length);
-  copy.cells.assign(source.cells.begin(), source.cells.begin() + match.length);
+  copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + length);
+  copy.cells.assign(source.cells.begin(), source.cells.begin() + length);
+  copy.salt = source.salt;
+  for (const std::size_t end : source.ends) {
+    if (end <= length) add_end(copy.ends, end);
+  }
   used_.add(copy.cells);
 }
 
@@ -239,13 +270,51 @@ void Cache::make_room(std::size_t cells) {
   }
 }
 
-// A sequence is evicted from its end, since its start is the likelier to be asked for again.
+// Unless it can be parked, a sequence is evicted from its end, since its start is the likelier to be
+// asked for again.
 void Cache::evict(SequenceId victim, std::size_t cells) {
+  if (park(victim)) return release(victim);
   const std::size_t length = sequences_[victim].tokens.size();
   const std::size_t before = used_.count();
   shorten(victim, length - std::min(cells, length));
   // Fewer are freed if the rest is shared, and then others keep it cached.
   if (cells >= length || before - used_.count() < cells) release(victim);
+}
+
+// A failure here, or in unpark(), only means that some tokens are read again.
+bool Cache::park(SequenceId id) {
+  if (max_parked_bytes_ == 0 || free_sequences_.empty()) return false;
+  const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_.bytes()));
+  const Sequence& sequence = sequences_[id];
+  const auto save = [&](std::size_t begin, std::size_t end) {
+    return model_.park(id, begin, end, free_sequences_.back());
+  };
+  try {
+    parked_.store(sequence.tokens, sequence.ends, sequence.salt, save, limit);
+  } catch (const std::exception&) {
+    return false;
+  }
+  return limit > 0;
+}
+
+void Cache::unpark(SequenceId id, const Match& match) {
+  Sequence& sequence = sequences_[id];
+  for (const auto& block : match.parked.blocks) {
+    const std::size_t length = std::min(block->end(), match.length);
+    if (length <= sequence.tokens.size()) continue;
+    if (block->tokens.size() > room()) return;
+    make_room(block->tokens.size());
+    if (free_sequences_.empty()) return;
+    try {
+      model_.unpark(id, block->state, length, free_sequences_.back());
+    } catch (const std::exception&) {
+      return;
+    }
+    while (sequence.tokens.size() < length) {
+      record(id, block->tokens[sequence.tokens.size() - block->begin]);
+    }
+    for (const std::size_t end : block->ends) add_end(sequence.ends, end);
+  }
 }
 
 std::optional<SequenceId> Cache::least_recently_used() const {

@@ -7,7 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tokendraw/model.h"
+#include "engine/parked_prefixes.h"
+#include "tokendraw/engine.h"
 
 namespace tokendraw::engine {
 
@@ -29,6 +30,7 @@ class Slot {
 
   Slot fork() const;  // Shares every cell. An empty Slot gives an empty one.
   void shorten(std::size_t length);
+  void end_here();           // A whole answer ends at its length: see ReuseRule.
   std::string save() const;  // The model's state; empty if there are no tokens.
   void keep_for_reuse();     // Lets go, but leaves the tokens cached while there is room.
 
@@ -37,31 +39,43 @@ class Slot {
   SequenceId id_ = 0;
 };
 
+// What a request looks for in the cache.
+struct Lookup {
+  std::span<const TokenId> tokens;
+  std::size_t most = 0;  // Of them that may come from the cache; the rest need their logits.
+  std::size_t prompt_length = 0;
+  std::string salt;  // Only equal salts share.
+};
+
 // The exact account of a model's cache: which cells each sequence uses, which of them requests
 // hold, and which are only kept for reuse.
+//
+// A forward pass may pay for every cell in use. So even with room to spare, only a few ended
+// sequences stay in the model's cache, and the others are parked in host memory.
 class Cache {
  public:
-  // A forward pass may pay for every cell in use, so even with room to spare no more than
-  // `max_reusable` are kept for reuse, unless the latest sequence alone is longer.
-  Cache(Model& model, std::size_t max_reusable);
+  Cache(Model& model, const Tokenizer& tokenizer, const EngineOptions& options);
   Cache(const Cache&) = delete;
   ~Cache();
 
-  // The longest cached start of some tokens.
+  // The longest start of some tokens that can be reused.
   struct Match {
-    SequenceId source = 0;
     std::size_t length = 0;
-    std::size_t held = 0;  // How much of it requests hold already, and so costs no room.
+    SequenceId source = 0;
+    std::size_t shared = 0;  // How much of it `source` has. The rest is in `parked`.
+    std::size_t held = 0;    // How much of it requests hold already, and so costs no room.
+    ParkedPrefixes::Match parked;
   };
-  Match find(std::span<const TokenId> tokens) const;
+  Match find(const Lookup& lookup) const;
 
-  // A sequence that starts with a fresh match. Needs has_slot().
-  Slot acquire(const Match& match);
+  // A sequence that starts with a fresh match, or with less if parked tokens cannot come back.
+  // Needs has_slot().
+  Slot acquire(const Lookup& lookup, const Match& match);
   bool has_slot() const { return held_sequences_ < sequences_.size(); }
 
-  // Fills an empty slot with `tokens` from their saved state, which needs room() for all of them.
-  // Returns how many were cached already, and so are shared.
-  std::size_t restore(Slot& slot, std::span<const TokenId> tokens, std::string_view state);
+  // Fills an empty slot with the first `lookup.most` tokens from their saved state, which needs
+  // room() for all of them. Returns how many were cached already, and so are shared.
+  std::size_t restore(Slot& slot, const Lookup& lookup, std::string_view state);
 
   // Runs the model, first evicting what it takes to fit the batch. If it throws or returns nothing,
   // held sequences are as they were.
@@ -72,6 +86,7 @@ class Cache {
   const ModelLimits& limits() const { return limits_; }
   std::size_t held() const { return held_.count(); }
   std::size_t reusable() const { return used_.count() - held_.count(); }
+  std::size_t parked_bytes() const { return parked_.bytes(); }
   std::size_t room() const { return limits_.cache_tokens - held(); }
 
  private:
@@ -79,7 +94,10 @@ class Cache {
   using Cell = std::uint32_t;
 
   // Counts the distinct cells of some sequences. Cells form a tree, and each is referred to by its
-  // children and by the sequences that end at it, so shared cells are never walked.
+  // children and by the sequences that end at it, so shared cells are never walked:
+  //
+  //   a(1) ── b(2) ─┬─ c(1)            two sequences, abc and abde, with each cell's references
+  //                 └─ d(1) ── e(1)
   class CellCount {
    public:
     void add(std::span<const Cell> path);
@@ -100,22 +118,31 @@ class Cache {
     std::uint64_t last_used = 0;
     std::vector<TokenId> tokens;
     std::vector<Cell> cells;
+    std::string salt;
+    Ends ends;
   };
 
+  SequenceId share(SequenceId source, std::size_t length);
   void hold(SequenceId id);
   void let_go(SequenceId id);
   void keep(SequenceId id);
   void release(SequenceId id);
   void shorten(SequenceId id, std::size_t length);
-  void copy_start(const Match& match, SequenceId to);
+  void copy_start(SequenceId from, SequenceId to, std::size_t length);
   void record(SequenceId id, TokenId token);
   void make_room(std::size_t cells);
   void evict(SequenceId victim, std::size_t cells);
+  bool park(SequenceId id);
+  void unpark(SequenceId id, const Match& match);
   std::optional<SequenceId> least_recently_used() const;
 
   Model& model_;
   const ModelLimits limits_;
+  const bool keeps_ended_;
   const std::size_t max_reusable_;
+  const std::size_t max_parked_bytes_;
+  const ReuseRule rule_;
+  ParkedPrefixes parked_{rule_};
   std::vector<Sequence> sequences_;
   std::vector<SequenceId> free_sequences_;
   std::vector<Cell> free_cells_;

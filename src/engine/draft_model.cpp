@@ -20,16 +20,22 @@ void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft) {
   }
 }
 
+std::size_t DraftModel::backlog(const Run& run, const Lane& lane) const {
+  const std::size_t read =
+      lane.draft_slot ? lane.draft_slot.length() : cache_.find(run.lookup(lane)).length;
+  return lane.tokens.size() - std::min(read, lane.tokens.size() - 1);
+}
+
 // Leaves the lane's slot with a proper prefix of its tokens, and room for the rest and a draft.
-bool DraftModel::seat(Lane& lane, std::size_t count) {
+bool DraftModel::seat(const Run& run, Lane& lane, std::size_t count) {
   const auto prefix = std::span(lane.tokens).first(lane.tokens.size() - 1);
   const std::size_t length = prefix.size() + count;
   if (length > cache_.limits().max_seq_len) return false;
   if (!lane.draft_slot) {
-    const Cache::Match match = cache_.find(prefix);
+    const Cache::Match match = cache_.find(run.lookup(lane));
     if (!cache_.has_slot() || promised_ + length - match.held > cache_.room()) return false;
-    lane.draft_slot = cache_.acquire(match);
-    lane.draft_agreed = match.length;
+    lane.draft_slot = cache_.acquire(run.lookup(lane), match);
+    lane.draft_agreed = lane.draft_slot.length();
   }
   const std::span<const TokenId> cached = lane.draft_slot.tokens();
   std::size_t& agreed = lane.draft_agreed;
@@ -50,8 +56,9 @@ void DraftModel::feed(TokenId token, const Lane& lane, std::size_t position, boo
                     .wants_logits = wants_logits});
 }
 
-void DraftModel::ask(Lane& lane, const SequenceState& state, std::size_t count) {
-  if (!seat(lane, count)) return lane.draft_slot.keep_for_reuse();
+void DraftModel::ask(Run& run, std::size_t index, std::size_t count) {
+  Lane& lane = run.lanes()[index];
+  if (!seat(run, lane, count)) return lane.draft_slot.keep_for_reuse();
   // A long prompt takes several steps to catch up with, and gets no draft until then.
   const std::size_t first = lane.draft_slot.length();
   const std::size_t end =
@@ -61,21 +68,26 @@ void DraftModel::ask(Lane& lane, const SequenceState& state, std::size_t count) 
     return std::cmp_less_equal(cache_.limits().vocab_size, id);
   };
   if (std::ranges::any_of(unread, is_padding)) return;
-  if (end == lane.tokens.size()) wishes_.push_back({&lane, state.fork(), count});
+  if (end == lane.tokens.size()) wishes_.push_back({&lane, run.state(index)->fork(), count});
   for (std::size_t position = first; position < end; ++position) {
     feed(lane.tokens[position], lane, position, position + 1 == lane.tokens.size());
   }
 }
 
-void DraftModel::draft(Sampler& sampler, EngineStats& stats) {
+std::vector<std::size_t> DraftModel::draft(Sampler& sampler, EngineStats& stats) {
+  std::vector<std::size_t> passes;
   try {
-    while (!batch_.empty()) draw(sampler, stats);
+    while (!batch_.empty()) {
+      passes.push_back(batch_.size());
+      draw(sampler, stats);
+    }
   } catch (...) {
-    batch_
-        .clear();  // The drafts so far stand, and a fault that matters shows in the target's draw.
+    // The drafts so far stand, and a fault that matters shows in the target's draw.
+    batch_.clear();
   }
   wishes_.clear();
   promised_ = 0;
+  return passes;
 }
 
 // Runs the batch, adds a token to each draft, and makes the next batch.

@@ -15,13 +15,17 @@ void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft);
 // Whatever goes wrong here, such as a full cache, only costs a draft.
 class DraftModel {
  public:
-  DraftModel(Model& model, std::size_t max_reusable) : cache_(model, max_reusable) {}
+  explicit DraftModel(const EngineOptions& options)
+      : cache_(*options.draft_model, *options.draft_tokenizer, options) {}
+
+  // How many of a lane's tokens it would have to read before it could draft.
+  std::size_t backlog(const Run& run, const Lane& lane) const;
 
   // Asks for up to `count` tokens in the lane's draft.
-  void ask(Lane& lane, const SequenceState& state, std::size_t count);
+  void ask(Run& run, std::size_t lane, std::size_t count);
 
-  // Drafts for all who asked, in one batch.
-  void draft(Sampler& sampler, EngineStats& stats);
+  // Drafts for all who asked, in one batch. Returns the size of each pass that it took.
+  std::vector<std::size_t> draft(Sampler& sampler, EngineStats& stats);
 
  private:
   struct Wish {
@@ -30,7 +34,7 @@ class DraftModel {
     std::size_t count;
   };
 
-  bool seat(Lane& lane, std::size_t count);
+  bool seat(const Run& run, Lane& lane, std::size_t count);
   void feed(TokenId token, const Lane& lane, std::size_t position, bool wants_logits);
   void draw(Sampler& sampler, EngineStats& stats);
 

@@ -57,10 +57,7 @@ class Engine::Impl {
         tokenizer_(std::move(tokenizer)),
         seal_(make_seal(options_.handover_key, *model_)),
         compiler_(tokenizer_),
-        cache_(*model_, options_.max_reusable_tokens),
-        draft_model_(options_.draft_model ? std::make_unique<engine::DraftModel>(
-                                                *options_.draft_model, options_.max_reusable_tokens)
-                                          : nullptr),
+        cache_(*model_, *tokenizer_, options_),
         thread_([this] { loop(); }) {}
 
   ~Impl() {
@@ -254,6 +251,7 @@ class Engine::Impl {
     stats_.running_requests = scheduler_.running().size();
     stats_.cache_tokens_held = cache_.held();
     stats_.cache_tokens_reusable = cache_.reusable();
+    stats_.prompt_cache_bytes = cache_.parked_bytes();
     const std::scoped_lock lock(mutex_);
     published_ = stats_;
     unfinished_ -= finished;
@@ -270,9 +268,9 @@ class Engine::Impl {
   // The loop's own.
   EngineStats stats_;
   engine::Cache cache_;
-  std::unique_ptr<engine::DraftModel> draft_model_;
+  engine::Speculator speculator_{options_, stats_};
   engine::Scheduler scheduler_{cache_, options_, stats_};
-  engine::Stepper stepper_{cache_, draft_model_.get(), scheduler_, options_.max_draft_len, stats_};
+  engine::Stepper stepper_{cache_, speculator_, scheduler_, stats_};
   std::vector<Arrival> arrivals_;
   std::vector<std::unique_ptr<Run>> done_;
   std::vector<std::pair<Generation::Channel*, Output>> outbox_;

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/digest.h"
 #include "engine/handover.h"
 #include "tokendraw/error.h"
 
@@ -29,14 +30,6 @@ constexpr std::size_t kRecordBytes = 12;  // Of a logprob, and of each of its li
 }
 
 unsigned char* as_bytes(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
-
-std::string sha256(std::string_view text) {
-  std::string digest(kDigestBytes, '\0');
-  if (!EVP_Digest(text.data(), text.size(), as_bytes(digest), nullptr, EVP_sha256(), nullptr)) {
-    throw std::runtime_error("OpenSSL cannot compute SHA-256");
-  }
-  return digest;
-}
 
 std::string hmac(std::string_view key, std::string_view text) {
   std::string tag(kDigestBytes, '\0');
@@ -141,7 +134,7 @@ HandoverSeal::HandoverSeal(std::string key, const StateFormat& format, std::size
     : key_(std::move(key)),
       format_(format),
       vocab_size_(vocab_size),
-      model_digest_(sha256(std::to_string(vocab_size) + ' ' + std::to_string(format.fixed_bytes) +
+      model_digest_(engine::sha256(std::to_string(vocab_size) + ' ' + std::to_string(format.fixed_bytes) +
                            ' ' + std::to_string(format.token_bytes) + ' ' + format.identity)) {
   // Any client can get sealed bytes, and try keys against them at leisure.
   if (key_.size() < kMinHandoverKeyBytes) {

@@ -6,6 +6,7 @@
 
 #include "decode/rules.h"
 #include "engine/bad_words.h"
+#include "engine/digest.h"
 #include "tokendraw/draft.h"
 #include "tokendraw/error.h"
 
@@ -113,6 +114,11 @@ LogitsProcessor blaming_the_caller(LogitsProcessor processor) {
   };
 }
 
+std::string salt_of(const SamplingParams& params, const EngineOptions& options) {
+  if (options.prefix_reuse == PrefixReuse::off) return to_string(decode::fresh_seed());
+  return params.cache_salt ? sha256(*params.cache_salt) : "";
+}
+
 // The other parameters have been checked, and take effect where the tokens are generated.
 void keep_to_the_prompt(Job& job) {
   job.params = {.seed = job.params.seed,
@@ -129,11 +135,14 @@ Job prepare_job(Request request, const Tokenizer& tokenizer, const ModelLimits& 
                 const EngineOptions& options) {
   const std::size_t vocab_size = limits.vocab_size;
   Job job{.trace_beams = request.trace_beams,
-          .ngram_draft_size = options.max_draft_len > 0 ? options.ngram_draft_size : 0,
+          .drafts = options.max_draft_len > 0,
+          .ngram_draft_size = options.ngram_draft_size,
           .vocabulary = {.size = vocab_size,
                          .eos_ids = tokenizer.info().eos_ids,
                          .tokenizer_size = std::min(tokenizer.info().size, vocab_size)},
           .tokenizer = &tokenizer,
+          .salt = salt_of(request.params, options),
+          .call = request.call,
           .arrived = std::chrono::steady_clock::now()};
   request.params.validate(vocab_size);
   if (request.draft) validate_draft(request.draft->tokens, request.draft->probs, vocab_size);

@@ -16,10 +16,13 @@ struct Job {
   std::optional<Draft> draft;
   bool trace_beams = false;
   std::size_t width = 1;  // The most sequences that it runs at once.
+  bool drafts = false;
   std::size_t ngram_draft_size = 0;
   Vocabulary vocabulary;
   const Tokenizer* tokenizer = nullptr;
   std::string model_digest;  // If it makes or takes a hand-over.
+  std::string salt;          // A digest of cache_salt, so that a long one costs nothing to keep.
+  std::uint64_t call = 0;
   Usage::Time arrived;
   std::shared_ptr<Generation::Channel> channel;
 

@@ -47,6 +47,14 @@ void Run::take_over(HandoverPtr handover) {
   handover_ = std::move(handover);
 }
 
+std::size_t Run::length() const {
+  std::size_t tokens = job_.prompt.size();
+  for (const Lane& lane : lanes_) {
+    tokens += lane.needs_row ? lane.tokens.size() - job_.prompt.size() : 0;
+  }
+  return tokens;
+}
+
 void Run::seated(std::size_t cached, EngineStats& stats) {
   if (news_.usage.first_scheduled != Usage::Time()) return;
   news_.usage.first_scheduled = std::chrono::steady_clock::now();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/cache.h"
+#include "engine/guess.h"
 #include "engine/job.h"
 #include "engine/pass.h"
 #include "engine/prompt_scores.h"
@@ -24,6 +25,7 @@ struct Lane {
   // Its part in the present step.
   std::size_t reading = 0;     // How many of `tokens`.
   std::vector<TokenId> draft;  // Read after the last of them.
+  HitRate* draft_rate = nullptr;  // Hears how the draft fared, if the draft model made it.
   std::size_t first_row = 0;   // Its rows of logits follow one another.
   std::size_t rows = 0;
 
@@ -53,11 +55,17 @@ class Run {
 
   const Job& job() const { return job_; }
   std::vector<Lane>& lanes() { return lanes_; }
+  const std::vector<Lane>& lanes() const { return lanes_; }
+  std::size_t length() const;  // Its prompt, and the output of each lane that goes on.
   virtual std::size_t width() const { return job_.width; }  // The most slots it will yet hold.
 
   // The first position of a lane whose logits are needed. Only what comes before may be reused.
   std::size_t first_wanted(const Lane& lane) const {
     return scores_.done() ? lane.tokens.size() - 1 : scores_.position();
+  }
+
+  Lookup lookup(const Lane& lane) const {
+    return {lane.tokens, first_wanted(lane), job_.prompt.size(), job_.salt};
   }
 
   // Notes that it runs, with `cached` tokens that it found in the cache.
@@ -66,7 +74,7 @@ class Run {
   // Speculation: how many draft tokens a lane could use, its own guess at them, and a copy of its
   // state for a draft model to draw with.
   virtual std::size_t draft_room(std::size_t /*lane*/) const { return 0; }
-  virtual void guess(std::size_t /*lane*/, std::size_t /*count*/) {}
+  virtual Guess guess(std::size_t /*lane*/, std::size_t /*count*/) { return {}; }
   virtual const SequenceState* state(std::size_t /*lane*/) const { return nullptr; }
 
   // Uses its lanes' rows. It may add to pass.draws, and gets each result in take(), which may too.
@@ -90,6 +98,10 @@ class Run {
 
   // The piece to send, if there is news.
   std::optional<Output> collect(Usage::Time now);
+
+  // The scheduler's notes on a run that waits.
+  std::size_t expected_prefill = 0;
+  std::size_t overtaken_steps = 0;
 
  protected:
   virtual void begin(std::unique_ptr<Constraint> constraint) = 0;

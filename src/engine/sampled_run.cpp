@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/draft_cursor.h"
+#include "engine/guesser.h"
 #include "engine/run.h"
 #include "engine/transcript.h"
 #include "tokendraw/draft.h"
@@ -12,8 +12,7 @@ namespace {
 struct Sequence {
   SequenceState state;
   Transcript transcript;
-  std::optional<DraftCursor> cursor;
-  std::optional<NgramDrafter> ngrams;
+  Guesser guesser;
 
   SequenceOutput news;
   bool has_news = false;
@@ -39,14 +38,9 @@ class SampledRun : public Run {
     return *job().params.max_tokens - state.length() - 1;
   }
 
-  void guess(std::size_t lane, std::size_t count) override {
-    const Sequence& sequence = sequences_[lane];
-    std::vector<TokenId>& draft = lanes()[lane].draft;
-    if (sequence.cursor) {
-      const std::span<const TokenId> ahead = sequence.cursor->ahead(count);
-      draft.assign(ahead.begin(), ahead.end());
-    }
-    if (draft.empty() && sequence.ngrams) draft = sequence.ngrams->propose(count);
+  Guess guess(std::size_t lane, std::size_t count) override {
+    Sequence& sequence = sequences_[lane];
+    return sequence.guesser.guess(count, sequence.state.constraint());
   }
 
   const SequenceState* state(std::size_t lane) const override { return &sequences_[lane].state; }
@@ -58,11 +52,11 @@ class SampledRun : public Run {
     const TokenId token = result.token;
     report(index, result, pass);
     lane.tokens.push_back(token);
-    if (sequence.cursor) sequence.cursor->follow(output(index));
-    if (sequence.ngrams) sequence.ngrams->append(token);
+    sequence.guesser.follow(output(index));
 
-    const bool accepted =
-        sequence.accepted < lane.draft.size() && lane.draft[sequence.accepted] == token;
+    const bool was_drafted = sequence.accepted < lane.draft.size();
+    const bool accepted = was_drafted && lane.draft[sequence.accepted] == token;
+    if (was_drafted && lane.draft_rate) lane.draft_rate->record(accepted);
     if (accepted) {
       ++sequence.accepted;
       ++news().usage.accepted_tokens;
@@ -87,13 +81,9 @@ class SampledRun : public Run {
     Transcript transcript(job);
     if (constraint) transcript.start(*constraint);
     sequences_.push_back({.state = {job.params, job.prompt, job.vocabulary, std::move(constraint)},
-                          .transcript = transcript});
-    Sequence& first = sequences_.front();
-    first.top.resize(job.params.logprobs.value_or(0));
-    if (job.draft) first.cursor.emplace(job.draft->tokens);
-    if (const std::size_t longest = job.ngram_draft_size; longest > 0) {
-      first.ngrams.emplace(std::min<std::size_t>(2, longest), longest).append(job.prompt);
-    }
+                          .transcript = transcript,
+                          .guesser = Guesser(job)});
+    sequences_.front().top.resize(job.params.logprobs.value_or(0));
   }
 
   // The other sequences share the first one's cells and its row of logits.
@@ -105,8 +95,7 @@ class SampledRun : public Run {
     for (std::size_t index = sequences_.size(); index < job().width; ++index) {
       sequences_.push_back({.state = first.state.fork(index),
                             .transcript = first.transcript,
-                            .cursor = first.cursor,
-                            .ngrams = first.ngrams,
+                            .guesser = first.guesser,
                             .top = first.top});
       lanes().push_back({.tokens = lane.tokens,
                          .slot = lane.slot.fork(),
@@ -153,8 +142,9 @@ class SampledRun : public Run {
   // sequence may lean on the caller's draw, or they would not be independent.
   std::span<const float> draft_probs(std::size_t index) const {
     const Sequence& sequence = sequences_[index];
-    if (index > 0 || !sequence.cursor || job().draft->probs.empty()) return {};
-    if (!sequence.cursor->unbroken()) return {};
+    if (index > 0 || !sequence.guesser.follows_callers_draft() || job().draft->probs.empty()) {
+      return {};
+    }
     const std::size_t size = job().vocabulary.size;
     return std::span(job().draft->probs).subspan(sequence.state.length() * size, size);
   }
@@ -178,7 +168,7 @@ class SampledRun : public Run {
     const auto draw = [&](const LogitsView& logits) {
       const Stopwatch watch(pass.stats.sampler_seconds);
       if (const std::span<const float> probs = draft_probs(index); !probs.empty()) {
-        const TokenId draft = sequences_[index].cursor->ahead(1).front();
+        const TokenId draft = job().draft->tokens[sequences_[index].state.length()];
         return verify_draft_token(pass.sampler, logits, row, draft, probs).result;
       }
       RowResult result;
@@ -252,6 +242,7 @@ class SampledRun : public Run {
     Lane& lane = lanes()[index];
     lane.needs_row = false;
     lane.slot.shorten(lane.tokens.size());
+    lane.slot.end_here();
     lane.unseat();
     if (width() == 0) finish();
   }

@@ -1,25 +1,25 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <vector>
 
 #include "engine/cache.h"
 #include "engine/run.h"
+#include "engine/waiting_queue.h"
 
 namespace tokendraw::engine {
 
 // Decides who holds the cache and what each step reads.
 //
-// Requests start in the order of their arrival, and the youngest is preempted when the cache fills.
-// So the oldest always moves. If it does not fit even alone, its lanes take turns: any one of them
-// fits, or it would have been refused.
+// The request that started last is preempted when the cache fills, so the first always moves. If it
+// does not fit even alone, its lanes take turns: any one of them fits, or it would have been
+// refused.
 class Scheduler {
  public:
   Scheduler(Cache& cache, const EngineOptions& options, EngineStats& stats)
       : cache_(cache), options_(options), stats_(stats) {}
 
-  void add(std::unique_ptr<Run> run) { waiting_.push_back(std::move(run)); }
+  void add(std::unique_ptr<Run> run);
 
   // Sets `reading` in every lane that runs. Returns how many more tokens the step could take.
   std::size_t plan();
@@ -31,39 +31,44 @@ class Scheduler {
   void cancel(bool all);
 
   // Moves the runs that have finished to `done`.
-  void reap(std::vector<std::unique_ptr<Run>>& done);
+  void reap(Runs& done);
 
-  const std::vector<std::unique_ptr<Run>>& running() const { return running_; }
+  const Runs& running() const { return running_; }
   bool blocked() const { return blocked_ && !waiting_.empty(); }  // The last plan left some out.
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
  private:
   void count_promises();
   bool fits(std::size_t cells) const { return promised_ + cells <= cache_.room(); }
-  Cache::Match find(const Run& run, const Lane& lane) const;
 
   bool make_way(bool may_take_busy_lane);
-  void preempt_youngest();
+  void preempt(std::size_t index);
   bool seat_lanes(Run& run);
   bool restore(Run& run, Lane& lane);
-  bool admit();
-  void read_prompts(Run& run);
+
+  void give_turn(const Run& newcomer);
+  void schedule_prefill(const std::vector<Run*>& waiting, std::size_t budget);
+  bool has_room_for(const Run& run, std::size_t cells) const;
+  bool admit(Run& run);
+  bool would_repeat_a_prefill(const Run& run, std::size_t cached) const;
+  std::size_t read_prompts(Run& run, std::size_t budget);
 
   Cache& cache_;
   const EngineOptions& options_;
   EngineStats& stats_;
-  std::vector<std::unique_ptr<Run>> running_;  // Oldest first,
-  std::deque<std::unique_ptr<Run>> waiting_;   // and all older than these.
+  Runs running_;  // In the order in which they started.
+  WaitingQueue waiting_{cache_.limits(), options_.max_batch_size};
   bool blocked_ = false;
   bool cancelled_waiting_ = false;
   bool admitting_ = true;  // False from relieve() until a run finishes.
 
   // Of the step being planned.
+  bool all_seated_ = true;
   std::size_t promised_ = 0;  // Cells that seated lanes have yet to fill.
   std::size_t slots_ = 0;     // That running requests hold or will.
   std::size_t tokens_left_ = 0;
-  std::size_t prompt_tokens_left_ = 0;
   std::size_t scored_rows_left_ = 0;
+  std::size_t lookups_left_ = 0;
 };
 
 }  // namespace tokendraw::engine

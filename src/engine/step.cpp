@@ -11,29 +11,13 @@ void Stepper::step(std::size_t spare_tokens) {
     if (std::ranges::any_of(run->lanes(), &Lane::reading)) runs_.push_back(run.get());
   }
   if (runs_.empty()) return;
-  draft(spare_tokens);
-  if (execute(runs_) || scheduler_.relieve()) return;
+  speculator_.draft(runs_, spare_tokens, sampler_);
+  const double before = stats_.forward_seconds;
+  const bool ran = execute(runs_);
+  if (ran) speculator_.observe(batch_.size(), stats_.forward_seconds - before);
+  if (ran || scheduler_.relieve()) return;
   runs_.front()->fail(
       std::make_exception_ptr(std::runtime_error("the model's cache cannot hold this request")));
-}
-
-void Stepper::draft(std::size_t spare_tokens) {
-  for (Run* run : runs_) {
-    // Not guarded(): a run that failed here would leave its lanes with the draft model.
-    for (std::size_t index = 0; index < run->lanes().size(); ++index) {
-      Lane& lane = run->lanes()[index];
-      if (lane.reading == 0 || lane.reading < lane.unread()) continue;
-      const std::size_t count = std::min({max_draft_len_, spare_tokens, run->draft_room(index)});
-      if (count == 0) continue;
-      run->guess(index, count);
-      if (lane.draft.empty() && draft_model_) {
-        draft_model_->ask(lane, *run->state(index), count);
-        spare_tokens -= count;
-      }
-      spare_tokens -= lane.draft.size();
-    }
-  }
-  if (draft_model_) draft_model_->draft(sampler_, stats_);
 }
 
 void Stepper::fill_batch(std::span<Run* const> runs) {

@@ -4,36 +4,28 @@
 #include <span>
 #include <vector>
 
-#include "engine/draft_model.h"
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 
 namespace tokendraw::engine {
 
 // Carries out a planned step: drafts, one forward pass, and the draws of every run.
 class Stepper {
  public:
-  // `draft_model` may be null.
-  Stepper(Cache& cache, DraftModel* draft_model, Scheduler& scheduler, std::size_t max_draft_len,
-          EngineStats& stats)
-      : cache_(cache),
-        draft_model_(draft_model),
-        scheduler_(scheduler),
-        max_draft_len_(max_draft_len),
-        stats_(stats) {}
+  Stepper(Cache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)
+      : cache_(cache), speculator_(speculator), scheduler_(scheduler), stats_(stats) {}
 
   // Drafts may take `spare_tokens`.
   void step(std::size_t spare_tokens);
 
  private:
-  void draft(std::size_t spare_tokens);
   void fill_batch(std::span<Run* const> runs);
   bool execute(std::span<Run* const> runs);
   void draw(Pass& pass);
 
   Cache& cache_;
-  DraftModel* draft_model_;
+  Speculator& speculator_;
   Scheduler& scheduler_;
-  std::size_t max_draft_len_;
   EngineStats& stats_;
 
   Sampler sampler_;

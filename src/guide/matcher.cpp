@@ -9,6 +9,7 @@ namespace tokendraw::guide {
 namespace {
 
 constexpr int kOverdraftTokens = 10;
+constexpr std::chrono::milliseconds kQuickToken{1};
 
 // Unlike the wall clock, it does not blame a grammar for a busy machine.
 std::chrono::nanoseconds thread_time() {
@@ -61,6 +62,14 @@ void Matcher::accept(TokenId token) {
 }
 
 bool Matcher::is_complete() const { return utf8_ == Utf8State::between && matcher_.IsCompleted(); }
+
+// Its time is not charged, or a draft could fail a request. A slow grammar gets no drafts instead.
+std::optional<std::string> Matcher::forced_after(std::string_view text) const {
+  if (overdraft_ > kQuickToken || !matcher_.AcceptString(std::string(text))) return std::nullopt;
+  std::string forced = matcher_.FindJumpForwardString();
+  matcher_.Rollback(1);
+  return forced;
+}
 
 void Matcher::charge(std::chrono::nanoseconds started) {
   overdraft_ += thread_time() - started;

@@ -21,13 +21,14 @@ class Matcher final : public Constraint {
   bool fill_mask(std::span<std::uint32_t> mask) override;
   void accept(TokenId token) override;
   bool is_complete() const override;
+  std::optional<std::string> forced_after(std::string_view text) const override;
 
  private:
   Matcher(const Matcher&) = default;  // Shares xgrammar's state.
 
   void charge(std::chrono::nanoseconds started);
 
-  xgrammar::GrammarMatcher matcher_;
+  mutable xgrammar::GrammarMatcher matcher_;  // forced_after() moves it, and moves it back.
   std::shared_ptr<const Vocabulary> vocabulary_;
   Utf8State utf8_ = Utf8State::between;
   std::chrono::nanoseconds token_time_;

@@ -1,4 +1,4 @@
-# Corrections to xgrammar's masks, made on copies of its files. Drop each when a release has it.
+# Corrections to xgrammar, made on copies of its files. Drop each when a release has it.
 function(fix_xgrammar file wrong right)
   set(source ${TOKENDRAW_XGRAMMAR_DIR}/cpp/${file})
   file(READ ${source} text)
@@ -24,3 +24,7 @@ fix_xgrammar(earley_parser.cc "static_cast<uint8_t>\\((sub_sequence\\[[i +1]+\\]
 fix_xgrammar(tokenizer_info.cc
   "token\\.find\\(prefix_stack\\.top\\(\\)\\.first\\) == std::string::npos"
   "token.rfind(prefix_stack.top().first, 0) != 0")
+
+# The search for forced text had no end where a grammar forces text for ever.
+fix_xgrammar(grammar_matcher.cc
+  "while \\(can_find_next_char\\)" "while (can_find_next_char && result.size() < 128)")

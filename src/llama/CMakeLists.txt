@@ -44,8 +44,6 @@ set_source_files_properties(import/import.cpp PROPERTIES
 
 tokendraw_library(llama
   SOURCES context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
-    runtime.cpp weights_digest.cpp
+    passes.cpp runtime.cpp weights.cpp weights_digest.cpp
   PUBLIC tokendraw_params
-  PRIVATE tokendraw_import tokendraw_hub)
-target_compile_definitions(tokendraw_llama PRIVATE
-  TOKENDRAW_LLAMA_BIN_DIR="${LLAMA_BIN_DIR}" TOKENDRAW_LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
+  PRIVATE tokendraw_import tokendraw_hub ${CMAKE_DL_LIBS})

@@ -9,6 +9,11 @@ namespace tokendraw::llama {
 struct ContextPlan {
   ModelLimits limits;
   llama_context_params params;  // Of the first context, whose cache is small.
+  std::size_t token_bytes = 0;  // Of keys and values.
+  std::size_t host_weight_bytes = 0;
+  std::size_t parking_bytes = 0;  // The most that parked prefixes may take.
+  bool tiles_attention = false;   // See passes.h.
+  std::string summary;
 };
 
 // Chooses what the options leave open. Throws std::runtime_error if one is out of range, or if the

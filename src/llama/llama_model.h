@@ -1,18 +1,15 @@
 #pragma once
 
-#include <llama.h>
-
 #include <filesystem>
 #include <memory>
 
-#include "tokendraw/load.h"
+#include "llama/context_plan.h"
+#include "llama/weights.h"
 
 namespace tokendraw::llama {
 
-using Weights = std::shared_ptr<llama_model>;
-
 // `file` is where the weights came from.
 std::shared_ptr<Model> make_model(Weights weights, const std::filesystem::path& file,
-                                  const LoadOptions& options);
+                                  const ContextPlan& plan);
 
 }  // namespace tokendraw::llama

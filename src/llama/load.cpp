@@ -16,11 +16,11 @@ LoadedModel load(const std::string& name, const LoadOptions& options) {
   const std::string failure = "cannot load " + (file == name ? "it" : file.string());
   const llama::Metadata metadata(gguf_init_from_file(file.c_str(), {.no_alloc = true}));
   if (metadata.get() == nullptr) throw guard.error(failure + " as GGUF");
-  llama_model* loaded = llama_model_load_from_file(file.c_str(), llama_model_default_params());
-  if (loaded == nullptr) throw guard.error(failure);
-  const llama::Weights weights(loaded, llama_model_free);
-  return {llama::make_model(weights, file, options), llama::make_tokenizer(metadata, weights),
-          llama::read_sampling(metadata)};
+  const llama::Weights weights = llama::load_weights(file, metadata, options);
+  if (!weights) throw guard.error(failure);
+  const llama::ContextPlan plan = llama::plan_context(weights.get(), options);
+  return {llama::make_model(weights, file, plan), llama::make_tokenizer(metadata, weights),
+          llama::read_sampling(metadata), plan.summary};
 }
 
 }  // namespace

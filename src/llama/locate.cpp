@@ -20,13 +20,13 @@ bool looks_like_path(const std::string& name) {
 }
 
 void refuse_dtype(const LoadOptions& options) {
-  if (!options.dtype.empty()) {
+  if (!is_automatic(options.dtype)) {
     throw std::runtime_error("dtype is for checkpoints; a GGUF file keeps the type that it has");
   }
 }
 
 fs::path import_cached(const Checkpoint& checkpoint, const LoadOptions& options) {
-  return import_checkpoint(checkpoint, weight_type(options.dtype), hub::home() / "tokendraw",
+  return import_checkpoint(checkpoint, options.dtype, hub::home() / "tokendraw",
                            options.progress);
 }
 
@@ -77,7 +77,7 @@ fs::path fetch_gguf(hub::Repository& repository, const std::string& file) {
 }  // namespace
 
 fs::path locate_gguf(const std::string& name, const LoadOptions& options) {
-  weight_type(options.dtype);
+  if (!is_automatic(options.dtype)) weight_type(options.dtype);
   if (fs::exists(name)) return locate_local(name, options);
   const std::size_t colon = name.find(':');
   const std::string hub_name = name.substr(0, colon);

@@ -9,6 +9,20 @@
 #include <string>
 
 namespace tokendraw::llama {
+namespace {
+
+// From a file of the kernel's with a name and a number on each line; 0 if it is not there.
+std::size_t number_after(const char* path, std::string_view name) {
+  std::ifstream file(path);
+  std::string word;
+  while (file >> word && word != name) {
+  }
+  std::size_t number = 0;
+  file >> number;
+  return number;
+}
+
+}  // namespace
 
 std::size_t usable_cores() {
   cpu_set_t allowed;
@@ -34,6 +48,35 @@ std::size_t usable_memory() {
   const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   std::size_t limit = 0;
   return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(limit, physical) : physical;
+}
+
+std::size_t available_memory() {
+  const std::size_t in_cgroup = number_after("/sys/fs/cgroup/memory.stat", "anon");
+  return std::min(number_after("/proc/meminfo", "MemAvailable:") * 1024,
+                  usable_memory() - std::min(usable_memory(), in_cgroup));
+}
+
+std::vector<ggml_backend_dev_t> gpus() {
+  // libllama takes an integrated GPU only if there is no other.
+  std::vector<ggml_backend_dev_t> devices;
+  for (const auto type : {GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU}) {
+    for (std::size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+      ggml_backend_dev_t device = ggml_backend_dev_get(i);
+      if (ggml_backend_dev_type(device) == type) devices.push_back(device);
+    }
+    if (!devices.empty()) break;
+  }
+  return devices;
+}
+
+std::size_t free_gpu_memory() {
+  std::size_t sum = 0;
+  for (ggml_backend_dev_t device : gpus()) {
+    std::size_t free = 0, total = 0;
+    ggml_backend_dev_memory(device, &free, &total);
+    sum += free;
+  }
+  return sum;
 }
 
 }  // namespace tokendraw::llama

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <ggml-backend.h>
+
 #include <cstddef>
+#include <vector>
 
 // What this process may use, by its CPU affinity and its container's limits.
 namespace tokendraw::llama {
@@ -9,5 +12,12 @@ namespace tokendraw::llama {
 std::size_t usable_cores();
 
 std::size_t usable_memory();
+
+// Of that, what could be had now without swapping.
+std::size_t available_memory();
+
+// Those that libllama would use. Call start_runtime() first.
+std::vector<ggml_backend_dev_t> gpus();
+std::size_t free_gpu_memory();
 
 }  // namespace tokendraw::llama

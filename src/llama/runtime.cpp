@@ -1,9 +1,11 @@
 #include "llama/runtime.h"
 
+#include <dlfcn.h>
 #include <llama.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <mutex>
 #include <string_view>
 
@@ -27,6 +29,12 @@ void on_failed_assertion(const char* message) {
   throw std::runtime_error("libllama: " + std::string(text.substr(slash + 1)));
 }
 
+std::filesystem::path folder_of_ggml() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&ggml_backend_load_all_from_path), &library);
+  return std::filesystem::absolute(library.dli_fname).parent_path();
+}
+
 // The processor's vector extension that libllama was built without, if any.
 const char* idle_extension() {
 #ifdef __x86_64__
@@ -46,8 +54,9 @@ void start_runtime() {
     llama_log_set(on_log, nullptr);
     ggml_set_abort_callback(on_failed_assertion);
     // A libllama whose back ends are plug-ins. ggml's own search would try the current folder.
-    for (const char* folder : {TOKENDRAW_LLAMA_BIN_DIR, TOKENDRAW_LLAMA_LIB_DIR}) {
-      if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(folder);
+    const std::filesystem::path libraries = folder_of_ggml();
+    for (const auto& folder : {libraries, libraries / "../bin"}) {
+      if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(folder.c_str());
     }
     llama_backend_init();
     if (const char* extension = idle_extension()) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <ranges>
 #include <stdexcept>
 
 namespace tokendraw::llama {
@@ -24,6 +25,9 @@ constexpr std::array<WeightType, 8> kWeightTypes{{
 
 constexpr std::int64_t kSlabElements = 1 << 18;
 constexpr float kMaxHalf = 65504;
+
+// f16's steps end at 2^-24, so below this a matrix would keep few more bits than bf16 has.
+constexpr float kLeastHalfScale = 0x1p-12F;
 
 // A tensor as it lies in the GGUF file.
 struct Layout {
@@ -110,14 +114,35 @@ void convert(const TensorRule& rule, const Layout& layout, const Emit& emit) {
   }
 }
 
+bool fits_f16(const TensorRule& matrix) {
+  const std::int64_t size = matrix.shape[0] * matrix.shape[1];
+  std::vector<float> values;
+  float largest = 0;
+  for (std::int64_t first = 0; first < size; first += kSlabElements) {
+    values.resize(std::min(kSlabElements, size - first));
+    matrix.stored.read(first, values);
+    for (const float value : values) largest = std::max(largest, std::abs(value));
+  }
+  return largest == 0 || (largest >= kLeastHalfScale && largest <= kMaxHalf);
+}
+
 }  // namespace
 
+const WeightType& automatic_type(const Architecture& architecture) {
+  // Vectors stay in f32 under every type.
+  auto matrices = architecture.tensors |
+                  std::views::filter([](const TensorRule& rule) { return rule.shape.size() == 2; });
+  const auto is_wide = [](const TensorRule& rule) { return rule.stored.dtype == "F32"; };
+  const auto fits = [](const TensorRule& rule) { return rule.stored.dtype == "F16" || fits_f16(rule); };
+  if (std::ranges::any_of(matrices, is_wide)) return weight_type("f32");
+  return weight_type(std::ranges::all_of(matrices, fits) ? "f16" : "bf16");
+}
+
 const WeightType& weight_type(std::string_view name) {
-  if (name.empty()) return kWeightTypes[0];
-  std::string names;
+  std::string names = "auto";
   for (const WeightType& type : kWeightTypes) {
     if (type.name == name) return type;
-    names.append(names.empty() ? "" : ", ").append(type.name);
+    names.append(", ").append(type.name);
   }
   throw std::runtime_error("dtype \"" + std::string(name) + "\" is not supported: only " + names);
 }

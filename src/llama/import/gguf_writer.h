@@ -19,8 +19,15 @@ struct WeightType {
   std::uint32_t file_type;    // The llama_ftype.
 };
 
-// Empty is f32: with 16-bit weights ggml rounds the activations too. Throws on an unknown name.
+// Throws on an unknown name.
 const WeightType& weight_type(std::string_view name);
+
+inline bool is_automatic(std::string_view dtype) { return dtype.empty() || dtype == "auto"; }
+
+// The type for matched tensors under "auto", which reads them all. A 16-bit checkpoint stays in 16
+// bits. ggml rounds the activations to the weights' type, and with bf16's 8 bits a seed's tokens
+// often depend on the batch, so it gets f16 if its weights fit that.
+const WeightType& automatic_type(const Architecture& architecture);
 
 // Takes the file's next bytes, and its whole size.
 using ByteSink = std::function<void(std::span<const char> bytes, std::uint64_t total)>;

@@ -64,6 +64,19 @@ std::string version_of(const std::vector<fs::path>& files) {
   return digest(text);
 }
 
+// An import's name holds its size, so one that a full disk or a copy has cut short is not taken.
+std::string whole_name(const std::string& stem, std::uintmax_t size) {
+  return stem + "-" + std::to_string(size) + ".gguf";
+}
+
+std::optional<fs::path> find_whole(const fs::path& folder, const std::string& stem) {
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
+    if (entry.path().filename() == whole_name(stem, entry.file_size(missing))) return entry.path();
+  }
+  return std::nullopt;
+}
+
 void write_file(const fs::path& path, Architecture& model, const WeightType& type,
                 const Progress& progress) {
   const File file = create(path);
@@ -87,7 +100,7 @@ Architecture read_settings(const Checkpoint& checkpoint) {
   return model;
 }
 
-fs::path import_checkpoint(const Checkpoint& checkpoint, const WeightType& type,
+fs::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
                            const fs::path& cache, const Progress& progress) {
   const std::string label = fs::path(checkpoint.identity).filename().string().substr(0, 100);
   const fs::path folder = cache / (label + "-" + digest(checkpoint.identity));
@@ -101,18 +114,21 @@ fs::path import_checkpoint(const Checkpoint& checkpoint, const WeightType& type,
   const std::vector<fs::path> weights = checkpoint.weight_files();
   const std::string weights_version = version_of(weights);
 
-  const std::string prefix = std::string(type.name) + "-";
-  fs::path target = folder / (prefix + digest(settings_version + weights_version) + ".gguf");
-  if (fs::exists(target)) return target;
+  const std::string version = digest(settings_version + weights_version);
+  const std::string stem = std::string(is_automatic(dtype) ? "auto" : dtype) + "-" + version;
+  if (const auto found = find_whole(folder, stem)) return *found;
   if (!model) model = read_settings(checkpoint);
   match_tensors(read_safetensors(weights), *model);
 
   fs::create_directories(folder);
   const File held = lock(folder / "lock");
-  if (fs::exists(target)) return target;
+  if (const auto found = find_whole(folder, stem)) return *found;
   const fs::path partial = folder / "partial";
+  fs::path target;
   try {
-    write_file(partial, *model, type, progress);
+    write_file(partial, *model, is_automatic(dtype) ? automatic_type(*model) : weight_type(dtype),
+               progress);
+    target = folder / whole_name(stem, fs::file_size(partial));
     if (version_of(files) != settings_version || version_of(weights) != weights_version) {
       throw std::runtime_error("the checkpoint changed while it was imported");
     }
@@ -123,8 +139,9 @@ fs::path import_checkpoint(const Checkpoint& checkpoint, const WeightType& type,
     throw;
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const bool is_outdated = entry.path().filename().string().starts_with(prefix);
-    if (is_outdated && entry.path() != target) fs::remove(entry);
+    const std::string name = entry.path().filename();
+    const bool is_outdated = name.starts_with(stem) || name.find(version) == name.npos;
+    if (name.ends_with(".gguf") && is_outdated && entry.path() != target) fs::remove(entry);
   }
   return target;
 }

@@ -12,7 +12,7 @@ namespace tokendraw::llama {
 Architecture read_settings(const Checkpoint& checkpoint);
 
 // The GGUF file of a checkpoint as it is now, which is written under `cache` unless it is there.
-std::filesystem::path import_checkpoint(const Checkpoint& checkpoint, const WeightType& type,
+std::filesystem::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
                                         const std::filesystem::path& cache,
                                         const Progress& progress);
 

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxModelNameBytes = 512;  // Every chunk repeats it.
 // The fields that this file reads itself; the parameters' come from their table.
 constexpr auto kCommonFields =
     std::to_array<std::string_view>({"model", "stream", "stream_options", "echo", "response_format",
-                                     "prediction", "return_beam_tree"});
+                                     "prediction", "return_beam_tree", "user", "safety_identifier"});
 constexpr auto kCompletionFields = std::to_array<std::string_view>({"prompt"});
 constexpr auto kChatFields = std::to_array<std::string_view>(
     {"messages", "logprobs", "top_logprobs", "max_completion_tokens", "add_generation_prompt",
@@ -25,7 +25,7 @@ constexpr auto kChatFields = std::to_array<std::string_view>(
 
 // Documented by OpenAI or trtllm-serve, and with no effect on the output.
 constexpr auto kIdleFields = std::to_array<std::string_view>(
-    {"user", "metadata", "safety_identifier", "service_tier", "priority", "prompt_cache_key",
+    {"metadata", "service_tier", "priority", "prompt_cache_key",
      "prompt_cache_options", "prompt_cache_retention", "parallel_tool_calls"});
 
 constexpr std::string_view kNoTools =
@@ -95,6 +95,15 @@ SamplingParams read_params(const Json& body, Endpoint endpoint) {
     }
   }
   return params;
+}
+
+// Requests share cached prompts only if they have the same salt and the same end user.
+void add_user_to_salt(const Json& body, SamplingParams& params) {
+  for (const char* field : {"user", "safety_identifier"}) {
+    const Json& user = member(body, field);
+    if (user.is_null()) continue;
+    params.cache_salt = dump_json(Json::array({params.cache_salt.value_or(""), user}));
+  }
 }
 
 ReplyOptions read_reply_options(const Json& body, Endpoint endpoint) {
@@ -198,6 +207,7 @@ Endpoint endpoint_of(const Json& body) {
 Call read_call(const Json& body, Endpoint endpoint) {
   require_object(body, "body");
   Call call{.reply = read_reply_options(body, endpoint), .params = read_params(body, endpoint)};
+  add_user_to_salt(body, call.params);
   if (endpoint == Endpoint::chat) {
     read_chat_fields(body, call);
   } else {

@@ -48,6 +48,7 @@ std::string ContextCall::body() const {
   add("request_output_len", "INT32", 0);
   if (scoring.logprobs) add("prompt_logprobs", "INT32", *scoring.logprobs);
   if (scoring.logits) add("return_context_logits", "BOOL", true);
+  if (cache_salt) add("cache_salt", "BYTES", json_string(*cache_salt));
   return out + "}]}";
 }
 

@@ -17,6 +17,7 @@ inline constexpr std::size_t kMaxContextHeadBytes = 16 << 10;
 struct ContextCall {
   std::vector<TokenId> prompt;
   PromptScoring scoring;
+  std::optional<std::string> cache_salt;
 
   std::string body() const;
 

@@ -251,10 +251,10 @@ ContextClient::~ContextClient() {
   thread_.join();
 }
 
-HandoverSource ContextClient::source() const {
-  return [loop = loop_](const std::vector<TokenId>& prompt, const PromptScoring& scoring,
+HandoverSource ContextClient::source(std::optional<std::string> cache_salt) const {
+  return [loop = loop_, salt = std::move(cache_salt)](const std::vector<TokenId>& prompt, const PromptScoring& scoring,
                         HandoverDelivery deliver) {
-    return loop->order({prompt, scoring}, std::move(deliver));
+    return loop->order({prompt, scoring, salt}, std::move(deliver));
   };
 }
 

@@ -24,7 +24,7 @@ class ContextClient {
   ~ContextClient();
 
   // Its errors are Refusals.
-  HandoverSource source() const;
+  HandoverSource source(std::optional<std::string> cache_salt) const;
 
  private:
   class Loop;

@@ -32,6 +32,7 @@ void add_engine_metrics(const Engine& engine, std::vector<prometheus::MetricFami
   add(kGauge, "cache_tokens_capacity", engine.limits().cache_tokens, "The size of the cache.");
   add(kGauge, "cache_tokens_held", stats.cache_tokens_held, "Cache that requests hold.");
   add(kGauge, "cache_tokens_reusable", stats.cache_tokens_reusable, "Cache of kept prefixes.");
+  add(kGauge, "prompt_cache_bytes", stats.prompt_cache_bytes, "Memory of parked prefixes.");
   add(kCounter, "steps_total", stats.steps, "Decode steps.");
   add(kCounter, "prompt_tokens_read_total", stats.prompt_tokens_read, "Prompt tokens computed.");
   add(kCounter, "prompt_tokens_reused_total", stats.prompt_tokens_reused,

@@ -77,10 +77,12 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
   generations.reserve(requests.size());
   try {
     check_call_limits(requests, engine_);
+    const std::uint64_t call = ++calls_;
     for (Request& request : requests) {
+      request.call = call;
       // A context phase is never passed on, so servers cannot call each other in a ring.
       if (context_client_ && !request.context_only && !request.handover) {
-        request.handover_source = context_client_->source();
+        request.handover_source = context_client_->source(request.params.cache_salt);
       }
       generations.push_back(start(std::move(request)));
     }

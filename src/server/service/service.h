@@ -72,6 +72,7 @@ class Service {
   std::optional<ChatTemplate> chat_template_;
   std::string why_no_chat_ = "this model has no chat template";
   std::atomic<bool> draining_ = false;
+  std::atomic<std::uint64_t> calls_ = 0;
 };
 
 }  // namespace tokendraw::server

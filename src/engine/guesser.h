@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "engine/draft_cursor.h"
+#include "engine/guess.h"
+#include "engine/guide_drafter.h"
+#include "engine/job.h"
+#include "tokendraw/draft.h"
+
+namespace tokendraw::engine {
+
+// One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
+// and from its guide. It sees no other request. Each source is scored at every token, drafted or
+// not, so learning its chances costs no pass. A copy is independent.
+class Guesser {
+ public:
+  explicit Guesser(const Job& job);  // Which must outlive it.
+
+  // Moves past the last token of `output`.
+  void follow(std::span<const TokenId> output);
+
+  // The most promising guess, of at most `count` tokens.
+  Guess guess(std::size_t count, const Constraint* grammar);
+
+  // Whether the output so far is a proper prefix of the caller's draft.
+  bool follows_callers_draft() const { return cursor_ && cursor_->unbroken(); }
+
+ private:
+  // The chance that a copy goes on, by how many tokens it has matched.
+  class CopyRates {
+   public:
+    void record(std::size_t matched, bool hit);
+    Guess price(std::span<const TokenId> tokens, std::size_t matched) const;
+
+   private:
+    std::array<HitRate, 7> rates_;
+  };
+
+  std::optional<DraftCursor> cursor_;
+  std::size_t cursor_matched_;
+  CopyRates cursor_rates_;
+  std::optional<NgramDrafter> ngrams_;
+  CopyRates ngram_rates_;
+  std::optional<GuideDrafter> guide_;
+};
+
+}  // namespace tokendraw::engine

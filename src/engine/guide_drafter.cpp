@@ -1,0 +1,109 @@
+#include "engine/guide_drafter.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "tokendraw/error.h"
+
+namespace tokendraw::engine {
+namespace {
+
+constexpr std::size_t kLookaheadBytes = 128;
+constexpr std::size_t kLookaheadChoices = 16;
+
+// By Ground.
+constexpr std::array kGroundPriors{0.93, 0.9, 0.8, 0.6, 0.4};
+
+}  // namespace
+
+void GuideDrafter::follow(TokenId token) {
+  last_piece_ = tokenizer_->piece(token);
+  layout_.append(last_piece_);
+  if (expected_.empty()) return;
+  const bool hit = expected_.back().token == token;
+  rates_[static_cast<std::size_t>(expected_.back().ground)].record(hit);
+  expected_.resize(hit ? expected_.size() - 1 : 0);
+}
+
+Guess GuideDrafter::guess(std::size_t count, const Constraint& grammar) {
+  if (expected_.empty()) {
+    Lookahead ahead{layout_};
+    for (std::size_t choices = 0; choices < kLookaheadChoices; ++choices) {
+      const std::optional<std::string> forced = grammar.forced_after(ahead.text);
+      if (!forced) break;
+      ahead.append(*forced, Ground::forced);
+      if (ahead.text.size() >= kLookaheadBytes || !guess_at_choice(ahead, grammar)) break;
+    }
+    // If the last token would have merged with this text, the model has chosen another cut.
+    if (!ahead.text.empty() && !tokenize(ahead, last_piece_, Ground::forced)) {
+      tokenize(ahead, "\n", Ground::usual);
+    }
+  }
+  Guess guess;
+  for (const auto& [token, ground] : expected_ | std::views::reverse | std::views::take(count)) {
+    const auto kind = static_cast<std::size_t>(ground);
+    guess.add(token, rates_[kind].chance(kGroundPriors[kind]));
+  }
+  return guess;
+}
+
+void GuideDrafter::Lookahead::append(std::string_view more, Ground ground) {
+  layout.append(more);
+  text += more;
+  grounds.resize(text.size(), ground);
+}
+
+// Where the grammar leaves a choice, adds the likely one if there is any.
+bool GuideDrafter::guess_at_choice(Lookahead& ahead, const Constraint& grammar) {
+  const auto allows = [&](const std::string& more) {
+    return !more.empty() && grammar.forced_after(ahead.text + more);
+  };
+  const auto add = [&](const std::string& more, Ground ground) {
+    const bool allowed = allows(more);
+    if (allowed) ahead.append(more, ground);
+    return allowed;
+  };
+  using Place = JsonLayout::Place;
+  const Place place = ahead.layout.place();
+  if (place == Place::string || place == Place::start) return false;
+  if (place == Place::number) {
+    return add(",", Ground::end_of_number) || add(ahead.layout.closing(), Ground::end_of_number);
+  }
+  if (place == Place::value) {
+    const std::string closing = ahead.layout.closing();
+    return add(",", allows(closing) ? Ground::usual : Ground::habit) || add(closing, Ground::habit);
+  }
+  const JsonLayout::Gap gap = ahead.layout.gap();
+  if (add(gap.text, gap.is_habit ? Ground::habit : Ground::usual)) return true;
+  // More whitespace could come, so even the only type of value is not forced.
+  if (allows("0") || allows("t")) return false;
+  return add("\"", Ground::habit) || add("{", Ground::habit) || add("[", Ground::habit);
+}
+
+// False unless a token starts where `before` ends.
+bool GuideDrafter::tokenize(const Lookahead& ahead, std::string_view before, Ground first) {
+  std::vector<TokenId> tokens;
+  try {
+    tokens = tokenizer_->encode(std::string(before) + ahead.text, false);
+  } catch (const InvalidRequest&) {
+    return false;  // It starts or ends inside a character.
+  }
+  std::string_view text = ahead.text;
+  for (const TokenId token : tokens | std::views::reverse) {
+    const std::string_view piece = tokenizer_->piece(token);
+    if (piece.empty() || !text.ends_with(piece) || std::cmp_greater_equal(token, vocab_size_)) break;
+    text.remove_suffix(piece.size());
+    const Ground weakest =
+        std::ranges::max(std::span(ahead.grounds).subspan(text.size(), piece.size()));
+    // The model may prefer a last token that runs on into what it writes next.
+    expected_.push_back({token, expected_.empty() ? std::max(weakest, Ground::last_token) : weakest});
+    if (!text.empty()) continue;
+    expected_.back().ground = std::max(expected_.back().ground, first);
+    return true;
+  }
+  expected_.clear();
+  return false;
+}
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "tokendraw/engine.h"
+
+namespace tokendraw::engine {
+
+// Lengths at which a whole prompt or a whole answer ended, among some cached tokens.
+using Ends = std::vector<std::size_t>;
+
+inline bool has_end(const Ends& ends, std::size_t length) {
+  return std::ranges::find(ends, length) != ends.end();
+}
+
+inline void add_end(Ends& ends, std::size_t length) {
+  if (!has_end(ends, length)) ends.push_back(length);
+}
+
+// How much of a cached prefix a request may take: see PrefixReuse. Every boundary follows from the
+// cached tokens and from the requests that made them, so whoever asks cannot choose one.
+class ReuseRule {
+ public:
+  static constexpr std::size_t kStride = 64;
+
+  ReuseRule(PrefixReuse reuse, std::vector<TokenId> eos_ids)
+      : reuse_(reuse), eos_ids_(std::move(eos_ids)) {}
+
+  // `common` is the start that the request shares with the cached tokens, and `ends` are theirs.
+  std::size_t reusable(std::span<const TokenId> common, const Ends& ends) const {
+    std::size_t length = common.size();
+    if (reuse_ != PrefixReuse::boundaries) return length;
+    // A chat template closes each message with an EOS id.
+    while (length % kStride != 0 && !has_end(ends, length) &&
+           std::ranges::find(eos_ids_, common[length - 1]) == eos_ids_.end()) {
+      --length;
+    }
+    return length;
+  }
+
+ private:
+  PrefixReuse reuse_;
+  std::vector<TokenId> eos_ids_;
+};
+
+inline std::size_t common_length(std::span<const TokenId> one, std::span<const TokenId> other) {
+  return std::ranges::mismatch(one, other).in1 - one.begin();
+}
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,147 @@
+#include "engine/speculator.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tokendraw::engine {
+namespace {
+
+// Chances and prices are estimates, so drafts must promise this gain.
+constexpr double kLeastGain = 1.04;
+
+// Hopeful, so that a draft model is tried. Measurements replace them, and slowly wear off.
+constexpr double kModelHitPrior = 0.75;
+constexpr double kModelCostPrior = 0.2;
+constexpr double kModelCostLearning = 0.3;
+constexpr double kModelCostForgetting = 0.001;
+
+// An answer is expected to go on for as long again as it has, and at least for this.
+constexpr std::size_t kLeastHorizon = 64;
+
+}  // namespace
+
+Speculator::Speculator(const EngineOptions& options, EngineStats& stats)
+    : options_(options), stats_(stats), model_cost_(kModelCostPrior) {
+  if (options.draft_model) model_.emplace(options);
+}
+
+void Speculator::draft(std::span<Run* const> runs, std::size_t spare_tokens, Sampler& sampler) {
+  const std::size_t drawing = find_streams(runs);
+  const Yield yield = take_guesses(drawing, spare_tokens);
+  model_work_ = 0;
+  if (!model_) return;
+  std::erase_if(streams_, [](const Stream& stream) { return !stream.lane().draft.empty(); });
+  spare_tokens -= yield.size - drawing;
+  ask_model(model_depth(yield, spare_tokens), spare_tokens, sampler);
+}
+
+// Returns how many lanes will draw a token.
+std::size_t Speculator::find_streams(std::span<Run* const> runs) {
+  streams_.clear();
+  reads_prompts_ = false;
+  std::size_t drawing = 0;
+  for (Run* run : runs) {
+    for (std::size_t index = 0; index < run->lanes().size(); ++index) {
+      Lane& lane = run->lanes()[index];
+      lane.draft_rate = nullptr;
+      reads_prompts_ |= lane.reading > 1;
+      if (lane.reading == 0 || lane.reading < lane.unread()) continue;
+      ++drawing;
+      // A draft would delay the first token.
+      if (lane.tokens.size() == run->job().prompt.size() && !options_.fixed_draft_len) continue;
+      const std::size_t room = std::min(options_.max_draft_len, run->draft_room(index));
+      if (room > 0) streams_.push_back({run, index, room, run->guess(index, room)});
+    }
+  }
+  return drawing;
+}
+
+// Takes the guessed tokens of all lanes, the likeliest first, as far as that pays best.
+Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spare_tokens) {
+  std::vector<std::pair<double, const Stream*>> offers;
+  for (const Stream& stream : streams_) {
+    for (const double chance : stream.guess.chances) offers.emplace_back(chance, &stream);
+  }
+  std::ranges::stable_sort(offers, std::greater(), [](const auto& offer) { return offer.first; });
+  offers.resize(std::min(offers.size(), spare_tokens));
+
+  Yield yield{drawing, static_cast<double>(drawing)};
+  Yield best = yield;
+  double best_rate = kLeastGain * yield.tokens / costs_.cost(drawing);
+  for (const auto& [chance, stream] : offers) {
+    yield = {yield.size + 1, yield.tokens + chance};
+    const double rate = yield.tokens / costs_.cost(yield.size);
+    if (rate <= best_rate && !options_.fixed_draft_len) continue;
+    best = yield;
+    best_rate = rate;
+  }
+  for (const auto& [chance, stream] : std::span(offers).first(best.size - drawing)) {
+    std::vector<TokenId>& draft = stream->lane().draft;
+    draft.push_back(stream->guess.tokens[draft.size()]);
+  }
+  return best;
+}
+
+// How many tokens the draft model should add to each lane that has no draft.
+std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens) const {
+  if (options_.fixed_draft_len) return options_.max_draft_len;
+  if (streams_.empty()) return 0;
+  const double hit = model_rate_.chance(kModelHitPrior);
+  const std::size_t lanes = streams_.size();
+  const double plain_rate = yield.tokens / costs_.cost(yield.size);
+
+  // Reading a prompt is paid for once, so it is spread over the tokens that are yet to come.
+  const auto best_depth = [&](double catching_up) {
+    std::size_t best = 0;
+    double best_rate = kLeastGain * plain_rate;
+    double tokens = yield.tokens;
+    for (std::size_t depth = 1; depth <= std::min(options_.max_draft_len, spare_tokens / lanes);
+         ++depth) {
+      tokens += static_cast<double>(lanes) * std::pow(hit, depth);
+      const double drafting = static_cast<double>(depth) * model_cost_ * costs_.cost(lanes);
+      const double cost = costs_.cost(yield.size + lanes * depth) + drafting + catching_up * tokens;
+      if (tokens / cost <= best_rate) continue;
+      best = depth;
+      best_rate = tokens / cost;
+    }
+    return best;
+  };
+  if (best_depth(0) == 0) return 0;
+  std::size_t backlog = 0;
+  std::size_t horizon = 0;
+  for (const Stream& stream : streams_) {
+    backlog += model_->backlog(*stream.run, stream.lane());
+    const std::size_t written = stream.run->state(stream.index)->length();
+    horizon += std::min(stream.run->draft_room(stream.index), std::max(kLeastHorizon, written));
+  }
+  return best_depth(model_cost_ * (costs_.cost(backlog) - costs_.cost(lanes)) /
+                    static_cast<double>(horizon));
+}
+
+void Speculator::ask_model(std::size_t depth, std::size_t spare_tokens, Sampler& sampler) {
+  if (depth == 0) {
+    model_rate_.fade();
+    model_cost_ += kModelCostForgetting * (kModelCostPrior - model_cost_);
+    return;
+  }
+  for (const Stream& stream : streams_) {
+    const std::size_t count = std::min({depth, stream.room, spare_tokens});
+    if (count == 0) continue;
+    model_->ask(*stream.run, stream.index, count);
+    stream.lane().draft_rate = &model_rate_;
+    spare_tokens -= count;
+  }
+  model_seconds_ = 0;
+  const Stopwatch watch(model_seconds_);
+  for (const std::size_t size : model_->draft(sampler, stats_)) model_work_ += costs_.cost(size);
+}
+
+void Speculator::observe(std::size_t tokens, double seconds) {
+  if (reads_prompts_) return costs_.interrupt();
+  costs_.observe(tokens, seconds);
+  if (model_work_ == 0 || seconds <= 0) return;
+  const double measured = model_seconds_ / model_work_ / (seconds / costs_.cost(tokens));
+  model_cost_ += kModelCostLearning * (std::min(measured, 2.0) - model_cost_);
+}
+
+}  // namespace tokendraw::engine

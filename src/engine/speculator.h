@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/draft_model.h"
+#include "engine/pass_costs.h"
+
+namespace tokendraw::engine {
+
+// Chooses each step's drafts, for the most expected tokens in a second. A draft token adds its
+// chance of being accepted to the step's tokens, and its measured price to the step's time.
+class Speculator {
+ public:
+  Speculator(const EngineOptions& options, EngineStats& stats);
+
+  // Fills the drafts of the runs' lanes, with at most `spare_tokens` in all.
+  void draft(std::span<Run* const> runs, std::size_t spare_tokens, Sampler& sampler);
+
+  // The size and the time of the target's pass that followed.
+  void observe(std::size_t tokens, double seconds);
+
+ private:
+  // A lane that could use a draft.
+  struct Stream {
+    Run* run;
+    std::size_t index;
+    std::size_t room;
+    Guess guess;
+
+    Lane& lane() const { return run->lanes()[index]; }
+  };
+
+  // A step's size, and the tokens that it is expected to give.
+  struct Yield {
+    std::size_t size = 0;
+    double tokens = 0;
+  };
+
+  std::size_t find_streams(std::span<Run* const> runs);
+  Yield take_guesses(std::size_t drawing, std::size_t spare_tokens);
+  std::size_t model_depth(const Yield& yield, std::size_t spare_tokens) const;
+  void ask_model(std::size_t depth, std::size_t spare_tokens, Sampler& sampler);
+
+  const EngineOptions& options_;
+  EngineStats& stats_;
+  PassCosts costs_;
+  std::optional<DraftModel> model_;
+  HitRate model_rate_;
+  double model_cost_;  // Of a pass of the draft model, over the target's of the same size.
+
+  // Of the present step.
+  std::vector<Stream> streams_;
+  bool reads_prompts_ = false;
+  double model_seconds_ = 0;
+  double model_work_ = 0;  // What its passes would have cost the target.
+};
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/run.h"
+
+namespace tokendraw::engine {
+
+using Runs = std::vector<std::unique_ptr<Run>>;
+
+// How many requests each call has among some. A request that is a call of its own is not counted.
+using CallCounts = std::unordered_map<std::uint64_t, std::size_t>;
+CallCounts count_calls(const Runs& runs);
+
+// The requests that wait to start, and the order in which they may try.
+//
+// Calls take turns: a request's turn is how many of its call are running or ahead of it. One that
+// does not fit lets others past. But once only they have kept it out for kPatientSteps, it is the
+// sole candidate until it starts.
+class WaitingQueue {
+ public:
+  static constexpr std::size_t kPatientSteps = 32;
+
+  WaitingQueue(const ModelLimits& limits, std::size_t max_batch_size)
+      : limits_(limits), max_batch_size_(max_batch_size) {}
+
+  void add(std::unique_ptr<Run> run);
+  std::unique_ptr<Run> take(const Run& run);
+
+  // Call it once in a step.
+  std::vector<Run*> candidates(const Runs& running);
+
+  Runs& runs() { return runs_; }  // Oldest first.
+  bool empty() const { return runs_.empty(); }
+
+ private:
+  bool is_kept_out_by_younger(const Run& run, const Runs& running) const;
+
+  const ModelLimits& limits_;
+  const std::size_t max_batch_size_;
+  Runs runs_;
+};
+
+}  // namespace tokendraw::engine

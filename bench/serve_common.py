@@ -43,6 +43,13 @@ class Running:
             raise RuntimeError(f"the server has no metric {name}")
         return sum(map(float, values))
 
+    def wait_until_quiet(self) -> None:
+        """What a server does after its last reply must not slow the next one's turn."""
+        before = None
+        while (ticks := Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]) != before:
+            before = ticks
+            time.sleep(0.12)
+
     def is_healthy(self) -> bool:
         connection = http.client.HTTPConnection(HOST, self.port)
         try:

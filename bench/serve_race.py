@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from serve_common import HOST, ROOT, running, spread
+from serve_common import HOST, ROOT, Running, running, spread
 from workloads import WORKLOADS, Client, Round, Texts, Workload
 
 MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
@@ -27,16 +27,18 @@ NGRAM_SETTINGS = [
 
 @dataclass
 class Contender:
-    client: Client
+    server: Running
+    is_ours: bool
     rates: list[float] = field(default_factory=list)  # Of tokens written, by round.
     waits: list[float] = field(default_factory=list)  # The mean time to a first token.
 
     def measure(self, work: Round) -> None:
-        timed = work(self.client)
+        timed = work(Client(self.server.port, self.is_ours))
         start = time.perf_counter()
         replies = timed()
         self.rates.append(sum(reply.tokens for reply in replies) / (time.perf_counter() - start))
         self.waits.append(1000 * statistics.mean(reply.first_token_seconds for reply in replies))
+        self.server.wait_until_quiet()
 
 
 def peer_command(gguf: Path, workload: Workload, threads: int, *flags: str) -> list[object]:
@@ -74,21 +76,20 @@ def race(model: str, name: str, options: argparse.Namespace) -> None:
     with ExitStack() as servers:
 
         def enter(command: list[object], is_ours: bool) -> Contender:
-            return Contender(Client(servers.enter_context(running(command)).port, is_ours))
+            return Contender(servers.enter_context(running(command)), is_ours)
 
-        server = servers.enter_context(running(command))
-        ours = Contender(Client(server.port, True))
+        ours = enter(command, True)
         undrafted = enter([*command, "--max-draft-len=0"], True)
 
         def peers_with(settings: list[str]) -> list[Contender]:
-            gguf = server.mapped_file(".gguf")
+            gguf = ours.server.mapped_file(".gguf")
             commands = (peer_command(gguf, workload, options.threads, *s.split()) for s in settings)
             return [enter(command, False) for command in commands]
 
         peers = peers_with(["--kv-unified", "--no-kv-unified"])
         drafting_peers = peers_with(options.ngram_settings if name == "copy" else [])
         contenders = [ours, undrafted, *peers, *drafting_peers]
-        texts = Texts(server.port, random.Random(f"{name} {options.seed}"))
+        texts = Texts(ours.server.port, random.Random(f"{name} {options.seed}"))
         for _ in range(1 + options.rounds):
             work = workload.make_round(texts)
             for contender in texts.chance.sample(contenders, len(contenders)):

@@ -20,6 +20,7 @@ struct ModelLimits {
   std::size_t cache_tokens = 0;      // Tokens in all sequences; one that is shared counts once.
   std::size_t max_sequences = 0;     // Beams and cached prefixes count too.
   std::size_t max_batch_tokens = 0;  // Tokens in one forward pass.
+  std::size_t idle_tokens = 2048;    // That can stay cached without slowing the passes much.
 };
 
 struct BatchToken {

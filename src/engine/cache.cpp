@@ -11,8 +11,8 @@ namespace {
 // A call to truncate() may scan the whole cache, so a full cache does not evict cell by cell.
 constexpr std::size_t kEvictionsPerCache = 128;
 
-// Many short requests would otherwise stay in the model's cache, and slow every step.
-constexpr std::size_t kMostReusableSequences = 16;
+// Every lookup goes through these.
+constexpr std::size_t kMostReusableSequences = 64;
 
 }  // namespace
 
@@ -73,7 +73,7 @@ Cache::Cache(Model& model, const Tokenizer& tokenizer, const EngineOptions& opti
     : model_(model),
       limits_(model.limits()),
       keeps_ended_(options.prefix_reuse != PrefixReuse::off),
-      max_reusable_(options.max_reusable_tokens),
+      max_reusable_(options.max_reusable_tokens.value_or(limits_.idle_tokens)),
       max_parked_bytes_(keeps_ended_ ? options.prompt_cache_bytes : 0),
       rule_(options.prefix_reuse, tokenizer.info().eos_ids),
       sequences_(limits_.max_sequences) {
@@ -177,6 +177,14 @@ void Cache::drop_reusable() {
   while (const auto id = least_recently_used()) release(*id);
 }
 
+bool Cache::tidy() {
+  if (!can_tidy()) return false;
+  const SequenceId oldest = *least_recently_used();
+  if (!park(oldest)) return false;
+  release(oldest);
+  return true;
+}
+
 void Cache::hold(SequenceId id) {
   sequences_[id].state = State::held;
   held_.add(sequences_[id].cells);
@@ -208,7 +216,7 @@ void Cache::keep(SequenceId id) {
     if (victim == id) break;
     evict(victim, reusable() - max_reusable_);
   }
-  if (sequences_.size() - free_sequences_.size() - held_sequences_ > kMostReusableSequences) {
+  if (reusable_sequences() > kMostReusableSequences) {
     evict(*least_recently_used(), limits_.cache_tokens);
   }
 }

@@ -83,6 +83,10 @@ class Cache {
 
   void drop_reusable();
 
+  // For idle time: parks one ended sequence, but never the latest. False if it did not.
+  bool tidy();
+  bool can_tidy() const { return max_parked_bytes_ > 0 && reusable_sequences() > 1; }
+
   const ModelLimits& limits() const { return limits_; }
   std::size_t held() const { return held_.count(); }
   std::size_t reusable() const { return used_.count() - held_.count(); }
@@ -134,6 +138,9 @@ class Cache {
   void evict(SequenceId victim, std::size_t cells);
   bool park(SequenceId id);
   void unpark(SequenceId id, const Match& match);
+  std::size_t reusable_sequences() const {
+    return sequences_.size() - free_sequences_.size() - held_sequences_;
+  }
   std::optional<SequenceId> least_recently_used() const;
 
   Model& model_;

@@ -18,6 +18,11 @@ bool engine::Doorbell::answer(bool wait) {
   return std::exchange(rung_, false);
 }
 
+bool engine::Doorbell::rings_within(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex_);
+  return ringing_.wait_for(lock, time, [&] { return rung_; });
+}
+
 void Generation::Channel::send(Output&& piece) {
   const bool last = piece.finished;
   {

@@ -17,6 +17,8 @@ class Doorbell {
   // Whether it has rung since the last call. With `wait`, blocks until it has.
   bool answer(bool wait);
 
+  bool rings_within(std::chrono::milliseconds time);  // It stays to be answered.
+
  private:
   std::mutex mutex_;
   std::condition_variable ringing_;

@@ -18,6 +18,9 @@ using engine::Run;
 
 constexpr std::size_t kLongestNgram = 16;
 
+// Long enough for a client to send the request that follows a reply.
+constexpr std::chrono::milliseconds kQuietTime{50};
+
 EngineOptions checked(EngineOptions options, const Model* model, const Tokenizer* tokenizer) {
   const auto require = [](bool condition, const std::string& rule) {
     if (!condition) throw std::invalid_argument(rule);
@@ -123,7 +126,7 @@ class Engine::Impl {
     bool waits() const { return grammar.valid() || handover.valid(); }
   };
 
-  std::unique_ptr<Run> make_run(Request request) const {
+  std::unique_ptr<Run> make_run(Request request) {
     const bool context_only = request.context_only;
     HandoverPtr handover = std::move(request.handover);
     const int roles = int{context_only} + int{!!handover} + int{!!request.handover_source};
@@ -133,6 +136,7 @@ class Engine::Impl {
     }
     engine::Job job = engine::prepare_job(std::move(request), *tokenizer_, limits(), options_);
     if (roles > 0) job.model_digest = seal_->model_digest();
+    job.hit_rates = &hit_rates_;
     job.channel = std::make_shared<Generation::Channel>();
     job.channel->doorbell = doorbell_;
     if (context_only) return engine::make_context_run(std::move(job));
@@ -168,6 +172,7 @@ class Engine::Impl {
 
   void loop() {
     for (bool closing = false; !closing;) {
+      if (scheduler_.idle()) park_while_quiet();
       if (doorbell_->answer(scheduler_.idle())) {
         closing = receive();
         report();
@@ -182,6 +187,14 @@ class Engine::Impl {
       }
       report();
     }
+  }
+
+  // Saves requests the work of parking, and leaves them a cache with its free cells together.
+  void park_while_quiet() {
+    if (!cache_.can_tidy() || doorbell_->rings_within(kQuietTime)) return;
+    while (cache_.tidy() && !doorbell_->rings_within({})) {
+    }
+    publish(0);
   }
 
   // Takes in new requests, grammars, hand-overs and cancellations. Returns whether to close.
@@ -267,6 +280,7 @@ class Engine::Impl {
 
   // The loop's own.
   EngineStats stats_;
+  engine::SharedHitRates hit_rates_;
   engine::Cache cache_;
   engine::Speculator speculator_{options_, stats_};
   engine::Scheduler scheduler_{cache_, options_, stats_};

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <vector>
 
 #include "tokendraw/types.h"
@@ -39,10 +42,54 @@ class HitRate {
 
  private:
   static constexpr double kPriorTries = 5;
-  static constexpr double kKept = 0.995;
+  static constexpr double kKept = 0.998;
 
   double hits_ = 0;
   double tries_ = 0;
+};
+
+// A hit rate for each kind of guess that one source makes.
+using HitRates = std::array<HitRate, 8>;
+
+// What an engine has learnt from all its requests. It is counts alone, never text.
+struct SharedHitRates {
+  HitRates callers_draft;
+  HitRates ngrams;
+  HitRates guide;
+};
+
+// A sequence's own hit rates for one source. They start from the engine's, as far as the sequence
+// behaves as the earlier ones did, and otherwise from fixed priors. So after a run of requests that
+// copy, one that does not wastes a long draft or two, and no more.
+class SourceRates {
+ public:
+  using Priors = std::array<double, std::tuple_size_v<HitRates>>;
+
+  // Both must outlive it. Only the engine's thread may call the methods.
+  SourceRates(const Priors& priors, HitRates& shared) : priors_(&priors), shared_(&shared) {}
+
+  double chance(std::size_t kind) const {
+    return own_[kind].chance(std::lerp((*priors_)[kind], shared_chance(kind), trust_));
+  }
+
+  void record(std::size_t kind, bool hit) {
+    const auto likelihood = [hit](double chance) { return hit ? chance : 1 - chance; };
+    const double as_shared = trust_ * likelihood(shared_chance(kind));
+    const double as_usual = (1 - trust_) * likelihood((*priors_)[kind]);
+    trust_ = std::min(as_shared / (as_shared + as_usual), kMostTrust);
+    own_[kind].record(hit);
+    (*shared_)[kind].record(hit);
+  }
+
+ private:
+  static constexpr double kMostTrust = 0.95;
+
+  double shared_chance(std::size_t kind) const { return (*shared_)[kind].chance((*priors_)[kind]); }
+
+  double trust_ = kMostTrust;  // The chance that the engine's rates are the ones that apply.
+  const Priors* priors_;
+  HitRates* shared_;
+  HitRates own_;
 };
 
 }  // namespace tokendraw::engine

@@ -7,8 +7,11 @@ namespace tokendraw::engine {
 namespace {
 
 // A match of at least kMatchLengths[i] tokens goes on with about kCopyPriors[i].
-constexpr std::array<std::size_t, 7> kMatchLengths{0, 3, 4, 6, 8, 16, 32};
-constexpr std::array kCopyPriors{0.25, 0.4, 0.55, 0.7, 0.82, 0.92, 0.97};
+constexpr std::array<std::size_t, 8> kMatchLengths{0, 3, 4, 6, 8, 16, 32, 64};
+constexpr SourceRates::Priors kCopyPriors{0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97, 0.985};
+
+// No pass is so cheap that a token with less chance than this is worth pricing.
+constexpr double kLeastChance = 0.001;
 
 // A caller who sends a draft has reason to expect it.
 constexpr std::size_t kCallersCredit = 16;
@@ -21,28 +24,27 @@ double expected_tokens(const Guess& guess) {
   return std::reduce(guess.chances.begin(), guess.chances.end());
 }
 
-}  // namespace
-
-void Guesser::CopyRates::record(std::size_t matched, bool hit) {
-  rates_[match_class(matched)].record(hit);
-}
-
-Guess Guesser::CopyRates::price(std::span<const TokenId> tokens, std::size_t matched) const {
+Guess price_copy(std::span<const TokenId> tokens, std::size_t matched, const SourceRates& rates) {
   Guess guess;
   for (const TokenId token : tokens) {
-    const std::size_t kind = match_class(matched++);
-    guess.add(token, rates_[kind].chance(kCopyPriors[kind]));
+    guess.add(token, rates.chance(match_class(matched++)));
+    if (guess.chances.back() < kLeastChance) break;
   }
   return guess;
 }
 
-Guesser::Guesser(const Job& job) : cursor_matched_(kCallersCredit) {
+}  // namespace
+
+Guesser::Guesser(const Job& job)
+    : cursor_matched_(kCallersCredit),
+      cursor_rates_(kCopyPriors, job.hit_rates->callers_draft),
+      ngram_rates_(kCopyPriors, job.hit_rates->ngrams) {
   if (job.draft) cursor_.emplace(job.draft->tokens);
   if (!job.drafts) return;
   if (const std::size_t longest = job.ngram_draft_size; longest > 0) {
     ngrams_.emplace(std::min<std::size_t>(2, longest), longest).append(job.prompt);
   }
-  if (job.params.guided_decoding) guide_.emplace(*job.tokenizer, job.vocabulary.size);
+  if (job.params.guided_decoding) guide_.emplace(*job.tokenizer, job.vocabulary.size, job.hit_rates->guide);
 }
 
 void Guesser::follow(std::span<const TokenId> output) {
@@ -50,13 +52,13 @@ void Guesser::follow(std::span<const TokenId> output) {
   if (cursor_) {
     const std::span<const TokenId> next = cursor_->ahead(1);
     const bool hit = !next.empty() && next.front() == token;
-    if (!next.empty()) cursor_rates_.record(cursor_matched_, hit);
+    if (!next.empty()) cursor_rates_.record(match_class(cursor_matched_), hit);
     cursor_matched_ = hit ? cursor_matched_ + 1 : 1;
     cursor_->follow(output);
   }
   if (ngrams_) {
     for (const TokenId next : ngrams_->propose(1)) {
-      ngram_rates_.record(ngrams_->match_length(), next == token);
+      ngram_rates_.record(match_class(ngrams_->match_length()), next == token);
     }
     ngrams_->append(token);
   }
@@ -65,8 +67,8 @@ void Guesser::follow(std::span<const TokenId> output) {
 
 Guess Guesser::guess(std::size_t count, const Constraint* grammar) {
   std::array<Guess, 3> guesses;
-  if (cursor_) guesses[0] = cursor_rates_.price(cursor_->ahead(count), cursor_matched_);
-  if (ngrams_) guesses[1] = ngram_rates_.price(ngrams_->propose(count), ngrams_->match_length());
+  if (cursor_) guesses[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
+  if (ngrams_) guesses[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
   if (guide_) guesses[2] = guide_->guess(count, *grammar);
   return std::move(*std::ranges::max_element(guesses, {}, expected_tokens));
 }

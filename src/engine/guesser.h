@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "engine/draft_cursor.h"
@@ -12,7 +11,7 @@
 namespace tokendraw::engine {
 
 // One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
-// and from its guide. It sees no other request. Each source is scored at every token, drafted or
+// and from its guide. It sees no other request's text. Each source is scored at every token, drafted or
 // not, so learning its chances costs no pass. A copy is independent.
 class Guesser {
  public:
@@ -28,21 +27,11 @@ class Guesser {
   bool follows_callers_draft() const { return cursor_ && cursor_->unbroken(); }
 
  private:
-  // The chance that a copy goes on, by how many tokens it has matched.
-  class CopyRates {
-   public:
-    void record(std::size_t matched, bool hit);
-    Guess price(std::span<const TokenId> tokens, std::size_t matched) const;
-
-   private:
-    std::array<HitRate, 7> rates_;
-  };
-
   std::optional<DraftCursor> cursor_;
   std::size_t cursor_matched_;
-  CopyRates cursor_rates_;
+  SourceRates cursor_rates_;
   std::optional<NgramDrafter> ngrams_;
-  CopyRates ngram_rates_;
+  SourceRates ngram_rates_;
   std::optional<GuideDrafter> guide_;
 };
 

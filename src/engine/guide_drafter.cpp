@@ -13,16 +13,20 @@ constexpr std::size_t kLookaheadBytes = 128;
 constexpr std::size_t kLookaheadChoices = 16;
 
 // By Ground.
-constexpr std::array kGroundPriors{0.93, 0.9, 0.8, 0.6, 0.4};
+constexpr SourceRates::Priors kGroundPriors{0.93, 0.9, 0.8, 0.6, 0.5, 0.3};
 
 }  // namespace
+
+GuideDrafter::GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size,
+                           HitRates& shared_rates)
+    : tokenizer_(&tokenizer), vocab_size_(vocab_size), rates_(kGroundPriors, shared_rates) {}
 
 void GuideDrafter::follow(TokenId token) {
   last_piece_ = tokenizer_->piece(token);
   layout_.append(last_piece_);
   if (expected_.empty()) return;
   const bool hit = expected_.back().token == token;
-  rates_[static_cast<std::size_t>(expected_.back().ground)].record(hit);
+  rates_.record(static_cast<std::size_t>(expected_.back().ground), hit);
   expected_.resize(hit ? expected_.size() - 1 : 0);
 }
 
@@ -42,8 +46,7 @@ Guess GuideDrafter::guess(std::size_t count, const Constraint& grammar) {
   }
   Guess guess;
   for (const auto& [token, ground] : expected_ | std::views::reverse | std::views::take(count)) {
-    const auto kind = static_cast<std::size_t>(ground);
-    guess.add(token, rates_[kind].chance(kGroundPriors[kind]));
+    guess.add(token, rates_.chance(static_cast<std::size_t>(ground)));
   }
   return guess;
 }
@@ -67,8 +70,9 @@ bool GuideDrafter::guess_at_choice(Lookahead& ahead, const Constraint& grammar) 
   using Place = JsonLayout::Place;
   const Place place = ahead.layout.place();
   if (place == Place::string || place == Place::start) return false;
-  if (place == Place::number) {
-    return add(",", Ground::end_of_number) || add(ahead.layout.closing(), Ground::end_of_number);
+  if (place == Place::digit || place == Place::number) {
+    const Ground ground = place == Place::digit ? Ground::end_of_digit : Ground::end_of_number;
+    return add(",", ground) || add(ahead.layout.closing(), ground);
   }
   if (place == Place::value) {
     const std::string closing = ahead.layout.closing();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -16,15 +15,14 @@ namespace tokendraw::engine {
 // the model chooses how it is cut into tokens. A copy is independent.
 class GuideDrafter {
  public:
-  GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size)
-      : tokenizer_(&tokenizer), vocab_size_(vocab_size) {}
+  GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, HitRates& shared_rates);
 
   void follow(TokenId token);
   Guess guess(std::size_t count, const Constraint& grammar);
 
  private:
   // Why a token is expected, the surest first. Each ground has a hit rate of its own.
-  enum class Ground { forced, habit, last_token, usual, end_of_number };
+  enum class Ground { forced, habit, last_token, usual, end_of_number, end_of_digit };
 
   struct Expected {
     TokenId token;
@@ -48,7 +46,7 @@ class GuideDrafter {
   JsonLayout layout_;
   std::string_view last_piece_ = "\n";
   std::vector<Expected> expected_;  // The next token last.
-  std::array<HitRate, 5> rates_;
+  SourceRates rates_;
 };
 
 }  // namespace tokendraw::engine

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/guess.h"
 #include "tokendraw/engine.h"
 
 namespace tokendraw::engine {
@@ -20,6 +21,7 @@ struct Job {
   std::size_t ngram_draft_size = 0;
   Vocabulary vocabulary;
   const Tokenizer* tokenizer = nullptr;
+  SharedHitRates* hit_rates = nullptr;
   std::string model_digest;  // If it makes or takes a hand-over.
   std::string salt;          // A digest of cache_salt, so that a long one costs nothing to keep.
   std::uint64_t call = 0;
@@ -29,7 +31,7 @@ struct Job {
   std::size_t returned() const { return params.n.value_or(1); }
 };
 
-// Fills all but the channel and the digest. Throws InvalidRequest.
+// Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.
 Job prepare_job(Request request, const Tokenizer& tokenizer, const ModelLimits& limits,
                 const EngineOptions& options);
 

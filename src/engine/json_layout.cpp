@@ -34,11 +34,11 @@ void JsonLayout::append(char byte) {
     return;
   }
   if (closes && !closers_.empty()) closers_.pop_back();
-  place_ = byte == '"'                  ? Place::string
-           : byte == ','                ? Place::comma
-           : byte == ':'                ? Place::colon
-           : byte >= '0' && byte <= '9' ? Place::number
-                                        : Place::value;
+  if (byte >= '0' && byte <= '9') {
+    place_ = place_ == Place::digit || place_ == Place::number ? Place::number : Place::digit;
+    return;
+  }
+  place_ = byte == '"' ? Place::string : byte == ',' ? Place::comma : byte == ':' ? Place::colon : Place::value;
 }
 
 void JsonLayout::learn_gap() {

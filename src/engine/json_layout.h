@@ -10,8 +10,8 @@ namespace tokendraw::engine {
 // only makes it guess wrong.
 class JsonLayout {
  public:
-  // What the text ends with, whitespace aside.
-  enum class Place { start, opening, comma, colon, string, number, value };
+  // What the text ends with, whitespace aside. A number has more than one digit.
+  enum class Place { start, opening, comma, colon, string, digit, number, value };
 
   struct Gap {
     std::string text;

@@ -7,8 +7,10 @@
 namespace tokendraw::engine {
 namespace {
 
-// Until passes say otherwise, each further token adds this much to the cost of the first.
-constexpr double kUsualTokenCost = 0.2;
+// Until passes say otherwise, n more tokens add kSecondTokenCost * n^kBatchingGain. That is a little
+// below what CPUs give, since only a size that is tried gets measured.
+constexpr double kSecondTokenCost = 0.27;
+constexpr double kBatchingGain = 0.85;
 
 constexpr double kLearningRate = 0.3;
 
@@ -21,7 +23,7 @@ constexpr double kForgetting = 0.0005;
 }  // namespace
 
 PassCosts::PassCosts() {
-  const auto log_cost = [](double tokens) { return std::log1p(kUsualTokenCost * (tokens - 1)); };
+  const auto log_cost = [](double tokens) { return std::log1p(kSecondTokenCost * std::pow(tokens - 1, kBatchingGain)); };
   for (std::size_t i = 0; i < priors_.size(); ++i) {
     rises_[i] = priors_[i] = log_cost(kKnots[i + 1]) - log_cost(kKnots[i]);
   }

@@ -243,6 +243,8 @@ class SampledRun : public Run {
     lane.needs_row = false;
     lane.slot.shorten(lane.tokens.size());
     lane.slot.end_here();
+    // At most one of several answers is likely to be continued, and each would be parked apart.
+    if (index > 0) lane.slot.shorten(job().prompt.size());
     lane.unseat();
     if (width() == 0) finish();
   }

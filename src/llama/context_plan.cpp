@@ -20,6 +20,10 @@ constexpr std::size_t kMaxTokens = 1 << 24;
 constexpr std::size_t kStepTokens = 512;
 constexpr std::size_t kMaxSequences = 256;
 
+// Flash attention passes quickly over other sequences' cells. Without it, each is paid for in full.
+constexpr std::size_t kIdleTokensWithFlash = 8192;
+constexpr std::size_t kIdleTokens = 512;
+
 std::string meta(const llama_model* model, const std::string& key) {
   std::array<char, 64> text{};
   llama_model_meta_val_str(model, key.c_str(), text.data(), text.size());
@@ -127,6 +131,8 @@ ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
   limits.max_batch_tokens =
       std::min(limits.cache_tokens,
                option_or("max_batch_tokens", options.max_batch_tokens, kMaxTokens, kStepTokens));
+
+  limits.idle_tokens = type == GGML_TYPE_F32 ? kIdleTokens : kIdleTokensWithFlash;
 
   llama_context_params params = llama_context_default_params();
   const std::size_t first = std::max({kFirstCacheTokens, limits.max_batch_tokens, options.first_cache_tokens});

@@ -1,6 +1,7 @@
 #include "engine/guide_drafter.h"
 
 #include <algorithm>
+#include <cctype>
 #include <ranges>
 #include <utility>
 
@@ -13,7 +14,7 @@ constexpr std::size_t kLookaheadBytes = 128;
 constexpr std::size_t kLookaheadChoices = 16;
 
 // By Ground.
-constexpr SourceRates::Priors kGroundPriors{0.93, 0.9, 0.8, 0.6, 0.5, 0.3};
+constexpr SourceRates::Priors kGroundPriors{0.96, 0.93, 0.88, 0.8, 0.6, 0.5, 0.3, 0.3};
 
 }  // namespace
 
@@ -26,7 +27,9 @@ void GuideDrafter::follow(TokenId token) {
   layout_.append(last_piece_);
   if (expected_.empty()) return;
   const bool hit = expected_.back().token == token;
-  rates_.record(static_cast<std::size_t>(expected_.back().ground), hit);
+  const Ground ground = expected_.back().ground;
+  rates_.record(static_cast<std::size_t>(ground), hit);
+  if (ground == Ground::word && !hit) cuts_words_oddly_ = true;
   expected_.resize(hit ? expected_.size() - 1 : 0);
 }
 
@@ -98,10 +101,12 @@ bool GuideDrafter::tokenize(const Lookahead& ahead, std::string_view before, Gro
     const std::string_view piece = tokenizer_->piece(token);
     if (piece.empty() || !text.ends_with(piece) || std::cmp_greater_equal(token, vocab_size_)) break;
     text.remove_suffix(piece.size());
-    const Ground weakest =
-        std::ranges::max(std::span(ahead.grounds).subspan(text.size(), piece.size()));
+    Ground ground = std::ranges::max(std::span(ahead.grounds).subspan(text.size(), piece.size()));
+    if (piece.size() > 1 && std::isalpha(static_cast<unsigned char>(piece.back()))) {
+      ground = std::max(ground, cuts_words_oddly_ ? Ground::odd_word : Ground::word);
+    }
     // The model may prefer a last token that runs on into what it writes next.
-    expected_.push_back({token, expected_.empty() ? std::max(weakest, Ground::last_token) : weakest});
+    expected_.push_back({token, expected_.empty() ? std::max(ground, Ground::last_token) : ground});
     if (!text.empty()) continue;
     expected_.back().ground = std::max(expected_.back().ground, first);
     return true;

@@ -22,7 +22,16 @@ class GuideDrafter {
 
  private:
   // Why a token is expected, the surest first. Each ground has a hit rate of its own.
-  enum class Ground { forced, habit, last_token, usual, end_of_number, end_of_digit };
+  enum class Ground {
+    forced,
+    habit,
+    word,  // Forced, but a model may cut a word that it does not expect into odd pieces.
+    last_token,
+    usual,
+    end_of_number,
+    end_of_digit,
+    odd_word,  // After one that it did cut so.
+  };
 
   struct Expected {
     TokenId token;
@@ -46,6 +55,7 @@ class GuideDrafter {
   JsonLayout layout_;
   std::string_view last_piece_ = "\n";
   std::vector<Expected> expected_;  // The next token last.
+  bool cuts_words_oddly_ = false;
   SourceRates rates_;
 };
 

@@ -66,6 +66,10 @@ std::string JsonLayout::rest_of(const std::string& whitespace) const {
 JsonLayout::Gap JsonLayout::gap() const {
   if (place_ == Place::colon) return {rest_of(after_colon_.value_or(" ")), true};
   const std::optional<bool> habit = closers_.ends_with('}') ? breaks_objects_ : breaks_arrays_;
+  if (pending_.starts_with('\n') && !habit) {
+    // Indents are even, and tokenizers leave their last space to what follows.
+    return {std::ranges::count(pending_, ' ') % 2 == 1 ? " " : "", true};
+  }
   if (pending_.starts_with('\n') || habit.value_or(place_ == Place::opening && closers_ == "}")) {
     return {rest_of(line_break(closers_.size())), habit.has_value()};
   }

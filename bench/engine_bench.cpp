@@ -101,8 +101,8 @@ void sharing(const LoadedModel& loaded) {
 void drafting(const LoadedModel& loaded) {
   const Request request{chat(std::string("Fix the spelling, and repeat the text:\n\n") + kPassage),
                         {.max_tokens = 80}};
-  const Measured plain = measure(loaded, {request});
-  const Measured drafted = measure(loaded, {request}, {.ngram_draft_size = 3});
+  const Measured plain = measure(loaded, {request}, {.max_draft_len = 0});
+  const Measured drafted = measure(loaded, {request});
   fmt::print("| Correcting a passage | Tokens | Tokens per pass | Seconds | Same text |\n");
   fmt::print("|---|--:|--:|--:|---|\n");
   for (const Measured* run : {&plain, &drafted}) {

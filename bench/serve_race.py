@@ -18,10 +18,11 @@ from workloads import WORKLOADS, Client, Round, Texts, Workload
 
 MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 
-# The best two of a search over llama-server's five kinds of n-gram drafter, on the copying work.
+# The best of twelve settings over llama-server's five n-gram drafters. Which of them wins depends on
+# how faithfully the model copies.
 NGRAM_SETTINGS = [
-    "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 63",
-    "--spec-type ngram-mod --spec-ngram-mod-n-match 4 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 63",
+    f"--spec-type ngram-simple --spec-ngram-simple-size-n {n} --spec-ngram-simple-size-m {m}"
+    for n, m in [(4, 255), (3, 127), (2, 63)]
 ]
 
 
@@ -106,7 +107,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="chooses the prompts")
     parser.add_argument("--flags", default="", help="more for tokendraw, as --flags=--dtype=q8_0")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="llama-server's")
+    parser.add_argument(
+        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="llama-server's"
+    )
     parser.add_argument("--ngram-settings", nargs="+", default=NGRAM_SETTINGS)
     options = parser.parse_args()
     for model in options.models:

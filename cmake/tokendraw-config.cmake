@@ -4,6 +4,8 @@ include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(hwy CONFIG)
 include(${CMAKE_CURRENT_LIST_DIR}/sampler.cmake)
+# Lets find_package(llama) find the one that the engine was built with.
+include(${CMAKE_CURRENT_LIST_DIR}/libllama.cmake OPTIONAL)
 
 if("engine" IN_LIST tokendraw_FIND_COMPONENTS AND NOT TARGET tokendraw::engine)
   if(NOT EXISTS ${CMAKE_CURRENT_LIST_DIR}/engine.cmake)

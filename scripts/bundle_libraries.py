@@ -13,8 +13,8 @@ from pathlib import Path
 
 GLIBC = re.compile(r"(lib(c|dl|m|mvec|pthread|resolv|rt|util)\.so|ld-linux)")
 
-# libllama's BLAS opens these by name as it runs. Without its other kernels, MKL uses `def`.
-MKL_PARTS = "core", "intel_lp64", "intel_thread", "def", "avx2"
+# ggml has a plug-in for each generation of processor, and looks for them by name beside itself.
+PLUG_INS = "libggml-cpu-*.so"
 
 SHT_DYNSYM, STB_WEAK, STB_GNU_UNIQUE = 11, 2, 10
 
@@ -29,17 +29,12 @@ def is_binary(path: Path) -> bool:
 
 
 def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
-    found = {
+    return {
         name: Path(path)
         for binary in binaries
         for name, path in re.findall(r"^\s*(\S+) => (.+) \(0x", run("ldd", binary), re.MULTILINE)
         if not GLIBC.match(name)
     }
-    for name, path in list(found.items()):
-        if name.startswith("libmkl_rt"):
-            parts = (name.replace("_rt", f"_{part}") for part in MKL_PARTS)
-            found |= {part: path.with_name(part) for part in parts}
-    return found
 
 
 def copy_without_unique_symbols(source: Path, destination: Path) -> Path:
@@ -59,16 +54,17 @@ def copy_without_unique_symbols(source: Path, destination: Path) -> Path:
 
 def bundle(package: Path) -> None:
     binaries = [path for path in package.iterdir() if path.is_file() and is_binary(path)]
-    libraries = needed_libraries(binaries)
-    renamed = {name: f"tokendraw-{name}" for name in libraries if not name.startswith("libmkl")}
+    ggml = next(path for name, path in needed_libraries(binaries).items() if "libggml." in name)
+    plug_ins = {path.name: path for path in ggml.parent.glob(PLUG_INS)}
+    libraries = needed_libraries([*binaries, *plug_ins.values()])
+    renamed = {name: f"tokendraw-{name}" for name in libraries}
     renames = [word for pair in renamed.items() for word in ("--replace-needed", *pair)]
 
     (package / "lib").mkdir()
-    for name, source in libraries.items():
+    for name, source in (libraries | plug_ins).items():
         copy = copy_without_unique_symbols(source, package / "lib" / renamed.get(name, name))
-        if name in renamed:
-            run("patchelf", "--set-soname", copy.name, *renames, copy)
-            run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", copy)
+        run("patchelf", "--set-soname", copy.name, *renames, copy)
+        run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", copy)
     for binary in binaries:
         run("patchelf", *renames, binary)
         run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/lib", binary)

@@ -28,9 +28,18 @@ int main(int argc, char** argv) {
       {.temperature = 0.8, .top_p = 0.9, .seed = 7, .repetition_penalty = 1.1}, tokens,
       {.size = static_cast<std::size_t>(llama_vocab_n_tokens(vocab))});
 
+  const std::unique_ptr<llama_batch_ext, void (*)(llama_batch_ext*)> batch(
+      llama_batch_ext_init(context.get()), llama_batch_ext_free);
+  llama_pos position = 0;
   for (int count = 0; count < kTokens; ++count) {
-    if (llama_decode(context.get(), llama_batch_get_one(tokens.data(), tokens.size())) != 0)
-      return 1;
+    llama_batch_ext_clear(batch.get());
+    for (const llama_token& token : tokens) {
+      const std::int32_t index = llama_batch_ext_add_token(batch.get(), 0, token);
+      llama_batch_ext_set_pos(batch.get(), index, &position);
+      llama_batch_ext_set_output_logits(batch.get(), index, &token == &tokens.back());
+      ++position;
+    }
+    if (llama_process(context.get(), LLAMA_PROCESS_TYPE_DECODE, batch.get()) != 0) return 1;
     tokens = {llama_sampler_sample(sampler.get(), context.get(), -1)};
     if (llama_vocab_is_eog(vocab, tokens[0])) break;
     char piece[256];

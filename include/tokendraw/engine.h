@@ -22,14 +22,14 @@ enum class PrefixReuse {
 };
 
 struct EngineOptions {
-  std::size_t max_batch_size = 64;             // Requests that run at once.
-  std::size_t max_beam_width = kMaxBeamWidth;  // The model's max_sequences limits it too.
-  std::size_t max_queue_size = 4096;           // Requests that wait; more are Overloaded.
-  std::size_t max_prompt_chunk = 512;          // Prompt tokens in a step that streams wait for.
+  std::size_t max_batch_size = 64;                 // Requests that run at once.
+  std::size_t max_beam_width = kMaxBeamWidth;      // The model's max_sequences limits it too.
+  std::size_t max_queue_size = 4096;               // Requests that wait; more are Overloaded.
+  std::size_t max_prompt_chunk = 512;              // Prompt tokens in a step that streams wait for.
   std::optional<std::size_t> max_reusable_tokens;  // In place of the model's idle_tokens.
-  std::size_t max_logits_bytes = 512 << 20;  // Of the logits that one request returns.
-  std::size_t max_draft_len = 255;           // Tokens drafted for a sequence in a step; 0 is none.
-  std::size_t ngram_draft_size = 4;          // The longest n-gram to look up; 0 is no such drafter.
+  std::size_t max_logits_bytes = 512 << 20;        // Of the logits that one request returns.
+  std::size_t max_draft_len = 255;   // Tokens drafted for a sequence in a step; 0 is none.
+  std::size_t ngram_draft_size = 4;  // The longest n-gram to look up; 0 is no such drafter.
   std::shared_ptr<Model> draft_model;
   std::shared_ptr<const Tokenizer> draft_tokenizer;  // Must match the target's.
   std::string handover_key;  // Shared by engines that hand prompts over; empty is off.

@@ -21,7 +21,7 @@ using AnyParamField =
                  ParamField<std::vector<std::int64_t>>, ParamField<std::vector<float>>,
                  ParamField<std::vector<std::string>>, ParamField<std::map<TokenId, double>>,
                  ParamField<LogprobsMode>, ParamField<EarlyStopping>, ParamField<GuidedDecoding>,
- ParamField<std::string>>;
+                 ParamField<std::string>>;
 
 // The numbers that a parameter, or each of its elements, may take. NaN and infinity never pass.
 struct ParamRange {

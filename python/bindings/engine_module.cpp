@@ -134,7 +134,8 @@ class PythonEngine {
     }
     check_caller();
     // The requests of one call share their signal.
-    Request request{.params = params.values, .call = reinterpret_cast<std::uintptr_t>(news.signal.get())};
+    Request request{.params = params.values,
+                    .call = reinterpret_cast<std::uintptr_t>(news.signal.get())};
     if (nb::isinstance<nb::str>(prompt)) {
       request.prompt = read<std::string>(prompt, "prompt");
     } else {
@@ -175,7 +176,8 @@ void bind_loading(nb::module_& module) {
       .def_rw("max_seq_len", &LoadOptions::max_seq_len)
       .def_rw("cache_tokens", &LoadOptions::cache_tokens)
       .def_rw("max_num_tokens", &LoadOptions::max_batch_tokens)
-      .def_prop_rw("gpu_layers", [](const LoadOptions& self) { return self.gpu_layers.value_or(INT32_MAX); },
+      .def_prop_rw(
+          "gpu_layers", [](const LoadOptions& self) { return self.gpu_layers.value_or(INT32_MAX); },
           [](LoadOptions& self, std::size_t layers) { self.gpu_layers = layers; });
   nb::class_<EngineOptions>(module, "EngineOptions")
       .def(nb::init<>())

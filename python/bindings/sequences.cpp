@@ -42,7 +42,7 @@ bool works_on_token_ids(std::string_view name) {
                                           "skip_special_tokens",
                                           "return_context_logits",
                                           "return_generation_logits",
-"cache_salt"};
+                                          "cache_salt"};
   return std::ranges::find(kOthers, name) == std::end(kOthers);
 }
 

@@ -36,7 +36,8 @@ std::vector<Flag> engine_flags(EngineSettings& settings) {
   EngineOptions& engine = settings.engine;
   return {
       text_flag("dtype", "TYPE",
-                "The type of imported weights, such as f32 or q8_0 (default: auto, the checkpoint's width)",
+                "The type of imported weights, such as f32 or q8_0 (default: auto, the "
+                "checkpoint's width)",
                 load.dtype),
       choice_flag("cache_dtype", {"f32", "f16"},
                   "The type of the cache (default: f32 for f32 weights, else f16)",

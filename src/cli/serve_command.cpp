@@ -130,9 +130,9 @@ int run_serve(ServeSettings& settings, const Command& command) {
   const auto listen_for_grpc = [&](std::size_t handover_bytes) {
     if (!settings.grpc_port) return;
     grpc.reset();
-    grpc =
-        server::triton::listen_for_grpc(http.host(), static_cast<std::uint16_t>(*settings.grpc_port),
-                                        settings.service.limits, handover_bytes);
+    grpc = server::triton::listen_for_grpc(http.host(),
+                                           static_cast<std::uint16_t>(*settings.grpc_port),
+                                           settings.service.limits, handover_bytes);
   };
   listen_for_grpc(0);
   if (!http.is_on_loopback() && settings.service.api_key.empty()) {

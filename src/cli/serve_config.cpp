@@ -56,7 +56,8 @@ class ConfigReader {
       apply_speculation(entry);
     } else if (entry.key == "kv_cache_config") {
       apply_section(entries_of(entry.value), {{"max_tokens", "cache_tokens"},
- {"enable_block_reuse", "enable_prefix_caching"}, {"host_cache_size", "prompt_cache_bytes"}});
+                                              {"enable_block_reuse", "enable_prefix_caching"},
+                                              {"host_cache_size", "prompt_cache_bytes"}});
     } else if (entry.key == "guided_decoding_backend") {
       if (entry.value.IsNull() || entry.value.Scalar() == "xgrammar") return;
       refuse(entry.mark, "guided_decoding_backend: xgrammar is the only one, and is always on");

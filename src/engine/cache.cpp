@@ -29,9 +29,7 @@ Slot::~Slot() {
   if (cache_) cache_->release(id_);
 }
 
-Slot Slot::fork() const {
-  return cache_ ? Slot(*cache_, cache_->share(id_, length())) : Slot();
-}
+Slot Slot::fork() const { return cache_ ? Slot(*cache_, cache_->share(id_, length())) : Slot(); }
 
 void Slot::end_here() {
   if (cache_) add_end(cache_->sequences_[id_].ends, length());
@@ -278,8 +276,8 @@ void Cache::make_room(std::size_t cells) {
   }
 }
 
-// Unless it can be parked, a sequence is evicted from its end, since its start is the likelier to be
-// asked for again.
+// Unless it can be parked, a sequence is evicted from its end, since its start is the likelier to
+// be asked for again.
 void Cache::evict(SequenceId victim, std::size_t cells) {
   if (park(victim)) return release(victim);
   const std::size_t length = sequences_[victim].tokens.size();

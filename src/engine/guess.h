@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "tokendraw/types.h"
@@ -51,11 +52,16 @@ class HitRate {
 // A hit rate for each kind of guess that one source makes.
 using HitRates = std::array<HitRate, 8>;
 
-// What an engine has learnt from all its requests. It is counts alone, never text.
+// What an engine has learnt of one source from all its requests. It is counts alone, never text.
+struct SharedRates {
+  HitRates rates;
+  double trust = 0.5;  // How well they have described recent sequences.
+};
+
 struct SharedHitRates {
-  HitRates callers_draft;
-  HitRates ngrams;
-  HitRates guide;
+  SharedRates callers_draft;
+  SharedRates ngrams;
+  SharedRates guide;
 };
 
 // A sequence's own hit rates for one source. They start from the engine's, as far as the sequence
@@ -66,30 +72,35 @@ class SourceRates {
   using Priors = std::array<double, std::tuple_size_v<HitRates>>;
 
   // Both must outlive it. Only the engine's thread may call the methods.
-  SourceRates(const Priors& priors, HitRates& shared) : priors_(&priors), shared_(&shared) {}
+  SourceRates(const Priors& priors, SharedRates& shared) : priors_(&priors), shared_(&shared) {}
 
   double chance(std::size_t kind) const {
-    return own_[kind].chance(std::lerp((*priors_)[kind], shared_chance(kind), trust_));
+    return own_[kind].chance(std::lerp((*priors_)[kind], shared_chance(kind), trust()));
   }
 
   void record(std::size_t kind, bool hit) {
     const auto likelihood = [hit](double chance) { return hit ? chance : 1 - chance; };
-    const double as_shared = trust_ * likelihood(shared_chance(kind));
-    const double as_usual = (1 - trust_) * likelihood((*priors_)[kind]);
-    trust_ = std::min(as_shared / (as_shared + as_usual), kMostTrust);
+    const double as_shared = trust() * likelihood(shared_chance(kind));
+    const double as_usual = (1 - trust()) * likelihood((*priors_)[kind]);
+    trust_ = std::clamp(as_shared / (as_shared + as_usual), kLeastTrust, 1 - kLeastTrust);
+    shared_->trust = std::lerp(shared_->trust, *trust_, kTrustLearning);
     own_[kind].record(hit);
-    (*shared_)[kind].record(hit);
+    shared_->rates[kind].record(hit);
   }
 
  private:
-  static constexpr double kMostTrust = 0.95;
+  static constexpr double kLeastTrust = 0.03;
+  static constexpr double kTrustLearning = 0.1;
 
-  double shared_chance(std::size_t kind) const { return (*shared_)[kind].chance((*priors_)[kind]); }
+  double trust() const { return trust_.value_or(shared_->trust); }
+  double shared_chance(std::size_t kind) const {
+    return shared_->rates[kind].chance((*priors_)[kind]);
+  }
 
-  double trust_ = kMostTrust;  // The chance that the engine's rates are the ones that apply.
   const Priors* priors_;
-  HitRates* shared_;
+  SharedRates* shared_;
   HitRates own_;
+  std::optional<double> trust_;  // The chance that the engine's rates are the ones that apply.
 };
 
 }  // namespace tokendraw::engine

@@ -44,7 +44,8 @@ Guesser::Guesser(const Job& job)
   if (const std::size_t longest = job.ngram_draft_size; longest > 0) {
     ngrams_.emplace(std::min<std::size_t>(2, longest), longest).append(job.prompt);
   }
-  if (job.params.guided_decoding) guide_.emplace(*job.tokenizer, job.vocabulary.size, job.hit_rates->guide);
+  if (job.params.guided_decoding)
+    guide_.emplace(*job.tokenizer, job.vocabulary.size, job.hit_rates->guide);
 }
 
 void Guesser::follow(std::span<const TokenId> output) {
@@ -68,7 +69,8 @@ void Guesser::follow(std::span<const TokenId> output) {
 Guess Guesser::guess(std::size_t count, const Constraint* grammar) {
   std::array<Guess, 3> guesses;
   if (cursor_) guesses[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
-  if (ngrams_) guesses[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
+  if (ngrams_)
+    guesses[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
   if (guide_) guesses[2] = guide_->guess(count, *grammar);
   return std::move(*std::ranges::max_element(guesses, {}, expected_tokens));
 }

@@ -11,8 +11,8 @@
 namespace tokendraw::engine {
 
 // One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
-// and from its guide. It sees no other request's text. Each source is scored at every token, drafted or
-// not, so learning its chances costs no pass. A copy is independent.
+// and from its guide. It sees no other request's text. Each source is scored at every token,
+// drafted or not, so learning its chances costs no pass. A copy is independent.
 class Guesser {
  public:
   explicit Guesser(const Job& job);  // Which must outlive it.

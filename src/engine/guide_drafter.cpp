@@ -19,7 +19,7 @@ constexpr SourceRates::Priors kGroundPriors{0.96, 0.93, 0.88, 0.8, 0.6, 0.5, 0.3
 }  // namespace
 
 GuideDrafter::GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size,
-                           HitRates& shared_rates)
+                           SharedRates& shared_rates)
     : tokenizer_(&tokenizer), vocab_size_(vocab_size), rates_(kGroundPriors, shared_rates) {}
 
 void GuideDrafter::follow(TokenId token) {
@@ -99,7 +99,8 @@ bool GuideDrafter::tokenize(const Lookahead& ahead, std::string_view before, Gro
   std::string_view text = ahead.text;
   for (const TokenId token : tokens | std::views::reverse) {
     const std::string_view piece = tokenizer_->piece(token);
-    if (piece.empty() || !text.ends_with(piece) || std::cmp_greater_equal(token, vocab_size_)) break;
+    if (piece.empty() || !text.ends_with(piece) || std::cmp_greater_equal(token, vocab_size_))
+      break;
     text.remove_suffix(piece.size());
     Ground ground = std::ranges::max(std::span(ahead.grounds).subspan(text.size(), piece.size()));
     if (piece.size() > 1 && std::isalpha(static_cast<unsigned char>(piece.back()))) {

@@ -15,7 +15,7 @@ namespace tokendraw::engine {
 // the model chooses how it is cut into tokens. A copy is independent.
 class GuideDrafter {
  public:
-  GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, HitRates& shared_rates);
+  GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, SharedRates& shared_rates);
 
   void follow(TokenId token);
   Guess guess(std::size_t count, const Constraint& grammar);

@@ -38,7 +38,10 @@ void JsonLayout::append(char byte) {
     place_ = place_ == Place::digit || place_ == Place::number ? Place::number : Place::digit;
     return;
   }
-  place_ = byte == '"' ? Place::string : byte == ',' ? Place::comma : byte == ':' ? Place::colon : Place::value;
+  place_ = byte == '"'   ? Place::string
+           : byte == ',' ? Place::comma
+           : byte == ':' ? Place::colon
+                         : Place::value;
 }
 
 void JsonLayout::learn_gap() {

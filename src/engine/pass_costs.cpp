@@ -7,8 +7,8 @@
 namespace tokendraw::engine {
 namespace {
 
-// Until passes say otherwise, n more tokens add kSecondTokenCost * n^kBatchingGain. That is a little
-// below what CPUs give, since only a size that is tried gets measured.
+// Until passes say otherwise, n more tokens add kSecondTokenCost * n^kBatchingGain. That is a
+// little below what CPUs give, since only a size that is tried gets measured.
 constexpr double kSecondTokenCost = 0.27;
 constexpr double kBatchingGain = 0.85;
 
@@ -23,7 +23,9 @@ constexpr double kForgetting = 0.0005;
 }  // namespace
 
 PassCosts::PassCosts() {
-  const auto log_cost = [](double tokens) { return std::log1p(kSecondTokenCost * std::pow(tokens - 1, kBatchingGain)); };
+  const auto log_cost = [](double tokens) {
+    return std::log1p(kSecondTokenCost * std::pow(tokens - 1, kBatchingGain));
+  };
   for (std::size_t i = 0; i < priors_.size(); ++i) {
     rises_[i] = priors_[i] = log_cost(kKnots[i + 1]) - log_cost(kKnots[i]);
   }
@@ -58,7 +60,8 @@ void PassCosts::observe(std::size_t tokens, double seconds) {
       rises_[i] += kLearningRate * surprise * between[i] / norm;
     }
   }
-  for (std::size_t i = 0; i < rises_.size(); ++i) rises_[i] += kForgetting * (priors_[i] - rises_[i]);
+  for (std::size_t i = 0; i < rises_.size(); ++i)
+    rises_[i] += kForgetting * (priors_[i] - rises_[i]);
   last_tokens_ = tokens;
   last_seconds_ = seconds;
 }

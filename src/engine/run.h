@@ -23,10 +23,10 @@ struct Lane {
   std::size_t draft_agreed = 0;  // where at least this many tokens are right.
 
   // Its part in the present step.
-  std::size_t reading = 0;     // How many of `tokens`.
-  std::vector<TokenId> draft;  // Read after the last of them.
+  std::size_t reading = 0;        // How many of `tokens`.
+  std::vector<TokenId> draft;     // Read after the last of them.
   HitRate* draft_rate = nullptr;  // Hears how the draft fared, if the draft model made it.
-  std::size_t first_row = 0;   // Its rows of logits follow one another.
+  std::size_t first_row = 0;      // Its rows of logits follow one another.
   std::size_t rows = 0;
 
   std::size_t unread() const { return tokens.size() - slot.length(); }

@@ -12,9 +12,9 @@ set(TOKENDRAW_LLAMA_DIR_IN_USE "${TOKENDRAW_LLAMA_DIR}" CACHE INTERNAL "")
 find_package(ICU REQUIRED COMPONENTS uc i18n)
 if(TOKENDRAW_LLAMA_DIR)
   list(PREPEND CMAKE_PREFIX_PATH ${TOKENDRAW_LLAMA_DIR})
-  find_package(llama REQUIRED GLOBAL PATHS ${TOKENDRAW_LLAMA_DIR} NO_DEFAULT_PATH)
+  find_package(llama 1 REQUIRED GLOBAL PATHS ${TOKENDRAW_LLAMA_DIR} NO_DEFAULT_PATH)
 else()
-  find_package(llama REQUIRED GLOBAL)
+  find_package(llama 1 REQUIRED GLOBAL)
 endif()
 
 # Reading a checkpoint needs no forward pass, so the fuzz target builds from these alone.

@@ -93,7 +93,8 @@ std::size_t affordable_tokens(std::size_t token_bytes, std::size_t layers, std::
   const std::size_t layer_bytes = std::max<std::size_t>(token_bytes / layers, 1);
   std::size_t tokens = SIZE_MAX;
   if (gpu_layers < layers) tokens = spare_on_host / 4 / (layer_bytes * (layers - gpu_layers));
-  if (gpu_layers > 0) tokens = std::min(tokens, free_gpu_memory() / 4 * 3 / (layer_bytes * gpu_layers));
+  if (gpu_layers > 0)
+    tokens = std::min(tokens, free_gpu_memory() / 4 * 3 / (layer_bytes * gpu_layers));
   return std::max(tokens, kLeastCacheTokens);
 }
 
@@ -122,7 +123,8 @@ ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
   const std::size_t length = option_or("max_seq_len", options.max_seq_len, longest, longest);
   const std::size_t useful = std::max(length, std::min(kServerCacheTokens, length * kMaxSequences));
   const std::size_t usual =
-      std::max(options.max_seq_len, std::min(useful, affordable_tokens(token_bytes, layers, gpu_layers, spare)));
+      std::max(options.max_seq_len,
+               std::min(useful, affordable_tokens(token_bytes, layers, gpu_layers, spare)));
   ModelLimits limits;
   limits.vocab_size = llama_vocab_n_tokens(llama_model_get_vocab(model));
   limits.cache_tokens = rounded(option_or("cache_tokens", options.cache_tokens, kMaxTokens, usual));
@@ -135,9 +137,12 @@ ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
   limits.idle_tokens = type == GGML_TYPE_F32 ? kIdleTokens : kIdleTokensWithFlash;
 
   llama_context_params params = llama_context_default_params();
-  const std::size_t first = std::max({kFirstCacheTokens, limits.max_batch_tokens, options.first_cache_tokens});
-  params.n_ctx = gpu_layers > 0 ? limits.cache_tokens : rounded(std::min(limits.cache_tokens, first));
-  params.n_batch = std::min<std::size_t>(params.n_ctx, std::max(kStepTokens, limits.max_batch_tokens));
+  const std::size_t first =
+      std::max({kFirstCacheTokens, limits.max_batch_tokens, options.first_cache_tokens});
+  params.n_ctx =
+      gpu_layers > 0 ? limits.cache_tokens : rounded(std::min(limits.cache_tokens, first));
+  params.n_batch =
+      std::min<std::size_t>(params.n_ctx, std::max(kStepTokens, limits.max_batch_tokens));
   params.n_ubatch = std::min<std::size_t>(params.n_ctx, kStepTokens);
   params.n_seq_max = limits.max_sequences;
   params.n_threads = params.n_threads_batch = static_cast<std::int32_t>(
@@ -163,8 +168,9 @@ ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
           .tiles_attention = type != GGML_TYPE_F32 && gpu_layers == 0,
           .summary = std::string(name.data()) + ", " + device + "; a context of " +
                      to_string(limits.max_seq_len) + " tokens, limited by " +
-                     context_limit(model, options, length, limits) + "; an " + ggml_type_name(type) +
-                     " cache of " + to_string(limits.cache_tokens) + " tokens"};
+                     context_limit(model, options, length, limits) + "; an " +
+                     ggml_type_name(type) + " cache of " + to_string(limits.cache_tokens) +
+                     " tokens"};
 }
 
 }  // namespace tokendraw::llama

@@ -281,7 +281,8 @@ class LlamaModel final : public Model {
   }
 
   std::size_t shared_cells(SequenceId one, SequenceId other) const {
-    const auto places = std::views::iota(std::size_t{0}, std::min(length_of(one), length_of(other)));
+    const auto places =
+        std::views::iota(std::size_t{0}, std::min(length_of(one), length_of(other)));
     const auto is_shared = [&](std::size_t i) { return cells_[one][i] == cells_[other][i]; };
     return std::ranges::partition_point(places, is_shared) - places.begin();
   }

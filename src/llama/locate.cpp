@@ -26,8 +26,7 @@ void refuse_dtype(const LoadOptions& options) {
 }
 
 fs::path import_cached(const Checkpoint& checkpoint, const LoadOptions& options) {
-  return import_checkpoint(checkpoint, options.dtype, hub::home() / "tokendraw",
-                           options.progress);
+  return import_checkpoint(checkpoint, options.dtype, hub::home() / "tokendraw", options.progress);
 }
 
 // Names the GGUF files, if any, of a place where a checkpoint was expected.

@@ -28,7 +28,8 @@ std::vector<Pass> split_into_passes(std::span<const TokenRun> runs) {
       tiled_cost += kTileCellCost * (run.context - (starts_tile ? 0 : run.shared));
       untiled_cost += run.tokens * run.context;
     }
-    for (std::size_t i = 0; i < run.tokens; ++i) (is_long ? long_runs : short_runs).push_back(place++);
+    for (std::size_t i = 0; i < run.tokens; ++i)
+      (is_long ? long_runs : short_runs).push_back(place++);
   }
 
   const std::size_t small_passes = untiled_passes(short_runs.size());

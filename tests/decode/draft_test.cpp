@@ -171,6 +171,17 @@ TEST(NgramDrafter, CopiesWhatFollowedTheLongestThenLatestMatch) {
   EXPECT_EQ(proposal({1, 2, 7, 1, 2, 8, 1, 2}, 1), Tokens{8});
 }
 
+TEST(NgramDrafter, KeepsToAMatchThatHoldsAndCopiesAreIndependent) {
+  NgramDrafter drafter;
+  drafter.append(Tokens{8, 1, 2, 3, 4, 5, 9, 1, 2, 3, 4, 6});
+  NgramDrafter copy = drafter;
+  for (const TokenId token : {8, 1, 2, 3, 4}) drafter.append(token);
+  EXPECT_EQ(drafter.propose(1), Tokens{5});
+  EXPECT_EQ(drafter.match_length(), 5U);
+  for (const TokenId token : {6, 8}) copy.append(token);
+  EXPECT_EQ(copy.propose(1), Tokens());
+}
+
 TEST(NgramDrafter, ContinuesALoopPastTheEndOfTheText) {
   EXPECT_EQ(proposal({1, 2, 1, 2}, 5), (Tokens{1, 2, 1, 2, 1}));
   EXPECT_EQ(proposal({0, 0, 0}, 2), (Tokens{0, 0}));

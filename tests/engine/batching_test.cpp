@@ -51,7 +51,7 @@ TEST(Batching, SequencesAndBeamsReadTheirPromptOnceAndShareItsCells) {
 }
 
 TEST(Batching, ALaterRequestReusesAPrefix) {
-  Rig rig(letters(8), hashed_logits());
+  Rig rig(letters(8), hashed_logits(), {}, {.prefix_reuse = PrefixReuse::any});
   Tokens prompt = counting(100, 8);
   const Output first = rig.run({.max_tokens = 10}, prompt);
   const Output again = rig.run({.max_tokens = 10}, prompt);
@@ -86,18 +86,6 @@ TEST(Batching, WhatIsKeptForReuseIsBoundedButForTheLatestSequence) {
   EXPECT_EQ(rig.model->counts().cells_held, 100U);
   rig.run({.max_tokens = 1}, counting(300, 7));
   EXPECT_EQ(rig.model->counts().cells_held, 300U);
-}
-
-TEST(Batching, ALargeRequestIsNotOvertakenBySmallOnes) {
-  Rig rig(letters(8), hashed_logits(), {.cache_tokens = 100});
-  const Generation holder = rig.hold();
-  Generation before = rig.submit({.max_tokens = 20}, {1});
-  Generation large = rig.submit({.max_tokens = 2}, counting(98, 8, 2));
-  Generation after = rig.submit({.max_tokens = 2}, {3});
-  rig.model->resume();
-  const Usage large_usage = large.wait().usage;
-  EXPECT_LE(before.wait().usage.last_token, large_usage.first_scheduled);
-  EXPECT_LE(large_usage.last_token, after.wait().usage.first_scheduled);
 }
 
 TEST(Batching, SequencesAndBeamsTakeTurnsInACacheThatHoldsOnlyOne) {

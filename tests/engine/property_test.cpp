@@ -27,6 +27,8 @@ EngineOptions random_options(RandomRequests& random) {
   options.max_reusable_tokens = random.between(0, 200);
   options.max_draft_len = random.between(0, 5);
   options.ngram_draft_size = random.between(0, 3);
+  options.fixed_draft_len = !random.one_in(4);
+  options.prefix_reuse = static_cast<PrefixReuse>(std::min(random.between(0, 3), 2));
   if (random.one_in(2)) {
     options.draft_model = std::make_shared<ScriptedModel>(tight_limits(random), imitate);
     options.draft_tokenizer = RandomRequests::tokenizer();
@@ -76,6 +78,8 @@ void run_mix(RandomRequests& random, Rig& rig, std::vector<Trial>& trials) {
   while (submitted < trials.size()) {
     for (int burst = random.between(0, 6); burst > 0 && submitted < trials.size(); --burst) {
       Trial& trial = trials[submitted++];
+      trial.request.call = random.between(0, 2);
+      if (random.one_in(5)) trial.request.params.cache_salt = "other";
       trial.generation = rig.engine.submit(trial.request);
     }
     // It cannot end within these passes, so the engine always has a next one to block at.
@@ -106,7 +110,9 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
     for (Trial& trial : trials) trial = make_trial(random, roomy);
 
     const ModelLimits limits = tight_limits(random);
-    Rig rig(RandomRequests::tokenizer(), hashed_logits(), limits, random_options(random));
+    Rig rig(RandomRequests::tokenizer(), hashed_logits(), limits, random_options(random),
+            Drafts::priced);
+    if (!random.one_in(4)) rig.model->parking_bytes = random.between(0, 20'000);
     Rig reader(RandomRequests::tokenizer(), hashed_logits(), tight_limits(random),
                random_options(random));
     for (Trial& trial : trials) {
@@ -118,6 +124,7 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
     for (const Trial& trial : trials) expect_same(trial.request, trial.streamed, trial.alone);
     rig.run({.max_tokens = 1});  // By its end the last pacer's cancellation has been seen.
     rig.expect_nothing_held();
+    totals.prompt_cache_bytes += rig.engine.stats().prompt_cache_bytes;
     EXPECT_EQ(rig.model->counts().refusals, 0U);
 
     const EngineStats stats = rig.engine.stats();
@@ -126,6 +133,7 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
     totals.prompt_tokens_reused += stats.prompt_tokens_reused;
     totals.prompt_tokens_restored += stats.prompt_tokens_restored;
   }
+  EXPECT_GT(totals.prompt_cache_bytes, 100U);
   EXPECT_GT(totals.preemptions, 100U);
   EXPECT_GT(totals.accepted_tokens, 100U);
   EXPECT_GT(totals.prompt_tokens_reused, 100U);

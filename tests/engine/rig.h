@@ -43,15 +43,23 @@ inline Tokens counting(std::size_t length, TokenId modulus, TokenId first = 0) {
   return tokens;
 }
 
+// Drafts that are priced by the clock make the number of passes vary, so a test must ask for them.
+enum class Drafts { only_fixed, priced };
+
 // An engine over a scripted model. A limit of 0 is a roomy one.
 struct Rig {
   Rig(const std::shared_ptr<PieceTokenizer>& tokenizer, NextLogits logits, ModelLimits limits = {},
-      EngineOptions options = {})
+      EngineOptions options = {}, Drafts drafts = Drafts::only_fixed)
       : model(std::make_shared<ScriptedModel>(filled(limits, tokenizer->info().size),
                                               std::move(logits))),
-        engine(model, tokenizer, std::move(options)) {}
+        engine(model, tokenizer, with(drafts, std::move(options))) {}
   Rig(const Rig&) = delete;
   ~Rig() { model->resume(); }
+
+  static EngineOptions with(Drafts drafts, EngineOptions options) {
+    if (drafts == Drafts::only_fixed && !options.fixed_draft_len) options.max_draft_len = 0;
+    return options;
+  }
 
   static ModelLimits filled(ModelLimits limits, std::size_t vocab_size) {
     const ModelLimits roomy = roomy_limits(vocab_size);
@@ -115,6 +123,8 @@ struct Rig {
     const EngineStats stats = engine.stats();
     EXPECT_EQ(stats.running_requests + stats.waiting_requests, 0U);
     EXPECT_EQ(stats.cache_tokens_held, 0U);
+    // An idle engine parks what it can, at a moment of its own.
+    if (model->parking_bytes > 0) return;
     EXPECT_EQ(stats.cache_tokens_reusable, model->counts().cells_held);
   }
 

@@ -66,15 +66,28 @@ def test_the_wheel_carries_its_libraries_and_runs_the_engine(python_with_wheel):
         )
     assert run(python, "-c", SAMPLE).split() == EQUAL_LOGITS_SEED_5
 
-    # The long prompt goes through BLAS, and the choice through the grammar worker.
+    # The choice goes through the grammar worker.
     engine = f"""
 import ssl, tokendraw as td
 params = td.SamplingParams(guided_decoding={{"choice": ["yes"]}})
 print(td.LLM({MODEL!r}, threads=1).generate("Say it. " * 30, params)[0].outputs[0].text)
-assert "/.env/build/" not in open("/proc/self/maps").read()
+assert "/.env/llama" not in (maps := open("/proc/self/maps").read())
+assert "/.env/build/" not in maps and "libggml-cpu-x64" not in maps
 """
     assert run(python, "-c", engine) == "yes\n"
     assert "greedy" in run(python, "-m", "tokendraw", "explain")
+
+
+@pytest.mark.parametrize(("processor", "kernels"), [("Nehalem", "sse42"), ("Haswell", "haswell")])
+def test_the_wheel_picks_kernels_that_an_older_processor_has(python_with_wheel, processor, kernels):
+    script = f"""
+import re, tokendraw as td
+llm = td.LLM({MODEL!r}, threads=1)
+print(llm.generate("One, two, three,", td.SamplingParams(max_tokens=1))[0].outputs[0].text)
+print(*set(re.findall(r"libggml-cpu-(\\w+)", open("/proc/self/maps").read())))
+"""
+    said = run("qemu-x86_64", "-cpu", processor, python_with_wheel, "-c", script)
+    assert said.split() == ["four", kernels]
 
 
 @pytest.mark.parametrize("steps", ["other(); ours()", "ours(); other()"])

@@ -24,6 +24,7 @@ const std::map<std::string, std::vector<std::string>> kShapesTaken{
     {"number", {"1", "0.5", "1.0"}},
     {"integer", {"1"}},
     {"64-bit integer", {"1"}},
+    {"string", {R"("1")", R"("processed")"}},
     {"token id", {"1"}},
     {"list of token ids", {"[1]"}},
     {"list of token id lists", {"[[1]]"}},

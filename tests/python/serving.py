@@ -187,6 +187,6 @@ class Server:
     def wait_for_metrics(self, **expected):
         wait_for(lambda: expected.items() <= self.metrics().items())
 
-    def resident_megabytes(self):
+    def resident_megabytes(self, field="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
+        return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024

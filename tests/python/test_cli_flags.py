@@ -62,6 +62,7 @@ EXAMPLES = {
     "detokenize": ("false", False, ONLY_A),
     "return_context_logits": ("true", True, ""),
     "return_generation_logits": ("true", True, ""),
+    "cache_salt": ("7", "7", ""),
 }
 
 
@@ -85,7 +86,8 @@ def test_each_parameter_is_read_and_reaches_the_engine(scripted_program, name):
     common = ["generate", chat_model(), "--seed", 1, "--max-tokens", 24, *context.split()]
     result = scripted_program.json(*common, "ab", flag)
     plain = scripted_program.json(*common, "ab")
-    assert result | {"seed": 0, "strategy": ""} != plain | {"seed": 0, "strategy": ""}
+    differs = result | {"seed": 0, "strategy": ""} != plain | {"seed": 0, "strategy": ""}
+    assert differs == (name != "cache_salt")  # That shows only in a later request.
     line = json.dumps({"prompt": "ab", name: value}).encode()
     assert scripted_program.json(*common, "--input", "-", stdin=line) == result | {"line": 1}
 

@@ -73,3 +73,18 @@ def test_default_limits_hold_32_clients(load_model, tmp_path, reference):
     info = load_model(tmp_path).info
     assert (info["max_seq_len"], info["max_sequences"]) == (2048, 256)
     assert info["cache_tokens"] == 32 * 2048
+
+
+def test_streams_beside_a_prompt_get_their_own_rows(load_model, tmp_path, reference):
+    # Enough context that the streams and the prompt go in separate passes.
+    probe = load_model(tmp_path, cache_dtype="f16")
+    contexts = [token_ids(200, seed) for seed in range(70)]
+    for sequence, ids in enumerate(contexts):
+        probe.logits(ids, sequence, last=0)
+    prompt = token_ids(100, seed=99)
+    batch = [[7, 200, sequence, sequence % 23 == 0] for sequence in range(70)]
+    batch[30:30] = [[token, i, 70, i in (50, 99)] for i, token in enumerate(prompt)]
+    expected = [contexts[sequence] + [7] for sequence in (0, 23, 46, 69)]
+    expected[2:2] = [prompt[:51], prompt]
+    rows = probe.call("forward", batch)
+    np.testing.assert_allclose(rows, [reference(ids) for ids in expected], atol=0.1)

@@ -104,7 +104,7 @@ def test_settings_are_refused_before_the_weights(copy_of, refusal, family, file,
         ({NORM: torch.ones(64, dtype=torch.int8)}, "", "has the type I8"),
         ({NORM: torch.full([64], torch.nan)}, "", "holds NaN or infinity"),
         ({"lm_head.weight": torch.full([928, 64], 1e5)}, "f16", "too large for f16"),
-        ({}, "q3", 'dtype "q3" is not supported: only f32, f16'),
+        ({}, "q3", 'dtype "q3" is not supported: only auto, f32, f16'),
     ],
 )
 def test_wrong_tensors(copy_of, refusal, tmp_path, changes, dtype, message):
@@ -192,6 +192,37 @@ def test_a_killed_import_leaves_nothing_that_is_used(load_model, copy_of, tmp_pa
     clean = load_model(folder, home=tmp_path / "other")
     np.testing.assert_array_equal(probe.logits([1, 2]), clean.logits([1, 2]))
     assert not list(tmp_path.glob("home/tokendraw/*/partial"))
+
+
+def test_an_import_that_was_cut_short_is_made_again(load_model, copy_of, tmp_path):
+    folder = copy_of("llama3")
+    probe = load_model(folder)
+    before = probe.logits([1, 2])
+    probe.close()
+    (file,) = imports(tmp_path)
+    for size in (file.stat().st_size - 100, 0):
+        os.truncate(file, size)
+        np.testing.assert_array_equal(load_model(folder).logits([1, 2]), before)
+        assert imports(tmp_path) == [file]
+
+
+@pytest.mark.parametrize(
+    ("saved", "scale", "expected"),
+    [
+        (torch.float32, 1, "f32"),
+        (torch.float16, 1, "f16"),
+        (torch.bfloat16, 1, "f16"),
+        (torch.bfloat16, 1e6, "bf16"),
+        (torch.bfloat16, 1e-6, "bf16"),
+    ],
+)
+def test_the_default_type_keeps_a_checkpoints_width(load_model, tmp_path, saved, scale, expected):
+    save("tinyllama", tmp_path, saved)
+    head = load_file(tmp_path / "model.safetensors")["lm_head.weight"]
+    edit_tensors(tmp_path, {"lm_head.weight": head * scale})
+    probes = [load_model(tmp_path, dtype=dtype) for dtype in ("", "auto", expected)]
+    assert len({probe.logits([1, 2]).tobytes() for probe in probes}) == 1
+    assert len({file.read_bytes() for file in imports(tmp_path)}) == 1
 
 
 def test_concurrent_imports_write_once(load_model, tmp_path):

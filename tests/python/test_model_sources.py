@@ -79,6 +79,27 @@ def test_a_sliding_window_model_can_be_cut_back_anywhere(load_model, tmp_path):
     np.testing.assert_allclose(probe.logits(ids[2:], start=2), expected[2:], atol=1e-5)
 
 
+def test_longrope_depends_on_max_seq_len_and_not_on_the_cache(load_model, tmp_path):
+    shapes = {"attn_qkv": [32, 96], "attn_output": [32, 32], "ffn_up": [32, 64]}
+    shapes |= {"ffn_down": [32, 32], "attn_norm": [32], "ffn_norm": [32]}
+    factors = {f"rope_factors_{kind}.weight": [8] for kind in ("long", "short")}
+    settings = ATTENTION | {"context_length": 4096, "rope.scaling.original_context_length": 1024}
+    (tmp_path / "m.gguf").write_bytes(gguf("phi3", settings, two_layers(shapes) | factors))
+    ids = list(range(100))
+
+    def logits(grown=False, **options):
+        probe = load_model(tmp_path / "m.gguf", **options)
+        for sequence in range(1, 5 if grown else 0):
+            probe.logits(ids * 5, sequence, last=0)
+        return probe.logits(ids, last=1)
+
+    long, short = logits(), logits(max_seq_len=1024)
+    assert np.abs(long - short).max() > 0.01
+    np.testing.assert_allclose(logits(grown=True), long, atol=1e-4)
+    np.testing.assert_allclose(logits(cache_tokens=512), long, atol=1e-4)
+    np.testing.assert_allclose(logits(grown=True, max_seq_len=1024), short, atol=1e-4)
+
+
 @pytest.fixture
 def hub(monkeypatch):
     with MockHub({"README.md": b"", "pytorch_model.bin": b"unused"}) as hub:

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from serving import REAL_MODEL
+from tiny_checkpoints import edit_json, save
 
 
 @pytest.fixture
@@ -141,3 +142,16 @@ speculative_config:
     server.stop()
     assert "/v1/chat/completions 200" in server.log()
     assert "secret" not in server.log() and "loses" not in server.log()
+
+
+def test_start_up_says_what_limits_the_context_and_what_goes_unused(
+    start_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    save("tinyllama", tmp_path, max_position_embeddings=16384)
+    edit_json(tmp_path / "generation_config.json", {"temperature": 0.6, "top_p": 0.9})
+    log = start_server(tmp_path, "--max-seq-len=8192", "--cache-tokens=1024").log()
+    assert "a context of 1024 tokens, limited by cache_tokens" in log
+    assert "generation_config.json is not used (temperature 0.6, top_p 0.9)" in log
+    log = start_server(tmp_path, "--generation-config=auto").log()
+    assert "a context of 16384 tokens, limited by the model" in log and "not used" not in log

@@ -282,11 +282,42 @@ def test_a_stream_is_not_read_while_large_responses_wait(start_scripted):
     assert server.metrics()[counted % 200] < 30
 
 
+def test_a_stream_that_asks_for_logits_and_never_reads_stays_within_the_limit(start_scripted):
+    server = start_scripted(grpc_port=0, client_timeout=3)
+    before = server.resident_megabytes()
+    values = {"input_ids": [97], "max_tokens": 4000, "return_generation_logits": True}
+    with Stream(server) as stream:
+        for _ in range(300):  # Each asks for 4 MB.
+            stream.send("tensorrt_llm", values)
+        wait_for(lambda: any('Infer",status="499"' in name for name in server.metrics()))
+    assert server.resident_megabytes("VmHWM") - before < 256
+
+
+def test_logits_wait_on_one_stream_and_are_refused_over_many_connections(start_scripted):
+    server = start_scripted(grpc_port=0, max_total_body_bytes=5_000_000)
+    values = {"input_ids": [97] * 1000, "max_tokens": 1, "return_context_logits": True}
+    with Stream(server) as stream:
+        for _ in range(10):
+            stream.send("tensorrt_llm", values)
+        assert all(stream.next().is_final for _ in range(10))
+
+    server.post("/test/pause")
+    path, body = "/v2/models/tensorrt_llm/generate", values
+    with server.send(path, body), server.send(path, body):
+        wait_for(
+            lambda: sum(server.metrics()[f"requests_{s}"] for s in ("waiting", "running")) == 2
+        )
+        refused = server.post(path, body)
+        server.post("/test/resume")
+    assert refused.status == 503 and b"too many logits" in refused.body
+    wait_for(lambda: server.post(path, body).status == 200)
+
+
 def test_outputs_that_wait_behind_an_unread_stream_are_counted(start_scripted):
-    # Sent, 20 MB fills the buffers on the way and stays within the bound. Twice that again waits.
+    # Sent, the first five fill the buffers on the way and stay within the bound. The rest waits.
     server = start_scripted(grpc_port=0, client_timeout=3600, max_total_body_bytes=30_000_000)
-    values = {"input_ids": [97] * 4000, "max_tokens": 1, "return_context_logits": True}
-    later = values | {"input_ids": [98] * 4000, "max_tokens": 4000}
+    values = {"input_ids": [97] * 4000, "max_tokens": 1, "prompt_logprobs": 100}
+    later = values | {"input_ids": [98] * 4000, "max_tokens": 4000, "logprobs": 100}
     with Stream(server) as stream:
         server.post("/test/pause")
         for inputs in [values] * 5 + [later] * 10:

@@ -140,6 +140,10 @@ void serve(std::map<std::string, std::string> arguments) {
   read("port", http_options.port);
   read("cache_tokens", limits.cache_tokens);
   read("max_sequences", limits.max_sequences);
+  // Tests count steps, so no draft may depend on the clock or on what the model repeats.
+  engine_options.fixed_draft_len = true;
+  engine_options.max_draft_len = 4;
+  engine_options.ngram_draft_size = 0;
   read("max_batch_size", engine_options.max_batch_size);
   read("max_queue_size", engine_options.max_queue_size);
   read("api_key", options.api_key);

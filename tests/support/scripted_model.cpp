@@ -18,6 +18,13 @@ void require(bool condition, const char* rule) {
   std::abort();
 }
 
+struct ParkedToken {
+  std::size_t position;
+  std::int64_t token;
+  std::uint64_t hash;
+};
+static_assert(sizeof(ParkedToken) == ScriptedModel::kParkedTokenBytes);
+
 std::uint64_t mix(std::uint64_t x) {
   x = (x + 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
   x = (x ^ (x >> 29)) * 0x94d049bb133111eb;
@@ -172,6 +179,35 @@ void ScriptedModel::truncate(SequenceId sequence, std::size_t length) {
   const std::scoped_lock lock(mutex_);
   require(length <= cached(sequence).tokens.size(), "truncate() keeps tokens that are cached");
   cut(cached(sequence), length);
+}
+
+std::string ScriptedModel::park(SequenceId sequence, std::size_t begin, std::size_t end,
+                                SequenceId spare) {
+  const std::scoped_lock lock(mutex_);
+  const Cached& source = cached(sequence);
+  require(cached(spare).tokens.empty(), "park() has an empty spare");
+  require(begin < end && end <= source.tokens.size(), "park() takes tokens that are cached");
+  std::vector<ParkedToken> state;
+  for (std::size_t i = begin; i < end; ++i)
+    state.push_back({i, source.tokens[i], source.hashes[i]});
+  return {reinterpret_cast<const char*>(state.data()), state.size() * sizeof(ParkedToken)};
+}
+
+void ScriptedModel::unpark(SequenceId sequence, std::string_view bytes, std::size_t length,
+                           SequenceId spare) {
+  if (fails_to_unpark) throw std::runtime_error("this state does not load");
+  const std::scoped_lock lock(mutex_);
+  std::vector<ParkedToken> state(bytes.size() / sizeof(ParkedToken));
+  std::memcpy(state.data(), bytes.data(), bytes.size());
+  const Cached& target = cached(sequence);
+  require(spare != sequence && cached(spare).tokens.empty(), "unpark() has an empty spare");
+  require(counts_.cells_held + state.size() <= limits_.cache_tokens, "a whole state has room");
+  for (const auto& [position, token, hash] : state) {
+    if (position < target.tokens.size() || position >= length) continue;
+    append({static_cast<TokenId>(token), static_cast<std::int32_t>(position), sequence});
+    require(target.hashes.back() == hash, "parked tokens come back after those that they followed");
+  }
+  require(target.tokens.size() == length, "a parked state holds the tokens asked for");
 }
 
 std::string ScriptedModel::save(SequenceId sequence) {

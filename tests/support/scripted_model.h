@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -58,6 +59,12 @@ class ScriptedModel : public Model {
   void share(SequenceId from, SequenceId to, std::size_t length) override;
   void truncate(SequenceId sequence, std::size_t length) override;
 
+  std::size_t parking_limit(std::size_t /*parked*/) override { return parking_bytes; }
+  std::string park(SequenceId sequence, std::size_t begin, std::size_t end,
+                   SequenceId spare) override;
+  void unpark(SequenceId sequence, std::string_view state, std::size_t length,
+              SequenceId spare) override;
+
   StateFormat state_format() override { return format; }
   std::string save(SequenceId sequence) override;
   void restore(SequenceId to, std::string_view state, std::size_t length, SequenceId from,
@@ -66,6 +73,11 @@ class ScriptedModel : public Model {
   // Set these before an engine has the model. A state is each token's id, padded to token_bytes.
   StateFormat format{.identity = "scripted", .token_bytes = sizeof(TokenId)};
   std::optional<TokenId> unrestorable;  // A state with this token fails to load.
+
+  // A parked token takes kParkedTokenBytes.
+  std::atomic<std::size_t> parking_bytes = 0;
+  std::atomic<bool> fails_to_unpark = false;
+  static constexpr std::size_t kParkedTokenBytes = 24;
 
   ModelCounts counts() const;
 

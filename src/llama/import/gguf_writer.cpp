@@ -133,7 +133,9 @@ const WeightType& automatic_type(const Architecture& architecture) {
   auto matrices = architecture.tensors |
                   std::views::filter([](const TensorRule& rule) { return rule.shape.size() == 2; });
   const auto is_wide = [](const TensorRule& rule) { return rule.stored.dtype == "F32"; };
-  const auto fits = [](const TensorRule& rule) { return rule.stored.dtype == "F16" || fits_f16(rule); };
+  const auto fits = [](const TensorRule& rule) {
+    return rule.stored.dtype == "F16" || fits_f16(rule);
+  };
   if (std::ranges::any_of(matrices, is_wide)) return weight_type("f32");
   return weight_type(std::ranges::all_of(matrices, fits) ? "f16" : "bf16");
 }

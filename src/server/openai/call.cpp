@@ -15,9 +15,9 @@ namespace {
 constexpr std::size_t kMaxModelNameBytes = 512;  // Every chunk repeats it.
 
 // The fields that this file reads itself; the parameters' come from their table.
-constexpr auto kCommonFields =
-    std::to_array<std::string_view>({"model", "stream", "stream_options", "echo", "response_format",
-                                     "prediction", "return_beam_tree", "user", "safety_identifier"});
+constexpr auto kCommonFields = std::to_array<std::string_view>(
+    {"model", "stream", "stream_options", "echo", "response_format", "prediction",
+     "return_beam_tree", "user", "safety_identifier"});
 constexpr auto kCompletionFields = std::to_array<std::string_view>({"prompt"});
 constexpr auto kChatFields = std::to_array<std::string_view>(
     {"messages", "logprobs", "top_logprobs", "max_completion_tokens", "add_generation_prompt",
@@ -25,8 +25,8 @@ constexpr auto kChatFields = std::to_array<std::string_view>(
 
 // Documented by OpenAI or trtllm-serve, and with no effect on the output.
 constexpr auto kIdleFields = std::to_array<std::string_view>(
-    {"metadata", "service_tier", "priority", "prompt_cache_key",
-     "prompt_cache_options", "prompt_cache_retention", "parallel_tool_calls"});
+    {"metadata", "service_tier", "priority", "prompt_cache_key", "prompt_cache_options",
+     "prompt_cache_retention", "parallel_tool_calls"});
 
 constexpr std::string_view kNoTools =
     "tool calls are not supported; response_format can hold the answer to a schema";

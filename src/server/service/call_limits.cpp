@@ -24,6 +24,8 @@ class Budget {
                                                  " " + what_ + advice_);
   }
 
+  std::size_t spent() const { return static_cast<std::size_t>(spent_); }
+
  private:
   std::size_t limit_;
   const char* what_;
@@ -90,7 +92,7 @@ void check_copies(const SamplingParams& params, std::size_t prompts) {
   ParamBudgets().spend(params, prompts);
 }
 
-void check_call_limits(std::span<const Request> requests, const Engine& engine) {
+std::size_t check_call_limits(std::span<const Request> requests, const Engine& engine) {
   const ModelLimits& model = engine.limits();
   const auto vocab_size = static_cast<double>(model.vocab_size);
   const char* advice = " in its reply; lower max_tokens or shorten the prompt";
@@ -130,6 +132,7 @@ void check_call_limits(std::span<const Request> requests, const Engine& engine) 
       logits.spend("return_context_logits", prompt_tokens * vocab_size);
     }
   }
+  return logits.spent();
 }
 
 }  // namespace tokendraw::server

@@ -7,7 +7,8 @@
 namespace tokendraw::server {
 
 // Throws InvalidRequest if a call's requests together pass one of the limits in limits.h.
-void check_call_limits(std::span<const Request> requests, const Engine& engine);
+// Returns the most logits that the reply could hold.
+std::size_t check_call_limits(std::span<const Request> requests, const Engine& engine);
 
 // A prompt's length once it is truncated, up to max_seq_len. Its parameters must be valid.
 std::size_t count_prompt_tokens(const Request& request, const Engine& engine);

@@ -252,8 +252,9 @@ ContextClient::~ContextClient() {
 }
 
 HandoverSource ContextClient::source(std::optional<std::string> cache_salt) const {
-  return [loop = loop_, salt = std::move(cache_salt)](const std::vector<TokenId>& prompt, const PromptScoring& scoring,
-                        HandoverDelivery deliver) {
+  return [loop = loop_, salt = std::move(cache_salt)](const std::vector<TokenId>& prompt,
+                                                      const PromptScoring& scoring,
+                                                      HandoverDelivery deliver) {
     return loop->order({prompt, scoring, salt}, std::move(deliver));
   };
 }

@@ -36,9 +36,11 @@ std::size_t count_values(const Output& output) {
   return count;
 }
 
-Job::Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics)
+Job::Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics,
+         std::size_t reserved_bytes)
     : spellings_(std::move(spellings)),
       metrics_(metrics),
+      reserved_bytes_(reserved_bytes),
       unchecked_(generations.size()),
       unfinished_(generations.size()) {
   slots_.reserve(generations.size());

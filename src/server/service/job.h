@@ -24,7 +24,8 @@ class Job {
     Output output;
   };
 
-  Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics);
+  Job(std::vector<Generation> generations, Spellings spellings, Metrics& metrics,
+      std::size_t reserved_bytes);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
@@ -42,6 +43,9 @@ class Job {
 
   // About how much memory the output holds that waits to be taken.
   std::size_t untaken_bytes();
+
+  // What the service has set aside for its logits.
+  std::size_t reserved_bytes() const { return reserved_bytes_; }
 
   // Whether all requests had finished at the last take.
   bool finished() const { return unfinished_ == 0; }
@@ -62,6 +66,7 @@ class Job {
   std::optional<Refusal> refusal_;
   Spellings spellings_;
   Metrics& metrics_;
+  std::size_t reserved_bytes_;
   std::size_t unchecked_;
   std::size_t unfinished_;
 };

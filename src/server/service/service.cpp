@@ -25,7 +25,8 @@ Service::Service(Engine& engine, ServiceOptions options)
     : engine_(engine),
       options_(std::move(options)),
       metrics_(engine),
-      handovers_(engine, options_.limits) {
+      handovers_(engine, options_.limits),
+      logits_(options_.limits.max_total_body_bytes) {
   if (!options_.context_server.empty()) {
     if (!handovers_.are_on()) throw InvalidRequest("context_server", "needs a handover_key");
     context_client_.emplace(checked_context_url("context_server", options_.context_server),
@@ -75,8 +76,14 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
   if (draining_) throw Refusal(503, "the server is shutting down");
   std::vector<Generation> generations;
   generations.reserve(requests.size());
+  std::size_t logits_bytes = 0;
+  std::shared_ptr<void> reserved;
   try {
-    check_call_limits(requests, engine_);
+    // Logits are made whether or not they are read. They exist twice while the reply is written.
+    logits_bytes = 2 * sizeof(float) * check_call_limits(requests, engine_);
+    if (logits_bytes > 0 && !(reserved = logits_.hold(logits_bytes))) {
+      throw Refusal(503, "the server is holding too many logits; see --max-total-body-bytes");
+    }
     const std::uint64_t call = ++calls_;
     for (Request& request : requests) {
       request.call = call;
@@ -89,7 +96,9 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
   } catch (const std::exception&) {
     throw Refusal::from_current_exception().respelled(spellings);
   }
-  return std::make_shared<Job>(std::move(generations), std::move(spellings), metrics_);
+  return with_hold(
+      std::make_shared<Job>(std::move(generations), std::move(spellings), metrics_, logits_bytes),
+      std::move(reserved));
 }
 
 }  // namespace tokendraw::server

@@ -68,6 +68,7 @@ class Service {
   Metrics metrics_;
   NamedJobs named_jobs_;
   Handovers handovers_;
+  ByteBudget logits_;
   std::optional<ContextClient> context_client_;
   std::optional<ChatTemplate> chat_template_;
   std::string why_no_chat_ = "this model has no chat template";

@@ -15,6 +15,7 @@ constexpr std::chrono::milliseconds kWeighingPeriod{20};
 
 // With this many requests in progress or responses unsent, a stream is not read further.
 constexpr std::size_t kMaxStreamBacklog = 1024;
+constexpr std::size_t kStreamsInBudget = 4;
 
 // Protocol Buffers end at 2 GiB, and a request has more than its hand-over.
 constexpr ReplyRoom kGrpcRoom{2000 << 20, "over gRPC; use HTTP"};
@@ -252,6 +253,13 @@ bool Call::has_large_backlog() const {
          });
 }
 
+// A stream that asks for much waits for it, before the service would have to refuse anyone.
+bool Call::awaits_many_logits() const {
+  std::size_t bytes = 0;
+  for (const Task& task : tasks_) bytes += task.inference.job->reserved_bytes();
+  return bytes > service_.limits().max_total_body_bytes / kStreamsInBudget;
+}
+
 void Call::send_last(const GrpcRequest& request, const InferResponse& response) {
   send(is_stream_ ? stream_message(request, response, true) : unary_message(request, response));
   count(200);
@@ -310,7 +318,8 @@ void Call::advance() {
     timer_.cancel();
     Finish(*status_);
   } else if (!status_ && expects_messages_ && !reading_ && !accepting_ &&
-             tasks_.size() + outbox_.size() < kMaxStreamBacklog && !has_large_backlog()) {
+             tasks_.size() + outbox_.size() < kMaxStreamBacklog && !has_large_backlog() &&
+             !awaits_many_logits()) {
     reading_ = true;
     StartRead(&incoming_);
   }

@@ -66,6 +66,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void send(std::string message);
   void weigh_backlog();
   bool has_large_backlog() const;
+  bool awaits_many_logits() const;
   void send_last(const GrpcRequest& request, const InferResponse& response);
   void refuse(const InferRequest& request, const Refusal& refusal);
   void end(const Refusal& refusal);

@@ -1,0 +1,140 @@
+// The speculator under a clock of the test's own.
+#include <random>
+
+#include "engine/guesser.h"
+#include "engine/rig.h"
+#include "engine/speculator.h"
+
+namespace tokendraw::test {
+namespace {
+
+using Seconds = std::function<double(double tokens)>;
+
+// As measured for f16 weights on two cores, and as a GPU is said to be.
+double cpu_seconds(double tokens) { return tokens < 2 ? 8 : 9 + 1.5 * tokens; }
+double gpu_seconds(double tokens) { return 10 + 0.01 * tokens; }
+
+TEST(PassCosts, AreLearntThroughNoiseAndDrift) {
+  for (const Seconds& seconds : {Seconds(cpu_seconds), Seconds(gpu_seconds)}) {
+    engine::PassCosts costs;
+    std::mt19937 random(1);
+    std::normal_distribution noise(1.0, 0.03);
+    const std::array<std::size_t, 6> sizes{1, 2, 4, 8, 16, 32};
+    for (int pass = 0; pass < 600; ++pass) {
+      const std::size_t tokens = sizes[random() % sizes.size()];
+      const double load = (1 + pass / 300.0) * (pass % 97 == 50 ? 20 : noise(random));
+      costs.observe(tokens, load * seconds(static_cast<double>(tokens)));
+    }
+    for (const std::size_t tokens : sizes) {
+      const double truth = seconds(static_cast<double>(tokens)) / seconds(1);
+      EXPECT_NEAR(costs.cost(tokens) / truth, 1, 0.15) << tokens;
+    }
+  }
+}
+
+// Decodes over a model whose passes take `seconds`, with drafts that the engine would choose.
+class Clockwork {
+ public:
+  explicit Clockwork(Seconds seconds) : seconds_(std::move(seconds)) {}
+
+  // Time over that without drafts, for streams that copy each token of a prompt with this chance.
+  double relative_time(std::size_t streams, double copying) {
+    constexpr std::size_t kTokens = 200;
+    std::vector<Stream> all;
+    all.reserve(streams);
+    while (all.size() < streams) all.push_back(make_stream(copying, kTokens));
+    double time = 0;
+    for (;;) {
+      std::vector<engine::Run*> runs;
+      for (Stream& stream : all) {
+        if (stream.run->room > 0) runs.push_back(stream.run.get());
+      }
+      if (runs.empty()) return time / (kTokens * seconds_(static_cast<double>(streams)));
+      speculator_.draft(runs, 256, sampler_);
+      std::size_t size = 0;
+      for (Stream& stream : all) size += stream.run->room > 0 ? stream.step() : 0;
+      time += seconds_(static_cast<double>(size));
+      speculator_.observe(size, seconds_(static_cast<double>(size)));
+    }
+  }
+
+ private:
+  // A run with one lane, which has no cache and so always has one token to read.
+  struct GuessingRun : engine::Run {
+    GuessingRun(engine::Job job, std::size_t tokens)
+        : Run(std::move(job)), guesser(this->job()), room(tokens) {
+      lanes().push_back({.tokens = {0}, .reading = 1});
+    }
+    std::size_t draft_room(std::size_t /*lane*/) const override { return room - 1; }
+    engine::Guess guess(std::size_t /*lane*/, std::size_t count) override {
+      return guesser.guess(count, nullptr);
+    }
+    void begin(std::unique_ptr<Constraint> /*constraint*/) override {}
+    void decode(engine::Pass& /*pass*/) override {}
+    void end_early() override {}
+
+    engine::Guesser guesser;
+    std::size_t room;
+  };
+
+  struct Stream {
+    std::unique_ptr<GuessingRun> run;
+    Tokens answer;
+
+    // Returns the tokens that it put in the pass.
+    std::size_t step() {
+      const Tokens draft = std::exchange(run->lanes()[0].draft, {});
+      for (std::size_t i = 0;; ++i) {
+        const auto output = std::span(answer).first(answer.size() - --run->room);
+        run->guesser.follow(output);
+        if (i == draft.size() || draft[i] != output.back()) return 1 + draft.size();
+      }
+    }
+  };
+
+  Stream make_stream(double copying, std::size_t tokens) {
+    Tokens prompt(300), answer(tokens);
+    for (TokenId& token : prompt) token = static_cast<TokenId>(random_() % 1000);
+    for (std::size_t i = 0, source = 0; i < tokens; ++i) {
+      if (!std::bernoulli_distribution(copying)(random_)) source = random_() % 100;
+      answer[i] = prompt[source++];
+    }
+    engine::Job job{.prompt = prompt, .drafts = true, .ngram_draft_size = 4, .hit_rates = &rates_};
+    return {std::make_unique<GuessingRun>(std::move(job), tokens), answer};
+  }
+
+  Seconds seconds_;
+  std::mt19937 random_{1};
+  EngineOptions options_;
+  EngineStats stats_;
+  engine::SharedHitRates rates_;
+  engine::Speculator speculator_{options_, stats_};
+  Sampler sampler_;
+};
+
+TEST(Pricing, DraftsNeverLoseAndGainMostWhereTheTextIsCopied) {
+  for (const std::size_t streams : {1, 4, 16}) {
+    for (const double copying : {0.1, 0.3, 0.5, 0.7, 0.9}) {
+      EXPECT_LT(Clockwork(cpu_seconds).relative_time(streams, copying), 1.03)
+          << streams << " streams, " << copying;
+    }
+  }
+  EXPECT_LT(Clockwork(cpu_seconds).relative_time(1, 1), 0.3);
+}
+
+TEST(Pricing, WhereTokensAreCheapWeakGuessesAreTakenToo) {
+  Clockwork cpu(cpu_seconds), gpu(gpu_seconds);
+  for (int warm = 0; warm < 3; ++warm) gpu.relative_time(4, 0.7);
+  EXPECT_LT(gpu.relative_time(4, 0.7), 0.7);
+  EXPECT_GT(cpu.relative_time(4, 0.7), 0.8);
+}
+
+TEST(Pricing, ARequestThatDoesNotCopyLosesLittleAfterManyThatDid) {
+  Clockwork clockwork(cpu_seconds);
+  for (int request = 0; request < 300; ++request) clockwork.relative_time(1, 1);
+  EXPECT_LT(clockwork.relative_time(1, 0.4), 1.3);
+  EXPECT_LT(clockwork.relative_time(1, 0.4), 1.1);
+}
+
+}  // namespace
+}  // namespace tokendraw::test

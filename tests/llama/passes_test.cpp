@@ -1,0 +1,46 @@
+#include "llama/passes.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace tokendraw::llama {
+namespace {
+
+using testing::ElementsAre;
+
+// Also checks that each token is in one pass, in order.
+std::vector<std::size_t> pass_sizes(const std::vector<TokenRun>& runs) {
+  std::vector<std::size_t> sizes;
+  Pass all;
+  for (const Pass& pass : split_into_passes(runs)) {
+    EXPECT_TRUE(std::ranges::is_sorted(pass));
+    sizes.push_back(pass.size());
+    all.insert(all.end(), pass.begin(), pass.end());
+  }
+  Pass places(all.size());
+  std::iota(places.begin(), places.end(), 0);
+  EXPECT_TRUE(std::ranges::is_permutation(all, places));
+  return sizes;
+}
+
+TEST(Passes, StreamsWithLongContextsStayOutOfAPromptsTiles) {
+  std::vector<TokenRun> runs(12, {.tokens = 1, .context = 600});
+  runs.insert(runs.begin() + 5, {.tokens = 500, .context = 500});
+  EXPECT_THAT(pass_sizes(runs), ElementsAre(500, 12));
+}
+
+TEST(Passes, ManyStreamsGoInPassesThatAreTooSmallForTiles) {
+  EXPECT_THAT(pass_sizes({63, {.tokens = 1, .context = 600}}), ElementsAre(63));
+  EXPECT_THAT(pass_sizes({32, {.tokens = 4, .context = 600}}), ElementsAre(42, 43, 43));
+}
+
+TEST(Passes, OnePassServesWhereTilesAddLittle) {
+  EXPECT_THAT(pass_sizes({{.tokens = 1, .context = 40}, {.tokens = 500, .context = 500}}),
+              ElementsAre(501));
+  EXPECT_THAT(pass_sizes({128, {.tokens = 1, .context = 2000, .shared = 1990}}), ElementsAre(128));
+}
+
+}  // namespace
+}  // namespace tokendraw::llama

@@ -18,8 +18,8 @@ from workloads import WORKLOADS, Client, Round, Texts, Workload
 
 MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 
-# The best of twelve settings over llama-server's five n-gram drafters. Which of them wins depends on
-# how faithfully the model copies.
+# The best of twelve settings over llama-server's five n-gram drafters. Which wins depends on how
+# faithfully the model copies.
 NGRAM_SETTINGS = [
     f"--spec-type ngram-simple --spec-ngram-simple-size-n {n} --spec-ngram-simple-size-m {m}"
     for n, m in [(4, 255), (3, 127), (2, 63)]

@@ -29,7 +29,7 @@ Slot::~Slot() {
   if (cache_) cache_->release(id_);
 }
 
-Slot Slot::fork() const { return cache_ ? Slot(*cache_, cache_->share(id_, length())) : Slot(); }
+Slot Slot::fork() const { return cache_ ? cache_->fork(id_) : Slot(); }
 
 void Slot::end_here() {
   if (cache_) add_end(cache_->sequences_[id_].ends, length());
@@ -108,9 +108,15 @@ Slot Cache::acquire(const Lookup& lookup, const Match& match) {
   Slot slot(*this, share(match.source, match.shared));
   Sequence& sequence = sequences_[slot.id()];
   sequence.salt = lookup.salt;
+  sequence.ends = {lookup.prompt_length};
   unpark(slot.id(), match);
-  std::erase_if(sequence.ends, [&](std::size_t end) { return end > sequence.tokens.size(); });
-  add_end(sequence.ends, lookup.prompt_length);
+  return slot;
+}
+
+Slot Cache::fork(SequenceId id) {
+  Slot slot(*this, share(id, sequences_[id].tokens.size()));
+  sequences_[slot.id()].salt = sequences_[id].salt;
+  sequences_[slot.id()].ends = sequences_[id].ends;
   return slot;
 }
 
@@ -203,7 +209,7 @@ void Cache::keep(SequenceId id) {
     const Sequence& prefix = sequences_[other];
     if (prefix.state == State::reusable && prefix.salt == kept.salt &&
         common_length(prefix.tokens, kept.tokens) == prefix.tokens.size() &&
-        rule_.reusable(prefix.tokens, kept.ends) >= rule_.reusable(prefix.tokens, prefix.ends)) {
+        rule_.supersedes(kept.tokens, kept.ends, prefix.tokens.size())) {
       release(other);
     }
   }
@@ -223,7 +229,6 @@ void Cache::release(SequenceId id) {
   if (sequences_[id].state == State::held) let_go(id);
   shorten(id, 0);
   sequences_[id].state = State::free;
-  sequences_[id].ends.clear();
   free_sequences_.push_back(id);
 }
 
@@ -248,10 +253,6 @@ void Cache::copy_start(SequenceId from, SequenceId to, std::size_t length) {
   Sequence& copy = sequences_[to];
   copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + length);
   copy.cells.assign(source.cells.begin(), source.cells.begin() + length);
-  copy.salt = source.salt;
-  for (const std::size_t end : source.ends) {
-    if (end <= length) add_end(copy.ends, end);
-  }
   used_.add(copy.cells);
 }
 
@@ -319,7 +320,6 @@ void Cache::unpark(SequenceId id, const Match& match) {
     while (sequence.tokens.size() < length) {
       record(id, block->tokens[sequence.tokens.size() - block->begin]);
     }
-    for (const std::size_t end : block->ends) add_end(sequence.ends, end);
   }
 }
 

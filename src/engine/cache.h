@@ -126,6 +126,7 @@ class Cache {
     Ends ends;
   };
 
+  Slot fork(SequenceId id);
   SequenceId share(SequenceId source, std::size_t length);
   void hold(SequenceId id);
   void let_go(SequenceId id);

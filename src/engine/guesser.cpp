@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace tokendraw::engine {
 namespace {
@@ -42,10 +43,15 @@ Guesser::Guesser(const Job& job)
   if (job.draft) cursor_.emplace(job.draft->tokens);
   if (!job.drafts) return;
   if (const std::size_t longest = job.ngram_draft_size; longest > 0) {
-    ngrams_.emplace(std::min<std::size_t>(2, longest), longest).append(job.prompt);
+    ngrams_.emplace(std::min<std::size_t>(2, longest), longest);
+    unindexed_ = job.prompt;
   }
   if (job.params.guided_decoding)
     guide_.emplace(*job.tokenizer, job.vocabulary.size, job.hit_rates->guide);
+}
+
+void Guesser::index_prompt() {
+  if (!unindexed_.empty()) ngrams_->append(std::exchange(unindexed_, {}));
 }
 
 void Guesser::follow(std::span<const TokenId> output) {
@@ -67,6 +73,7 @@ void Guesser::follow(std::span<const TokenId> output) {
 }
 
 Guess Guesser::guess(std::size_t count, const Constraint* grammar) {
+  index_prompt();
   std::array<Guess, 3> guesses;
   if (cursor_) guesses[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
   if (ngrams_)

@@ -17,6 +17,10 @@ class Guesser {
  public:
   explicit Guesser(const Job& job);  // Which must outlive it.
 
+  // Call it before the first follow(), and before copies are made, which share the index. It is
+  // not made sooner, since it would take much memory in a long queue.
+  void index_prompt();
+
   // Moves past the last token of `output`.
   void follow(std::span<const TokenId> output);
 
@@ -27,6 +31,7 @@ class Guesser {
   bool follows_callers_draft() const { return cursor_ && cursor_->unbroken(); }
 
  private:
+  std::span<const TokenId> unindexed_;
   std::optional<DraftCursor> cursor_;
   std::size_t cursor_matched_;
   SourceRates cursor_rates_;

@@ -11,7 +11,7 @@ namespace tokendraw::engine {
 namespace {
 
 constexpr std::size_t kLookaheadBytes = 128;
-constexpr std::size_t kLookaheadChoices = 16;
+constexpr std::size_t kLookaheadRounds = 24;
 
 // By Ground.
 constexpr SourceRates::Priors kGroundPriors{0.96, 0.93, 0.88, 0.8, 0.6, 0.5, 0.3, 0.3};
@@ -36,11 +36,11 @@ void GuideDrafter::follow(TokenId token) {
 Guess GuideDrafter::guess(std::size_t count, const Constraint& grammar) {
   if (expected_.empty()) {
     Lookahead ahead{layout_};
-    for (std::size_t choices = 0; choices < kLookaheadChoices; ++choices) {
+    for (std::size_t round = 0; round < kLookaheadRounds && ahead.text.size() < kLookaheadBytes;
+         ++round) {
       const std::optional<std::string> forced = grammar.forced_after(ahead.text);
-      if (!forced) break;
+      if (!forced || (forced->empty() && !guess_at_choice(ahead, grammar))) break;
       ahead.append(*forced, Ground::forced);
-      if (ahead.text.size() >= kLookaheadBytes || !guess_at_choice(ahead, grammar)) break;
     }
     // If the last token would have merged with this text, the model has chosen another cut.
     if (!ahead.text.empty() && !tokenize(ahead, last_piece_, Ground::forced)) {

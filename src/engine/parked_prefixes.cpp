@@ -53,7 +53,7 @@ void ParkedPrefixes::store(std::span<const TokenId> tokens, const Ends& ends,
     for (const auto other : Children(children)) {
       const Block& leaf = *other->block;
       if (leaf.end() < end && common_length(leaf.tokens, part) == leaf.tokens.size() &&
-          rule_.reusable(tokens.first(leaf.end()), block.ends) == leaf.end()) {
+          rule_.supersedes(tokens, ends, leaf.end())) {
         erase(other);
       }
     }

@@ -8,7 +8,8 @@
 
 namespace tokendraw::engine {
 
-// Lengths at which a whole prompt or a whole answer ended, among some cached tokens.
+// Lengths at which the request that made some cached tokens ended its prompt or its answer. They
+// never pass to a request that reuses the tokens, or a guess could leave its mark on a secret.
 using Ends = std::vector<std::size_t>;
 
 inline bool has_end(const Ends& ends, std::size_t length) {
@@ -33,14 +34,22 @@ class ReuseRule {
     std::size_t length = common.size();
     if (reuse_ != PrefixReuse::boundaries) return length;
     // A chat template closes each message with an EOS id.
-    while (length % kStride != 0 && !has_end(ends, length) &&
-           std::ranges::find(eos_ids_, common[length - 1]) == eos_ids_.end()) {
+    while (length % kStride != 0 && !has_end(ends, length) && !is_eos(common[length - 1])) {
       --length;
     }
     return length;
   }
 
+  // Whether cached `tokens` make it needless to keep their first `length` apart, as a chat's turn
+  // does the turn before.
+  bool supersedes(std::span<const TokenId> tokens, const Ends& ends, std::size_t length) const {
+    return reusable(tokens.first(length), ends) == length ||
+           (length < tokens.size() && is_eos(tokens[length]));
+  }
+
  private:
+  bool is_eos(TokenId token) const { return std::ranges::count(eos_ids_, token) > 0; }
+
   PrefixReuse reuse_;
   std::vector<TokenId> eos_ids_;
 };

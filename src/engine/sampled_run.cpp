@@ -65,13 +65,12 @@ class SampledRun : public Run {
     const Ending ending = sequence.state.accept(token);
     const std::string* stop =
         sequence.transcript.push(token, ending, sequence.state.constraint(), sequence.news.text);
+    if (!accepted) lane.slot.shorten(lane.tokens.size() - 1);
     if (stop || ending != Ending::none) {
       set_ending(sequence.news, ending, token, stop);
       retire(index);
     } else if (accepted) {
       ask(index, pass);
-    } else {
-      lane.slot.shorten(lane.tokens.size() - 1);
     }
   }
 
@@ -105,7 +104,10 @@ class SampledRun : public Run {
   }
 
   void decode(Pass& pass) override {
-    if (lanes().front().rows > 0) branch();
+    if (lanes().front().rows > 0) {
+      sequences_.front().guesser.index_prompt();
+      branch();
+    }
     for (std::size_t index = 0; index < lanes().size(); ++index) {
       if (lanes()[index].rows == 0) continue;
       Sequence& sequence = sequences_[index];

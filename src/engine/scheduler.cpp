@@ -62,8 +62,8 @@ std::size_t Scheduler::plan() {
   all_seated_ = true;
   // By index, since seating may preempt the runs at the end.
   for (std::size_t i = 0; i < running_.size(); ++i) all_seated_ &= seat_lanes(*running_[i]);
-  const std::vector<Run*> waiting = waiting_.candidates(running_);
-  if (!waiting.empty()) give_turn(*waiting.front());
+  std::vector<Run*> waiting = waiting_.candidates(running_);
+  if (!waiting.empty() && give_turn(*waiting.front())) waiting.resize(1);
 
   const ModelLimits& limits = cache_.limits();
   tokens_left_ = limits.max_batch_tokens;
@@ -157,19 +157,23 @@ bool Scheduler::restore(Run& run, Lane& lane) {
 }
 
 // A call that has nothing running takes the place of the latest request of the call that has most.
-void Scheduler::give_turn(const Run& newcomer) {
-  if (!all_seated_ || !admitting_ || has_room_for(newcomer, newcomer.length())) return;
+bool Scheduler::give_turn(Run& newcomer) {
+  if (!all_seated_ || !admitting_ || has_room_for(newcomer, newcomer.length())) return false;
   const CallCounts counts = count_calls(running_);
   const auto most = std::ranges::max_element(counts, {}, &CallCounts::value_type::second);
-  if (most == counts.end() || most->second < 2 || counts.contains(newcomer.job().call)) return;
+  if (most == counts.end() || most->second < 2 || counts.contains(newcomer.job().call))
+    return false;
   std::size_t latest = running_.size() - 1;
   while (running_[latest]->job().call != most->first) --latest;
   const Run& victim = *running_[latest];
   const std::size_t slots = slots_ - victim.width() + newcomer.width();
-  if (slots <= cache_.limits().max_sequences &&
-      promised_ + newcomer.length() + kHeadroomSteps * slots <= cache_.room() + victim.length()) {
-    preempt(latest);
+  if (slots > cache_.limits().max_sequences ||
+      promised_ + newcomer.length() + kHeadroomSteps * slots > cache_.room() + victim.length()) {
+    return false;
   }
+  preempt(latest);
+  newcomer.overtaken_steps = WaitingQueue::kPatientSteps + 1;  // The place is its own.
+  return true;
 }
 
 // Prompts are read in turn, which gives the earliest first tokens on average. But those that are
@@ -183,8 +187,12 @@ void Scheduler::schedule_prefill(const std::vector<Run*>& waiting, std::size_t b
   for (const auto& run : running_) {
     if (const std::size_t left = prefill_left(*run)) prompts.push_back({run.get(), left});
   }
-  for (Run* run : waiting) {
-    if (has_room_for(*run, run->expected_prefill)) prompts.push_back({run, run->expected_prefill});
+  for (std::size_t place = 0; place < waiting.size(); ++place) {
+    // More of a prompt may have been cached since it came, so the first few are looked up anyway.
+    Run* run = waiting[place];
+    if (has_room_for(*run, place < kFruitlessLookups / 2 ? 0 : run->expected_prefill)) {
+      prompts.push_back({run, run->expected_prefill});
+    }
   }
   if (prompts.empty()) return;
 
@@ -224,6 +232,7 @@ bool Scheduler::admit(Run& run) {
     const Cache::Match match = cache_.find(run.lookup(lane));
     const std::size_t cells = cells_to_seat(run, lane, match) + run.length() - lane.tokens.size();
     if (!has_room_for(run, cells) || would_repeat_a_prefill(run, match.length)) {
+      run.expected_prefill = run.length() - match.length;
       --lookups_left_;
       return false;
     }

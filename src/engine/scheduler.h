@@ -46,7 +46,7 @@ class Scheduler {
   bool seat_lanes(Run& run);
   bool restore(Run& run, Lane& lane);
 
-  void give_turn(const Run& newcomer);
+  bool give_turn(Run& newcomer);
   void schedule_prefill(const std::vector<Run*>& waiting, std::size_t budget);
   bool has_room_for(const Run& run, std::size_t cells) const;
   bool admit(Run& run);

@@ -18,6 +18,15 @@ constexpr double kModelCostForgetting = 0.001;
 // An answer is expected to go on for as long again as it has, and at least for this.
 constexpr std::size_t kLeastHorizon = 64;
 
+// A tokenizer or a grammar that fails here only costs a draft.
+Guess guess_or_nothing(Run& run, std::size_t lane, std::size_t count) {
+  try {
+    return run.guess(lane, count);
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Speculator::Speculator(const EngineOptions& options, EngineStats& stats)
@@ -50,7 +59,7 @@ std::size_t Speculator::find_streams(std::span<Run* const> runs) {
       // A draft would delay the first token.
       if (lane.tokens.size() == run->job().prompt.size() && !options_.fixed_draft_len) continue;
       const std::size_t room = std::min(options_.max_draft_len, run->draft_room(index));
-      if (room > 0) streams_.push_back({run, index, room, run->guess(index, room)});
+      if (room > 0) streams_.push_back({run, index, room, guess_or_nothing(*run, index, room)});
     }
   }
   return drawing;

@@ -9,7 +9,7 @@ namespace tokendraw::guide {
 namespace {
 
 constexpr int kOverdraftTokens = 10;
-constexpr std::chrono::milliseconds kQuickToken{1};
+constexpr std::chrono::milliseconds kQuickCall{5};
 
 // Unlike the wall clock, it does not blame a grammar for a busy machine.
 std::chrono::nanoseconds thread_time() {
@@ -65,9 +65,14 @@ bool Matcher::is_complete() const { return utf8_ == Utf8State::between && matche
 
 // Its time is not charged, or a draft could fail a request. A slow grammar gets no drafts instead.
 std::optional<std::string> Matcher::forced_after(std::string_view text) const {
-  if (overdraft_ > kQuickToken || !matcher_.AcceptString(std::string(text))) return std::nullopt;
-  std::string forced = matcher_.FindJumpForwardString();
-  matcher_.Rollback(1);
+  if (is_slow_to_look_ahead_ || overdraft_ > kQuickCall) return std::nullopt;
+  const auto started = thread_time();
+  std::optional<std::string> forced;
+  if (matcher_.AcceptString(std::string(text))) {
+    forced = matcher_.FindJumpForwardString();
+    matcher_.Rollback(1);
+  }
+  is_slow_to_look_ahead_ = thread_time() - started > kQuickCall;
   return forced;
 }
 

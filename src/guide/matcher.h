@@ -33,6 +33,7 @@ class Matcher final : public Constraint {
   Utf8State utf8_ = Utf8State::between;
   std::chrono::nanoseconds token_time_;
   std::chrono::nanoseconds overdraft_{0};
+  mutable bool is_slow_to_look_ahead_ = false;
 };
 
 }  // namespace tokendraw::guide

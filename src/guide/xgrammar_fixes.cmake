@@ -27,4 +27,4 @@ fix_xgrammar(tokenizer_info.cc
 
 # The search for forced text had no end where a grammar forces text for ever.
 fix_xgrammar(grammar_matcher.cc
-  "while \\(can_find_next_char\\)" "while (can_find_next_char && result.size() < 128)")
+  "while \\(can_find_next_char\\)" "while (can_find_next_char && result.size() < 32)")

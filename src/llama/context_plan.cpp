@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "llama/machine.h"
-#include "llama/weights.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -108,7 +107,7 @@ std::string context_limit(const llama_model* model, const LoadOptions& options, 
 
 }  // namespace
 
-ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
+ContextPlan plan_context(const llama_model* model, RopeFactors rope, const LoadOptions& options) {
   const std::string architecture = meta(model, "general.architecture");
   check_kind(model, architecture);
   const ggml_type type = cache_type(model, options.cache_dtype);
@@ -166,6 +165,7 @@ ContextPlan plan_context(const llama_model* model, const LoadOptions& options) {
           .host_weight_bytes = host_weights,
           .parking_bytes = spare / 4,
           .tiles_attention = type != GGML_TYPE_F32 && gpu_layers == 0,
+          .rope = rope,
           .summary = std::string(name.data()) + ", " + device + "; a context of " +
                      to_string(limits.max_seq_len) + " tokens, limited by " +
                      context_limit(model, options, length, limits) + "; an " +

@@ -2,6 +2,7 @@
 
 #include <llama.h>
 
+#include "llama/weights.h"
 #include "tokendraw/load.h"
 
 namespace tokendraw::llama {
@@ -13,11 +14,12 @@ struct ContextPlan {
   std::size_t host_weight_bytes = 0;
   std::size_t parking_bytes = 0;  // The most that parked prefixes may take.
   bool tiles_attention = false;   // See passes.h.
+  RopeFactors rope = RopeFactors::fixed;
   std::string summary;
 };
 
 // Chooses what the options leave open. Throws std::runtime_error if one is out of range, or if the
 // model's cache cannot be shared and truncated.
-ContextPlan plan_context(const llama_model* model, const LoadOptions& options);
+ContextPlan plan_context(const llama_model* model, RopeFactors rope, const LoadOptions& options);
 
 }  // namespace tokendraw::llama

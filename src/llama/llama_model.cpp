@@ -113,7 +113,8 @@ class LlamaModel final : public Model {
     // libllama has no version of its own to ask for, but is built from one commit with ggml.
     return {.identity = weights_digest(file_) + states[0].substr(0, kStateHeadBytes) +
                         ggml_type_name(plan_.params.type_k) + ' ' + ggml_version() + ' ' +
-                        ggml_commit() + ' ' + std::to_string(LLAMA_STATE_SEQ_VERSION),
+                        ggml_commit() + ' ' + std::to_string(LLAMA_STATE_SEQ_VERSION) + ' ' +
+                        std::to_string(static_cast<int>(plan_.rope)),
             .fixed_bytes = states[0].size() - token_bytes,
             .token_bytes = token_bytes};
   }

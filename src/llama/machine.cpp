@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <set>
 #include <string>
@@ -12,7 +13,7 @@ namespace tokendraw::llama {
 namespace {
 
 // From a file of the kernel's with a name and a number on each line; 0 if it is not there.
-std::size_t number_after(const char* path, std::string_view name) {
+std::size_t number_after(const std::filesystem::path& path, std::string_view name) {
   std::ifstream file(path);
   std::string word;
   while (file >> word && word != name) {
@@ -20,6 +21,33 @@ std::size_t number_after(const char* path, std::string_view name) {
   std::size_t number = 0;
   file >> number;
   return number;
+}
+
+struct MemoryLimit {
+  std::size_t bytes = 0;
+  std::size_t held = 0;  // By the cgroup's processes, apart from files that can be read again.
+};
+
+// The machine's memory, or the least limit of this process's cgroup and those above it.
+MemoryLimit memory_limit() {
+  MemoryLimit least{static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))};
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_v1 = line.find(":memory:") != line.npos;
+    if (!is_v1 && !line.starts_with("0::")) continue;
+    const std::filesystem::path root = is_v1 ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+    for (std::filesystem::path group = line.substr(line.find('/') + 1);;
+         group = group.parent_path()) {
+      std::size_t bytes = 0;
+      // A cgroup without a limit says "max", which fails to read.
+      if (std::ifstream(root / group / (is_v1 ? "memory.limit_in_bytes" : "memory.max")) >> bytes &&
+          bytes < least.bytes) {
+        least = {bytes, number_after(root / group / "memory.stat", is_v1 ? "total_rss" : "anon")};
+      }
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
 }
 
 }  // namespace
@@ -44,16 +72,12 @@ std::size_t usable_cores() {
   return cores.size();
 }
 
-std::size_t usable_memory() {
-  const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  std::size_t limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(limit, physical) : physical;
-}
+std::size_t usable_memory() { return memory_limit().bytes; }
 
 std::size_t available_memory() {
-  const std::size_t in_cgroup = number_after("/sys/fs/cgroup/memory.stat", "anon");
+  const auto [bytes, held] = memory_limit();
   return std::min(number_after("/proc/meminfo", "MemAvailable:") * 1024,
-                  usable_memory() - std::min(usable_memory(), in_cgroup));
+                  bytes - std::min(bytes, held));
 }
 
 std::vector<ggml_backend_dev_t> gpus() {

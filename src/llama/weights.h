@@ -12,6 +12,10 @@ namespace tokendraw::llama {
 
 using Weights = std::shared_ptr<llama_model>;
 
+// A model with LongRoPE has two sets, and max_seq_len alone chooses between them.
+enum class RopeFactors { fixed, short_context, long_context };
+RopeFactors rope_factors(const Metadata& metadata, const LoadOptions& options);
+
 // Null if libllama refuses the file. Throws std::runtime_error for an option that it cannot meet.
 Weights load_weights(const std::filesystem::path& file, const Metadata& metadata,
                      const LoadOptions& options);

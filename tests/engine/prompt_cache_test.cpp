@@ -57,6 +57,23 @@ TEST(PromptCache, GuessingAPromptTokenByTokenTellsNothing) {
   }
 }
 
+TEST(PromptCache, AGuessThatIsThereFirstLeavesNoMarkOnTheSecret) {
+  for (const bool parks : {false, true}) {
+    CachingRig rig(parks);
+    const Tokens guess = words(10, 1) + Tokens{7};
+    rig.model->pause();
+    Generation guesser = rig.submit({.ignore_eos = true}, guess);
+    rig.advance();
+    Generation secret = rig.submit({.max_tokens = 1}, guess + Tokens{3, 9, 1});
+    rig.advance(2);
+    guesser.cancel();
+    rig.model->resume();
+    guesser.wait();
+    EXPECT_EQ(secret.wait().usage.cached_prompt_tokens, guess.size());
+    EXPECT_EQ(rig.cached(guess + Tokens{0}), 0U);
+  }
+}
+
 TEST(PromptCache, ARunningRequestIsNoMoreOpenThanAnEndedOne) {
   CachingRig rig(false);
   rig.model->pause();
@@ -120,7 +137,8 @@ TEST(PromptCache, LongChatsTakeTurnsAndStoreTheirCommonStartOnce) {
     while (histories.size() < chats) {
       histories.push_back(words(256, 0) + words(length - 256, 1 + histories.size()));
     }
-    const SamplingParams params{.max_tokens = 20, .min_tokens = 20};
+    // Answers end with EOS, as the next turn's prompt has them.
+    const SamplingParams params{.min_tokens = 19, .logit_bias = {{{kEndOfMessage, 100.0}}}};
     for (unsigned turn = 0; turn < 3; ++turn) {
       for (Tokens& history : histories) {
         const Output output = rig.run(params, history);

@@ -93,6 +93,32 @@ TEST(Scheduling, CallsTakeTurnsEvenWhenOneFillsTheBatch) {
   }
 }
 
+TEST(Scheduling, ThePlaceThatACallGivesUpGoesToTheNewcomer) {
+  Rig rig(letters(8), hashed_logits());
+  const Generation stream = endless_stream(rig);
+  std::vector<Generation> call;
+  call.reserve(128);
+  while (call.size() < 128)
+    call.push_back(rig.engine.submit({.prompt = counting(10, 8), .call = 5}));
+  rig.advance(5);
+  EXPECT_EQ(steps_to_first_token(rig, counting(600, 7)), 2U);
+  EXPECT_EQ(rig.engine.stats().preemptions, 1U);
+}
+
+TEST(Scheduling, PromptsThatFitOnlyBySharingTheirStartRunTogether) {
+  Rig rig(letters(8), hashed_logits(), {.cache_tokens = 4096});
+  const Generation holder = rig.hold();
+  std::vector<Generation> burst;
+  burst.reserve(8);
+  for (TokenId last = 0; last < 8; ++last) {
+    Tokens prompt = counting(3000, 8, 1);
+    prompt.push_back(last);
+    burst.push_back(rig.submit({.max_tokens = 30}, prompt));
+  }
+  rig.advance(12);
+  EXPECT_EQ(rig.engine.stats().running_requests, 8U);
+}
+
 TEST(Scheduling, ABurstReadsItsCommonStartOnce) {
   Rig rig(letters(8), hashed_logits());
   const Generation holder = rig.hold();

@@ -88,6 +88,7 @@ json answer(const LoadedModel& loaded, const json& call) {
   }
   if (name == "forward" || name == "argmax")
     return forward(*loaded.model, call[1], name == "argmax");
+  if (name == "identity") return std::hash<std::string>()(loaded.model->state_format().identity);
   if (name == "share") {
     loaded.model->share(call[1], call[2], call[3]);
   } else {

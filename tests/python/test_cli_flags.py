@@ -84,6 +84,7 @@ def test_each_parameter_is_read_and_reaches_the_engine(scripted_program, name):
         assert values_set(scripted_program, *context.split(), spelling)[name] == value
 
     common = ["generate", chat_model(), "--seed", 1, "--max-tokens", 24, *context.split()]
+    common += ["--max-draft-len", 0]  # The counts of drafts depend on the clock.
     result = scripted_program.json(*common, "ab", flag)
     plain = scripted_program.json(*common, "ab")
     differs = result | {"seed": 0, "strategy": ""} != plain | {"seed": 0, "strategy": ""}

@@ -81,6 +81,7 @@ def test_a_draft_model_leaves_seeded_output_unchanged(program):
     requests = [{"prompt": prompt, "seed": seed} | sampled for seed, prompt in enumerate(PROMPTS)]
     target = "openai-community/gpt2"
     plain = generate(program, requests, model=target)
-    drafted = generate(program, requests, "--draft-model", MODEL, model=target)
+    flags = ["--draft-model", MODEL, "--fixed-draft-len", "--max-draft-len=4"]
+    drafted = generate(program, requests, *flags, model=target)
     assert [result["outputs"] for result in drafted] == [result["outputs"] for result in plain]
     assert sum(result["usage"]["accepted_tokens"] for result in drafted) >= 12

@@ -103,7 +103,8 @@ def test_sharded_16_bit_checkpoints_lose_nothing(load_model, tmp_path, dtype):
     # The wide layers are converted in several slabs.
     model = save("tinyllama", tmp_path, dtype, "300KB", head_dim=1056, num_hidden_layers=1)
     assert len(list(tmp_path.glob("*.safetensors"))) > 2
-    assert error(load_model(tmp_path), model) < 2e-4
+    assert error(load_model(tmp_path, dtype="f32"), model) < 2e-4
+    assert error(load_model(tmp_path), model) < 1e-2
 
 
 def test_bare_names_and_derived_tensors(load_model, tmp_path):

@@ -99,6 +99,11 @@ def test_longrope_depends_on_max_seq_len_and_not_on_the_cache(load_model, tmp_pa
     np.testing.assert_allclose(logits(cache_tokens=512), long, atol=1e-4)
     np.testing.assert_allclose(logits(grown=True, max_seq_len=1024), short, atol=1e-4)
 
+    # Or a hand-over between them would pass, with keys that are turned the wrong way.
+    probes = [load_model(tmp_path / "m.gguf", max_seq_len=n) for n in (1024, 2048, 4096)]
+    short, long, also_long = (probe.call("identity") for probe in probes)
+    assert short != long == also_long
+
 
 @pytest.fixture
 def hub(monkeypatch):

@@ -36,6 +36,7 @@ VALUES = {
     "number": 0.5,
     "integer": 1,
     "64-bit integer": 2**64 - 1,
+    "string": "é",
     "token id": 3,
     "list of token ids": [3, 4],
     "list of token id lists": [[3], [4, 5]],

@@ -267,7 +267,7 @@ def test_a_stream_that_is_never_read_is_ended(start_scripted):
     with Stream(server) as stream:
         for _ in range(12):  # 48 MB, which no buffer on the way holds.
             stream.send("tensorrt_llm", values)
-        wait_for(lambda: any('Infer",status="499"' in name for name in server.metrics()))
+        wait_for(lambda: was_dropped(server))
     assert triton.grpc_unary(server, "ensemble", HELLO)["text_output"] == ["hello"]
 
 
@@ -282,6 +282,15 @@ def test_a_stream_is_not_read_while_large_responses_wait(start_scripted):
     assert server.metrics()[counted % 200] < 30
 
 
+def in_engine(server):
+    metrics = server.metrics()
+    return metrics["requests_waiting"] + metrics["requests_running"]
+
+
+def was_dropped(server):
+    return any('Infer",status="499"' in name for name in server.metrics())
+
+
 def test_a_stream_that_asks_for_logits_and_never_reads_stays_within_the_limit(start_scripted):
     server = start_scripted(grpc_port=0, client_timeout=3)
     before = server.resident_megabytes()
@@ -289,7 +298,7 @@ def test_a_stream_that_asks_for_logits_and_never_reads_stays_within_the_limit(st
     with Stream(server) as stream:
         for _ in range(300):  # Each asks for 4 MB.
             stream.send("tensorrt_llm", values)
-        wait_for(lambda: any('Infer",status="499"' in name for name in server.metrics()))
+        wait_for(lambda: was_dropped(server))
     assert server.resident_megabytes("VmHWM") - before < 256
 
 
@@ -304,9 +313,7 @@ def test_logits_wait_on_one_stream_and_are_refused_over_many_connections(start_s
     server.post("/test/pause")
     path, body = "/v2/models/tensorrt_llm/generate", values
     with server.send(path, body), server.send(path, body):
-        wait_for(
-            lambda: sum(server.metrics()[f"requests_{s}"] for s in ("waiting", "running")) == 2
-        )
+        wait_for(lambda: in_engine(server) == 2)
         refused = server.post(path, body)
         server.post("/test/resume")
     assert refused.status == 503 and b"too many logits" in refused.body
@@ -314,19 +321,17 @@ def test_logits_wait_on_one_stream_and_are_refused_over_many_connections(start_s
 
 
 def test_outputs_that_wait_behind_an_unread_stream_are_counted(start_scripted):
-    # Sent, the first five fill the buffers on the way and stay within the bound. The rest waits.
+    # Sent, 20 MB of logits fill the buffers on the way and stay within the bound. More then waits.
     server = start_scripted(grpc_port=0, client_timeout=3600, max_total_body_bytes=30_000_000)
-    values = {"input_ids": [97] * 4000, "max_tokens": 1, "prompt_logprobs": 100}
-    later = values | {"input_ids": [98] * 4000, "max_tokens": 4000, "logprobs": 100}
+    later = {"input_ids": [98] * 4000, "max_tokens": 4000, "logprobs": 100}
+    logits = {"input_ids": [97], "max_tokens": 1000, "n": 20, "temperature": 1}
     with Stream(server) as stream:
         server.post("/test/pause")
-        for inputs in [values] * 5 + [later] * 10:
+        for inputs in [later] * 15 + [logits | {"return_generation_logits": True}]:
             stream.send("tensorrt_llm", inputs)
-        wait_for(
-            lambda: sum(server.metrics()[f"requests_{s}"] for s in ("waiting", "running")) == 15
-        )
+        wait_for(lambda: in_engine(server) == 16)
         server.post("/test/resume")
-        wait_for(lambda: any('Infer",status="499"' in name for name in server.metrics()))
+        wait_for(lambda: was_dropped(server), TIMEOUT / 2)  # Before the client's own deadline.
 
 
 def test_calls_count_as_connections_and_a_silent_one_is_ended(start_scripted):

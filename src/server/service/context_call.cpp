@@ -1,5 +1,7 @@
 #include "server/service/context_call.h"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -48,7 +50,9 @@ std::string ContextCall::body() const {
   add("request_output_len", "INT32", 0);
   if (scoring.logprobs) add("prompt_logprobs", "INT32", *scoring.logprobs);
   if (scoring.logits) add("return_context_logits", "BOOL", true);
-  if (cache_salt) add("cache_salt", "BYTES", json_string(*cache_salt));
+  // In hex, since a salt from a tensor need not be UTF-8.
+  if (cache_salt)
+    add("cache_salt", "BYTES", fmt::format(R"("{:02x}")", fmt::join(*cache_salt, "")));
   return out + "}]}";
 }
 

@@ -5,7 +5,6 @@ cache and with split ones, and each figure is set against the better of the two.
 """
 
 import argparse
-import os
 import random
 import statistics
 import time
@@ -42,10 +41,10 @@ class Contender:
         self.server.wait_until_quiet()
 
 
-def peer_command(gguf: Path, workload: Workload, threads: int, *flags: str) -> list[object]:
+def peer_command(gguf: Path, workload: Workload, *flags: str) -> list[object]:
     return [
         *(ROOT / ".env/llama-server/bin/llama-server", "--model", gguf, "--offline"),
-        *("--host", HOST, "--port", "{port}", "--threads", threads, "--threads-batch", threads),
+        *("--host", HOST, "--port", "{port}"),
         *("--parallel", workload.sequences, *flags),
         *("--ctx-size", workload.sequences * (workload.length + 128)),
     ]
@@ -84,13 +83,13 @@ def race(model: str, name: str, options: argparse.Namespace) -> None:
 
         def peers_with(settings: list[str]) -> list[Contender]:
             gguf = ours.server.mapped_file(".gguf")
-            commands = (peer_command(gguf, workload, options.threads, *s.split()) for s in settings)
+            commands = (peer_command(gguf, workload, *s.split()) for s in settings)
             return [enter(command, False) for command in commands]
 
         peers = peers_with(["--kv-unified", "--no-kv-unified"])
         drafting_peers = peers_with(options.ngram_settings if name == "copy" else [])
         contenders = [ours, undrafted, *peers, *drafting_peers]
-        texts = Texts(ours.server.port, random.Random(f"{name} {options.seed}"))
+        texts = Texts(ours.server.port, random.Random(f"{name} {options.seed}"), options.waves)
         for _ in range(1 + options.rounds):
             work = workload.make_round(texts)
             for contender in texts.chance.sample(contenders, len(contenders)):
@@ -107,9 +106,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="chooses the prompts")
     parser.add_argument("--flags", default="", help="more for tokendraw, as --flags=--dtype=q8_0")
-    parser.add_argument(
-        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="llama-server's"
-    )
+    parser.add_argument("--waves", type=int, default=1, help="multiplies the chats in a round")
     parser.add_argument("--ngram-settings", nargs="+", default=NGRAM_SETTINGS)
     options = parser.parse_args()
     for model in options.models:

@@ -94,6 +94,7 @@ class Texts:
 
     port: int
     chance: random.Random
+    waves: int = 1
     sentences: list[str] = field(default_factory=list)
 
     def passage(self, tokens: int) -> str:
@@ -138,7 +139,7 @@ def closed_loop(clients: int, calls: list[tuple[list[Body], Body]], tokens: int 
 
 def chats(clients: int, calls: int, read: int, written: int, fields: Body) -> "Workload":
     def make(texts: Texts) -> Round:
-        asked = [(texts.question(read), fields | texts.seed()) for _ in range(calls)]
+        asked = [(texts.question(read), fields | texts.seed()) for _ in range(calls * texts.waves)]
         return closed_loop(clients, asked, written)
 
     return Workload(make, clients * fields.get("n", 1), read + written)

@@ -132,7 +132,7 @@ Round = Callable[[Client], Timed]
 def closed_loop(clients: int, calls: list[tuple[list[Body], Body]], tokens: int | None) -> Round:
     def run(client: Client) -> list[Reply]:
         with ThreadPoolExecutor(clients) as pool:
-            return list(pool.map(lambda call: client.chat(*call, tokens), calls))
+            return list(pool.map(lambda call: client.chat(call[0], call[1], tokens), calls))
 
     return lambda client: lambda: run(client)
 

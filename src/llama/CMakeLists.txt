@@ -17,6 +17,9 @@ else()
   find_package(llama 1 REQUIRED GLOBAL)
 endif()
 
+# INSTALL_RPATH_USE_LINK_PATH leaves out folders inside the checkout, which is where ours lies.
+set(CMAKE_INSTALL_RPATH ${CMAKE_INSTALL_RPATH} ${LLAMA_LIB_DIR} PARENT_SCOPE)
+
 # Reading a checkpoint needs no forward pass, so the fuzz target builds from these alone.
 set(import_sources
   gguf/keys.cpp gguf/metadata.cpp

@@ -13,6 +13,8 @@ find_package(ICU REQUIRED COMPONENTS uc i18n)
 if(TOKENDRAW_LLAMA_DIR)
   list(PREPEND CMAKE_PREFIX_PATH ${TOKENDRAW_LLAMA_DIR})
   find_package(llama 1 REQUIRED GLOBAL PATHS ${TOKENDRAW_LLAMA_DIR} NO_DEFAULT_PATH)
+  # Its own needs, such as the system's OpenMP and glibc, lie outside our linker's sysroot.
+  target_link_options(llama INTERFACE LINKER:--allow-shlib-undefined)
 else()
   find_package(llama 1 REQUIRED GLOBAL)
 endif()
@@ -31,8 +33,6 @@ tokendraw_library(import
   SOURCES ${import_sources}
   PUBLIC llama nlohmann_json::nlohmann_json
   PRIVATE ICU::i18n ICU::uc)
-# libllama's own needs, such as OpenMP, lie outside our linker's sysroot.
-target_link_options(tokendraw_import INTERFACE LINKER:--allow-shlib-undefined)
 
 # Imports are cached under a digest of the code that wrote them, so none outlives a fix.
 file(GLOB importer_files CONFIGURE_DEPENDS gguf/* import/* tokenizer/*.h)

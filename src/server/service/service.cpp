@@ -81,7 +81,8 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
   try {
     // Logits are made whether or not they are read. They exist twice while the reply is written.
     logits_bytes = 2 * sizeof(float) * check_call_limits(requests, engine_);
-    if (logits_bytes > 0 && !(reserved = logits_.hold(logits_bytes))) {
+    reserved = logits_.hold(logits_bytes);
+    if (logits_bytes > 0 && !reserved) {
       throw Refusal(503, "the server is holding too many logits; see --max-total-body-bytes");
     }
     const std::uint64_t call = ++calls_;

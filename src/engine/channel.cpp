@@ -18,7 +18,7 @@ bool engine::Doorbell::answer(bool wait) {
   return std::exchange(rung_, false);
 }
 
-bool engine::Doorbell::rings_within(std::chrono::milliseconds time) {
+bool engine::Doorbell::rings_within(std::chrono::nanoseconds time) {
   std::unique_lock lock(mutex_);
   return ringing_.wait_for(lock, time, [&] { return rung_; });
 }

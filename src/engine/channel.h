@@ -17,7 +17,7 @@ class Doorbell {
   // Whether it has rung since the last call. With `wait`, blocks until it has.
   bool answer(bool wait);
 
-  bool rings_within(std::chrono::milliseconds time);  // It stays to be answered.
+  bool rings_within(std::chrono::nanoseconds time);  // It stays to be answered.
 
  private:
   std::mutex mutex_;

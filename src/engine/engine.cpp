@@ -15,11 +15,16 @@ namespace tokendraw {
 namespace {
 
 using engine::Run;
+using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestNgram = 16;
 
 // Long enough for a client to send the request that follows a reply.
 constexpr std::chrono::milliseconds kQuietTime{50};
+
+// The pause after a request ends is at most this long, and this small beside a step.
+constexpr std::chrono::milliseconds kLongestPause{4};
+constexpr int kStepsPerPause = 10;
 
 EngineOptions checked(EngineOptions options, const Model* model, const Tokenizer* tokenizer) {
   const auto require = [](bool condition, const std::string& rule) {
@@ -171,13 +176,14 @@ class Engine::Impl {
   }
 
   void loop() {
-    for (bool closing = false; !closing;) {
+    while (!has_closed_) {
       if (scheduler_.idle()) park_while_quiet();
       if (doorbell_->answer(scheduler_.idle())) {
-        closing = receive();
+        receive();
         report();
       }
       if (scheduler_.idle()) continue;
+      const auto started = Clock::now();
       {
         const engine::Stopwatch watch(stats_.step_seconds);
         const std::size_t spare_tokens = scheduler_.plan();
@@ -185,7 +191,22 @@ class Engine::Impl {
         stepper_.step(spare_tokens);
         ++stats_.steps;
       }
+      const std::size_t running = scheduler_.running().size();
       report();
+      if (scheduler_.running().size() < running) await_follow_up(Clock::now() - started);
+    }
+  }
+
+  // An agent's next request comes a moment after its last reply. A short pause lets it join the
+  // next step, where it would otherwise wait a whole one.
+  void await_follow_up(Clock::duration step) {
+    const auto end = Clock::now() + std::min<Clock::duration>(step / kStepsPerPause, kLongestPause);
+    while (!scheduler_.idle() && !scheduler_.has_waiting() &&
+           doorbell_->rings_within(end - Clock::now())) {
+      doorbell_->answer(false);
+      receive();
+      report();
+      if (Clock::now() >= end) return;
     }
   }
 
@@ -197,18 +218,17 @@ class Engine::Impl {
     publish(0);
   }
 
-  // Takes in new requests, grammars, hand-overs and cancellations. Returns whether to close.
-  bool receive() {
-    bool closing = false;
+  // Takes in new requests, grammars, hand-overs and cancellations.
+  void receive() {
     {
       const std::scoped_lock lock(mutex_);
       std::ranges::move(inbox_, std::back_inserter(arrivals_));
       inbox_.clear();
-      closing = closing_;
+      has_closed_ = closing_;
     }
     for (Arrival& arrival : arrivals_) {
       Run& run = *arrival.run;
-      if (closing || run.job().channel->cancelled) {
+      if (has_closed_ || run.job().channel->cancelled) {
         run.cancel();
       } else if (arrival.waits()) {
         run.guarded([&] { take_what_has_come(arrival); });
@@ -221,8 +241,7 @@ class Engine::Impl {
       }
     }
     std::erase_if(arrivals_, [](const Arrival& arrival) { return !arrival.run; });
-    scheduler_.cancel(closing);
-    return closing;
+    scheduler_.cancel(has_closed_);
   }
 
   static void take_what_has_come(Arrival& arrival) {
@@ -279,6 +298,7 @@ class Engine::Impl {
   GuideCompiler compiler_;
 
   // The loop's own.
+  bool has_closed_ = false;
   EngineStats stats_;
   engine::SharedHitRates hit_rates_;
   engine::Cache cache_;

@@ -35,6 +35,7 @@ class Scheduler {
 
   const Runs& running() const { return running_; }
   bool blocked() const { return blocked_ && !waiting_.empty(); }  // The last plan left some out.
+  bool has_waiting() const { return !waiting_.empty(); }
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
  private:

@@ -153,8 +153,6 @@ ContextPlan plan_context(const llama_model* model, RopeFactors rope, const LoadO
   // Flash attention rounds keys and values to 16 bits, whatever the cache holds.
   if (type == GGML_TYPE_F32) params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
 
-  std::array<char, 128> name{};
-  llama_model_desc(model, name.data(), name.size());
   using std::to_string;
   const std::string device =
       gpu_layers > 0 ? to_string(gpu_layers) + " of " + to_string(layers) + " layers on the GPU"
@@ -166,11 +164,11 @@ ContextPlan plan_context(const llama_model* model, RopeFactors rope, const LoadO
           .parking_bytes = spare / 4,
           .tiles_attention = type != GGML_TYPE_F32 && gpu_layers == 0,
           .rope = rope,
-          .summary = std::string(name.data()) + ", " + device + "; a context of " +
-                     to_string(limits.max_seq_len) + " tokens, limited by " +
-                     context_limit(model, options, length, limits) + "; an " +
-                     ggml_type_name(type) + " cache of " + to_string(limits.cache_tokens) +
-                     " tokens"};
+          .summary = std::string(llama_ftype_name(llama_model_ftype(model))) + " weights, " +
+                     device + "; a context of " + to_string(limits.max_seq_len) +
+                     " tokens, limited by " + context_limit(model, options, length, limits) +
+                     "; an " + ggml_type_name(type) + " cache of " +
+                     to_string(limits.cache_tokens) + " tokens"};
 }
 
 }  // namespace tokendraw::llama

@@ -321,15 +321,15 @@ def test_logits_wait_on_one_stream_and_are_refused_over_many_connections(start_s
 
 
 def test_outputs_that_wait_behind_an_unread_stream_are_counted(start_scripted):
-    # Sent, 20 MB of logits fill the buffers on the way and stay within the bound. More then waits.
-    server = start_scripted(grpc_port=0, client_timeout=3600, max_total_body_bytes=30_000_000)
-    later = {"input_ids": [98] * 4000, "max_tokens": 4000, "logprobs": 26}
-    logits = {"input_ids": [97], "max_tokens": 1000, "n": 20, "temperature": 0.5}
+    # Each response is under 1 MB, and few end at once. So those that are sent stay within the
+    # bound, and only the outputs that wait behind them can pass it.
+    limits = {"client_timeout": 3600, "max_total_body_bytes": 30_000_000, "max_batch_size": 2}
+    server = start_scripted(grpc_port=0, **limits)
     with Stream(server) as stream:
         server.post("/test/pause")
-        for inputs in [later] * 40 + [logits | {"return_generation_logits": True}]:
-            stream.send("tensorrt_llm", inputs)
-        wait_for(lambda: in_engine(server) == 41)
+        for _ in range(250):
+            stream.send("tensorrt_llm", {"input_ids": [98], "max_tokens": 4000, "logprobs": 26})
+        wait_for(lambda: in_engine(server) == 250)
         server.post("/test/resume")
         wait_for(lambda: was_dropped(server), TIMEOUT / 2)  # Before the client's own deadline.
 

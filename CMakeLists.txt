@@ -48,6 +48,8 @@ if(TOKENDRAW_ENGINE)
 endif()
 
 if(TOKENDRAW_LLAMA)
+  add_subdirectory(src/hub)
+  add_subdirectory(src/tokenizer)
   add_subdirectory(src/llama)
 endif()
 

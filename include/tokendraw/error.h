@@ -1,3 +1,4 @@
+// The exception by which every part of tokendraw refuses bad input.
 #pragma once
 
 #include <stdexcept>
@@ -6,16 +7,23 @@
 
 namespace tokendraw {
 
-// A fault in the caller's request. what() reads "FIELD: problem".
+/// A fault in the caller's request. what() reads "FIELD: problem".
 class InvalidRequest : public std::invalid_argument {
  public:
-  InvalidRequest(std::string field, const std::string& problem)
-      : std::invalid_argument(field + ": " + problem), field_(std::move(field)) {}
+  InvalidRequest(std::string field, std::string problem)
+      : std::invalid_argument(field + ": " + problem),
+        field_(std::move(field)),
+        problem_(std::move(problem)) {}
 
+  /// The field at fault, such as "top_p".
   const std::string& field() const { return field_; }
+
+  /// What is wrong with it, such as "must be at most 1".
+  const std::string& problem() const { return problem_; }
 
  private:
   std::string field_;
+  std::string problem_;
 };
 
 }  // namespace tokendraw

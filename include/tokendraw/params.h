@@ -41,7 +41,8 @@ inline constexpr std::int64_t kMaxLogprobs = 100;
 inline constexpr std::size_t kUnknownVocabSize = INT32_MAX;
 
 // Unset differs from neutral: `temperature = 1` samples, while nothing set is greedy. Each field
-// has a row in parameters() with its range and meaning; docs/parameters.md is made from those rows.
+// has a row in parameters() with its range and meaning; docs/reference/parameters.md is made from
+// those rows.
 struct SamplingParams {
   std::optional<double> temperature;
   std::optional<std::int64_t> top_k;

@@ -64,6 +64,12 @@ struct SequenceOutput {
   std::optional<double> cumulative_logprob;  // With logprobs, best_of or beam search.
   std::optional<double> beam_score;
 
+  /// With `logprobs`, the characters that each token completes. Joined, they are `text` before a
+  /// stop string is cut from it. So in a stream they may run ahead of `text`, which holds back what
+  /// could begin a stop string. A sequence that ends inside a character has a last U+FFFD in `text`
+  /// that no token accounts for.
+  std::vector<std::string> token_texts;
+
   bool operator==(const SequenceOutput&) const = default;
 };
 
@@ -79,9 +85,9 @@ struct Usage {
 };
 
 struct RequestFailure {
-  std::string field;    // The field at fault, or empty if the fault is not the caller's.
-  std::string message;  // Reads "FIELD: problem" if there is a field.
-  std::exception_ptr cause;
+  std::string field;         // The field at fault, or empty if the fault is not the caller's.
+  std::string message;       // Reads "FIELD: problem" if there is a field.
+  std::exception_ptr cause;  // An InvalidRequest has the field and the problem apart.
 };
 
 // A request's whole result, or in a stream what is new since the last one.

@@ -10,7 +10,7 @@
 #include "json/request_json.h"
 #include "tokendraw/error.h"
 
-// A flag's text becomes JSON, so that it meets the checks that every other door's values meet.
+// A flag's text becomes JSON, so that it meets the checks that every other protocol's values meet.
 namespace tokendraw::cli {
 namespace {
 

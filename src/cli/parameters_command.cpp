@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kReferenceHead = R"(# Parameters
 
-`scripts/run parameters > docs/parameters.md` writes this page from the table in
+`scripts/run parameters > docs/reference/parameters.md` writes this page from the table in
 `src/params/table.cpp`.
 
 The names are the same in C++ and in JSON, and are flags on the command line. In JSON, null is the

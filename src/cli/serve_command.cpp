@@ -9,8 +9,8 @@
 #include "cli/console.h"
 #include "cli/engine_flags.h"
 #include "cli/serve_config.h"
-#include "server/doors.h"
 #include "server/http/http_server.h"
+#include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
 #include "tokendraw/error.h"
 #include "tokendraw/param_table.h"
@@ -156,7 +156,7 @@ int run_serve(ServeSettings& settings, const Command& command) {
   };
   const server::lmi::Options lmi{.tgi_compat = settings.tgi_compat,
                                  .trtllm_defaults = settings.lmi_defaults == "trtllm"};
-  http.run(service, server::make_doors(service, lmi), announce, grpc.get());
+  http.run(service, server::make_protocols(service, lmi), announce, grpc.get());
   return 0;
 }
 

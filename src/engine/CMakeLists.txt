@@ -2,10 +2,10 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 tokendraw_library(engine
   SOURCES
-    bad_words.cpp beam_reports.cpp beam_run.cpp cache.cpp channel.cpp context_run.cpp
+    bad_words.cpp beam_reports.cpp beam_request.cpp kv_cache.cpp channel.cpp prefill_request.cpp
     draft_cursor.cpp draft_model.cpp engine.cpp guesser.cpp guide_drafter.cpp handover_seal.cpp
-    job.cpp json_layout.cpp output.cpp parked_prefixes.cpp pass_costs.cpp prompt_scores.cpp run.cpp
-    sampled_run.cpp scheduler.cpp speculator.cpp step.cpp transcript.cpp waiting_queue.cpp
+    prepared_request.cpp json_layout.cpp output.cpp parked_prefixes.cpp pass_costs.cpp prompt_scores.cpp active_request.cpp
+    sampled_request.cpp scheduler.cpp speculator.cpp step.cpp sequence_text.cpp waiting_queue.cpp
   PUBLIC tokendraw_sampler Threads::Threads
   PRIVATE tokendraw_guide tokendraw_text OpenSSL::Crypto)
 

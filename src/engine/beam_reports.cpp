@@ -6,19 +6,20 @@
 
 namespace tokendraw::engine {
 
-BeamReports::BeamReports(const Job& job, const Constraint* constraint)
-    : job_(job),
-      processed_(job.params.logprobs && job.params.logprobs_mode == LogprobsMode::processed),
-      start_(job) {
+BeamReports::BeamReports(const PreparedRequest& prepared, const Constraint* constraint)
+    : prepared_(prepared),
+      processed_(prepared.params.logprobs &&
+                 prepared.params.logprobs_mode == LogprobsMode::processed),
+      start_(prepared) {
   if (constraint) start_.start(*constraint);
   if (processed_ || start_.needs_grammar()) {
-    states_.emplace_back(job.params, job.prompt, job.vocabulary,
+    states_.emplace_back(prepared.params, prepared.prompt, prepared.vocabulary,
                          constraint ? constraint->fork() : nullptr);
   }
 }
 
 BeamHooks BeamReports::hooks() {
-  BeamHooks hooks{.logits_processors = job_.logits_processors,
+  BeamHooks hooks{.logits_processors = prepared_.logits_processors,
                   .on_token = [this](const BeamExtension& next) { return on_token(next); }};
   if (processed_) {
     hooks.logits_processors.emplace_back([this](auto, auto, std::span<float> row) {
@@ -35,11 +36,11 @@ const BeamReports::Report& BeamReports::report_of(const BeamToken& token) {
 bool BeamReports::on_token(const BeamExtension& extension) {
   BeamToken& token = extension.token;
   const auto report = std::make_shared<Report>(
-      extension.previous ? report_of(*extension.previous).transcript : start_);
+      extension.previous ? report_of(*extension.previous).sequence_text : start_);
   std::optional<SequenceState> state;
   if (start_.needs_grammar()) state.emplace(states_[token.parent].fork()).accept(token.token);
-  report->stop = report->transcript.push(token.token, extension.ending,
-                                         state ? state->constraint() : nullptr, report->text);
+  report->stop = report->sequence_text.push(token.token, extension.ending,
+                                            state ? state->constraint() : nullptr, report->text);
   report->record.token = token.token;
   token.data = report;
   fresh_.push_back({report, token.parent, token.score});
@@ -53,13 +54,13 @@ RowStatus BeamReports::after_step(const Pass& pass, const LogitsView& logits,
   RowStatus status = RowStatus::ok;
   if (processed_) {
     status = score_processed(pass);
-  } else if (const auto top_count = job_.params.logprobs) {
+  } else if (const auto top_count = prepared_.params.logprobs) {
     std::vector<ScoredToken> tokens;
     tokens.reserve(fresh_.size());
     for (const Fresh& fresh : fresh_) tokens.push_back({rows[fresh.parent], &fresh.report->record});
     status = score_tokens(pass, logits, tokens, *top_count);
   }
-  if (job_.params.return_generation_logits.value_or(false)) copy_logits(logits, rows);
+  if (prepared_.params.return_generation_logits.value_or(false)) copy_logits(logits, rows);
   fresh_.clear();
 
   if (!states_.empty()) {
@@ -73,11 +74,12 @@ RowStatus BeamReports::after_step(const Pass& pass, const LogitsView& logits,
 
 // A beam's processed logprobs are the scores that it adds up, which are not renormalised.
 RowStatus BeamReports::score_processed(const Pass& pass) {
-  const LogitsView logprobs{
-      .data = processed_rows_.data(), .rows = states_.size(), .vocab_size = job_.vocabulary.size};
+  const LogitsView logprobs{.data = processed_rows_.data(),
+                            .rows = states_.size(),
+                            .vocab_size = prepared_.vocabulary.size};
   for (const Fresh& fresh : fresh_) {
     LogprobRecord& record = fresh.report->record;
-    record.top.resize(*job_.params.logprobs);
+    record.top.resize(*prepared_.params.logprobs);
     const RowParams row{.edits = states_[fresh.parent].next_row().edits,
                         .logits_row = fresh.parent,
                         .forced_token = record.token,
@@ -112,7 +114,10 @@ void BeamReports::append(std::span<const BeamToken> tokens, SequenceOutput& outp
     const Report& report = report_of(token);
     output.token_ids.push_back(token.token);
     output.text += report.text;
-    if (job_.params.logprobs) output.logprobs.push_back(report.record);
+    if (prepared_.params.logprobs) {
+      output.logprobs.push_back(report.record);
+      output.token_texts.push_back(report.sequence_text.token_text());
+    }
     if (!report.logits) continue;
     std::vector<float>& logits = output.generation_logits;
     logits.insert(logits.end(), report.logits->begin(), report.logits->end());
@@ -124,7 +129,7 @@ void BeamReports::end(const Hypothesis& hypothesis, SequenceOutput& output) cons
   output.beam_score = hypothesis.score;
   if (hypothesis.tokens.empty()) return set_ending(output, hypothesis.ending, 0, nullptr);
   const Report& last = report_of(hypothesis.tokens.back());
-  Transcript(last.transcript).finish(output.text);
+  SequenceText(last.sequence_text).finish(output.text);
   set_ending(output, hypothesis.ending, hypothesis.tokens.back().token, last.stop);
 }
 

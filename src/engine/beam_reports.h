@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/pass.h"
-#include "engine/transcript.h"
+#include "engine/sequence_text.h"
 
 namespace tokendraw::engine {
 
@@ -14,7 +14,7 @@ namespace tokendraw::engine {
 class BeamReports {
  public:
   // `constraint` may be null.
-  BeamReports(const Job& job, const Constraint* constraint);
+  BeamReports(const PreparedRequest& prepared, const Constraint* constraint);
   BeamReports(const BeamReports&) = delete;
 
   BeamHooks hooks();
@@ -30,8 +30,8 @@ class BeamReports {
 
  private:
   struct Report {
-    Transcript transcript;  // After this token.
-    std::string text;
+    SequenceText sequence_text;  // After this token.
+    std::string text;            // What this token released.
     const std::string* stop = nullptr;
     LogprobRecord record;
     std::shared_ptr<const std::vector<float>> logits;
@@ -48,9 +48,9 @@ class BeamReports {
   RowStatus score_processed(const Pass& pass);
   void copy_logits(const LogitsView& logits, std::span<const std::size_t> rows);
 
-  const Job& job_;
+  const PreparedRequest& prepared_;
   const bool processed_;
-  Transcript start_;
+  SequenceText start_;
   std::vector<Fresh> fresh_;  // Made in this step.
 
   // The search keeps its beams' edits and grammars to itself. These follow them where needed.

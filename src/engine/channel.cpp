@@ -4,7 +4,7 @@
 
 namespace tokendraw {
 
-void engine::Doorbell::ring() {
+void engine::Wakeup::ring() {
   {
     const std::scoped_lock lock(mutex_);
     rung_ = true;
@@ -12,13 +12,13 @@ void engine::Doorbell::ring() {
   ringing_.notify_one();
 }
 
-bool engine::Doorbell::answer(bool wait) {
+bool engine::Wakeup::answer(bool wait) {
   std::unique_lock lock(mutex_);
   if (wait) ringing_.wait(lock, [&] { return rung_; });
   return std::exchange(rung_, false);
 }
 
-bool engine::Doorbell::rings_within(std::chrono::nanoseconds time) {
+bool engine::Wakeup::rings_within(std::chrono::nanoseconds time) {
   std::unique_lock lock(mutex_);
   return ringing_.wait_for(lock, time, [&] { return rung_; });
 }
@@ -28,10 +28,10 @@ void Generation::Channel::send(Output&& piece) {
   {
     const std::scoped_lock lock(mutex);
     finished = last;
-    if (news) {
-      news->append(std::move(piece));
+    if (pending_output) {
+      pending_output->append(std::move(piece));
     } else {
-      news = std::move(piece);
+      pending_output = std::move(piece);
     }
     // Under the lock, so that no call is in flight once the Generation is gone.
     if (notify) notify();
@@ -57,19 +57,19 @@ Generation::~Generation() {
 
 std::optional<Output> Generation::poll() {
   const std::scoped_lock lock(channel_->mutex);
-  return std::exchange(channel_->news, std::nullopt);
+  return std::exchange(channel_->pending_output, std::nullopt);
 }
 
 std::optional<Output> Generation::next() {
   std::unique_lock lock(channel_->mutex);
-  channel_->changed.wait(lock, [&] { return channel_->news || channel_->finished; });
-  return std::exchange(channel_->news, std::nullopt);
+  channel_->changed.wait(lock, [&] { return channel_->pending_output || channel_->finished; });
+  return std::exchange(channel_->pending_output, std::nullopt);
 }
 
 Output Generation::wait() {
   std::unique_lock lock(channel_->mutex);
   channel_->ended.wait(lock, [&] { return channel_->finished; });
-  return std::exchange(channel_->news, std::nullopt).value_or(Output{.finished = true});
+  return std::exchange(channel_->pending_output, std::nullopt).value_or(Output{.finished = true});
 }
 
 void Generation::cancel() {
@@ -77,13 +77,13 @@ void Generation::cancel() {
     const std::scoped_lock lock(channel_->mutex);
     if (channel_->finished) return;
   }
-  if (!channel_->cancelled.exchange(true)) channel_->doorbell->ring();
+  if (!channel_->cancelled.exchange(true)) channel_->wakeup->ring();
 }
 
 void Generation::on_news(std::function<void()> notify) {
   const std::scoped_lock lock(channel_->mutex);
   channel_->notify.swap(notify);
-  if (channel_->notify && channel_->news) channel_->notify();
+  if (channel_->notify && channel_->pending_output) channel_->notify();
 }
 
 }  // namespace tokendraw

@@ -10,7 +10,7 @@ namespace tokendraw {
 namespace engine {
 
 // Wakes the decode loop. Those who ring it may outlive the engine.
-class Doorbell {
+class Wakeup {
  public:
   void ring();
 
@@ -31,13 +31,13 @@ class Doorbell {
 struct Generation::Channel {
   void send(Output&& piece);
 
-  std::shared_ptr<engine::Doorbell> doorbell;
+  std::shared_ptr<engine::Wakeup> wakeup;
   std::atomic<bool> cancelled = false;
 
   std::mutex mutex;  // Guards the rest.
   std::condition_variable changed;
   std::condition_variable ended;  // Spares wait() a wake-up for each token.
-  std::optional<Output> news;
+  std::optional<Output> pending_output;
   bool finished = false;
   std::function<void()> notify;
 };

@@ -20,57 +20,61 @@ void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft) {
   }
 }
 
-std::size_t DraftModel::backlog(const Run& run, const Lane& lane) const {
+std::size_t DraftModel::backlog(const ActiveRequest& request,
+                                const ActiveSequence& sequence) const {
   const std::size_t read =
-      lane.draft_slot ? lane.draft_slot.length() : cache_.find(run.lookup(lane)).length;
-  return lane.tokens.size() - std::min(read, lane.tokens.size() - 1);
+      sequence.draft_kv ? sequence.draft_kv.length() : cache_.find(request.lookup(sequence)).length;
+  return sequence.tokens.size() - std::min(read, sequence.tokens.size() - 1);
 }
 
-// Leaves the lane's slot with a proper prefix of its tokens, and room for the rest and a draft.
-bool DraftModel::seat(const Run& run, Lane& lane, std::size_t count) {
-  const auto prefix = std::span(lane.tokens).first(lane.tokens.size() - 1);
+// Leaves the sequence's slot with a proper prefix of its tokens, and room for the rest and a draft.
+bool DraftModel::seat(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count) {
+  const auto prefix = std::span(sequence.tokens).first(sequence.tokens.size() - 1);
   const std::size_t length = prefix.size() + count;
   if (length > cache_.limits().max_seq_len) return false;
-  if (!lane.draft_slot) {
-    const Cache::Match match = cache_.find(run.lookup(lane));
-    if (!cache_.has_slot() || promised_ + length - match.held > cache_.room()) return false;
-    lane.draft_slot = cache_.acquire(run.lookup(lane), match);
-    lane.draft_agreed = lane.draft_slot.length();
+  if (!sequence.draft_kv) {
+    const KvCache::Match match = cache_.find(request.lookup(sequence));
+    if (!cache_.has_free_sequence() || reserved_ + length - match.held > cache_.room())
+      return false;
+    sequence.draft_kv = cache_.acquire(request.lookup(sequence), match);
+    sequence.draft_agreed = sequence.draft_kv.length();
   }
-  const std::span<const TokenId> cached = lane.draft_slot.tokens();
-  std::size_t& agreed = lane.draft_agreed;
+  const std::span<const TokenId> cached = sequence.draft_kv.tokens();
+  std::size_t& agreed = sequence.draft_agreed;
   agreed = std::min(agreed, prefix.size());
   while (agreed < std::min(cached.size(), prefix.size()) && cached[agreed] == prefix[agreed]) {
     ++agreed;
   }
-  lane.draft_slot.shorten(agreed);
-  if (promised_ + length - agreed > cache_.room()) return false;
-  promised_ += length - agreed;
+  sequence.draft_kv.shorten(agreed);
+  if (reserved_ + length - agreed > cache_.room()) return false;
+  reserved_ += length - agreed;
   return true;
 }
 
-void DraftModel::feed(TokenId token, const Lane& lane, std::size_t position, bool wants_logits) {
+void DraftModel::feed(TokenId token, const ActiveSequence& sequence, std::size_t position,
+                      bool wants_logits) {
   batch_.push_back({.token = token,
                     .position = static_cast<std::int32_t>(position),
-                    .sequence = lane.draft_slot.id(),
+                    .sequence = sequence.draft_kv.id(),
                     .wants_logits = wants_logits});
 }
 
-void DraftModel::ask(Run& run, std::size_t index, std::size_t count) {
-  Lane& lane = run.lanes()[index];
-  if (!seat(run, lane, count)) return lane.draft_slot.keep_for_reuse();
+void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t count) {
+  ActiveSequence& sequence = request.sequences()[index];
+  if (!seat(request, sequence, count)) return sequence.draft_kv.keep_for_reuse();
   // A long prompt takes several steps to catch up with, and gets no draft until then.
-  const std::size_t first = lane.draft_slot.length();
+  const std::size_t first = sequence.draft_kv.length();
   const std::size_t end =
-      std::min(lane.tokens.size(), first + cache_.limits().max_batch_tokens - batch_.size());
-  const auto unread = std::span(lane.tokens).subspan(first, end - first);
+      std::min(sequence.tokens.size(), first + cache_.limits().max_batch_tokens - batch_.size());
+  const auto uncomputed = std::span(sequence.tokens).subspan(first, end - first);
   const auto is_padding = [&](TokenId id) {
     return std::cmp_less_equal(cache_.limits().vocab_size, id);
   };
-  if (std::ranges::any_of(unread, is_padding)) return;
-  if (end == lane.tokens.size()) wishes_.push_back({&lane, run.state(index)->fork(), count});
+  if (std::ranges::any_of(uncomputed, is_padding)) return;
+  if (end == sequence.tokens.size())
+    wishes_.push_back({&sequence, request.state(index)->fork(), count});
   for (std::size_t position = first; position < end; ++position) {
-    feed(lane.tokens[position], lane, position, position + 1 == lane.tokens.size());
+    feed(sequence.tokens[position], sequence, position, position + 1 == sequence.tokens.size());
   }
 }
 
@@ -86,7 +90,7 @@ std::vector<std::size_t> DraftModel::draft(Sampler& sampler, EngineStats& stats)
     batch_.clear();
   }
   wishes_.clear();
-  promised_ = 0;
+  reserved_ = 0;
   return passes;
 }
 
@@ -121,10 +125,10 @@ void DraftModel::draw(Sampler& sampler, EngineStats& stats) {
     if (results[i].status != RowStatus::ok) continue;
     Wish& wish = asked[i];
     const TokenId token = results[i].token;
-    Lane& lane = *wish.lane;
-    lane.draft.push_back(token);
-    if (lane.draft.size() == wish.count || wish.state.accept(token) != Ending::none) continue;
-    feed(token, lane, lane.draft_slot.length(), true);
+    ActiveSequence& sequence = *wish.sequence;
+    sequence.draft.push_back(token);
+    if (sequence.draft.size() == wish.count || wish.state.accept(token) != Ending::none) continue;
+    feed(token, sequence, sequence.draft_kv.length(), true);
     wishes_.push_back(std::move(wish));
   }
 }

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "engine/cache.h"
-#include "engine/run.h"
+#include "engine/active_request.h"
+#include "engine/kv_cache.h"
 
 namespace tokendraw::engine {
 
@@ -18,28 +18,28 @@ class DraftModel {
   explicit DraftModel(const EngineOptions& options)
       : cache_(*options.draft_model, *options.draft_tokenizer, options) {}
 
-  // How many of a lane's tokens it would have to read before it could draft.
-  std::size_t backlog(const Run& run, const Lane& lane) const;
+  // How many of a sequence's tokens it would have to read before it could draft.
+  std::size_t backlog(const ActiveRequest& request, const ActiveSequence& sequence) const;
 
-  // Asks for up to `count` tokens in the lane's draft.
-  void ask(Run& run, std::size_t lane, std::size_t count);
+  // Asks for up to `count` tokens in the sequence's draft.
+  void ask(ActiveRequest& request, std::size_t sequence, std::size_t count);
 
   // Drafts for all who asked, in one batch. Returns the size of each pass that it took.
   std::vector<std::size_t> draft(Sampler& sampler, EngineStats& stats);
 
  private:
   struct Wish {
-    Lane* lane;
+    ActiveSequence* sequence;
     SequenceState state;
     std::size_t count;
   };
 
-  bool seat(const Run& run, Lane& lane, std::size_t count);
-  void feed(TokenId token, const Lane& lane, std::size_t position, bool wants_logits);
+  bool seat(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count);
+  void feed(TokenId token, const ActiveSequence& sequence, std::size_t position, bool wants_logits);
   void draw(Sampler& sampler, EngineStats& stats);
 
-  Cache cache_;
-  std::size_t promised_ = 0;  // Cells, in this step.
+  KvCache cache_;
+  std::size_t reserved_ = 0;  // Cells, in this step.
   std::vector<Wish> wishes_;  // One for each row of the batch.
   std::vector<BatchToken> batch_;
 };

@@ -14,7 +14,7 @@
 namespace tokendraw {
 namespace {
 
-using engine::Run;
+using engine::ActiveRequest;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestNgram = 16;
@@ -73,7 +73,7 @@ class Engine::Impl {
       const std::scoped_lock lock(mutex_);
       closing_ = true;
     }
-    doorbell_->ring();
+    wakeup_->ring();
     thread_.join();
   }
 
@@ -83,27 +83,27 @@ class Engine::Impl {
       check_queue();  // Before the work of tokenizing, and again after it.
     }
     const HandoverSource source = request.handover_source;
-    Arrival arrival{make_run(std::move(request))};
-    const std::shared_ptr<Generation::Channel> channel = arrival.run->job().channel;
-    if (const auto& guide = arrival.run->job().params.guided_decoding) {
+    Arrival arrival{activate(std::move(request))};
+    const std::shared_ptr<Generation::Channel> channel = arrival.active->prepared().channel;
+    if (const auto& guide = arrival.active->prepared().params.guided_decoding) {
       const auto promise = std::make_shared<std::promise<CompileResult>>();
       arrival.grammar = promise->get_future();
-      arrival.ticket = compiler_.compile(*guide, [promise, bell = doorbell_](CompileResult result) {
+      arrival.ticket = compiler_.compile(*guide, [promise, bell = wakeup_](CompileResult result) {
         promise->set_value(std::move(result));
         bell->ring();
       });
     } else {
-      arrival.run->start(nullptr);
+      arrival.active->start(nullptr);
     }
     if (source) order_handover(arrival, source);
-    if (!arrival.waits()) channel->send(*arrival.run->collect({}));
+    if (!arrival.waits()) channel->send(*arrival.active->collect({}));
     {
       const std::scoped_lock lock(mutex_);
       check_queue();
       inbox_.push_back(std::move(arrival));
       ++unfinished_;
     }
-    doorbell_->ring();
+    wakeup_->ring();
     return Generation(channel);
   }
 
@@ -121,7 +121,7 @@ class Engine::Impl {
  private:
   // A request on its way to the scheduler. It has started, unless it waits for a grammar.
   struct Arrival {
-    std::unique_ptr<Run> run;
+    std::unique_ptr<ActiveRequest> active;
     std::future<CompileResult> grammar;
     GuideCompiler::Ticket ticket;
     std::future<HandoverPtr> handover;
@@ -131,7 +131,7 @@ class Engine::Impl {
     bool waits() const { return grammar.valid() || handover.valid(); }
   };
 
-  std::unique_ptr<Run> make_run(Request request) {
+  std::unique_ptr<ActiveRequest> activate(Request request) {
     const bool context_only = request.context_only;
     HandoverPtr handover = std::move(request.handover);
     const int roles = int{context_only} + int{!!handover} + int{!!request.handover_source};
@@ -139,31 +139,33 @@ class Engine::Impl {
     if (roles > 1) {
       throw InvalidRequest("handover", "set one of context_only, handover and handover_source");
     }
-    engine::Job job = engine::prepare_job(std::move(request), *tokenizer_, limits(), options_);
-    if (roles > 0) job.model_digest = seal_->model_digest();
-    job.hit_rates = &hit_rates_;
-    job.channel = std::make_shared<Generation::Channel>();
-    job.channel->doorbell = doorbell_;
-    if (context_only) return engine::make_context_run(std::move(job));
-    std::unique_ptr<Run> run = job.strategy == Strategy::beam_search
-                                   ? engine::make_beam_run(std::move(job))
-                                   : engine::make_sampled_run(std::move(job));
-    if (handover) run->take_over(std::move(handover));
-    return run;
+    engine::PreparedRequest prepared =
+        engine::prepare_request(std::move(request), *tokenizer_, limits(), options_);
+    if (roles > 0) prepared.model_digest = seal_->model_digest();
+    prepared.hit_rates = &hit_rates_;
+    prepared.channel = std::make_shared<Generation::Channel>();
+    prepared.channel->wakeup = wakeup_;
+    if (context_only) return engine::make_prefill_request(std::move(prepared));
+    std::unique_ptr<ActiveRequest> active = prepared.strategy == Strategy::beam_search
+                                                ? engine::make_beam_request(std::move(prepared))
+                                                : engine::make_sampled_request(std::move(prepared));
+    if (handover) active->take_over(std::move(handover));
+    return active;
   }
 
   void order_handover(Arrival& arrival, const HandoverSource& source) const {
     auto promise = std::make_shared<std::promise<HandoverPtr>>();
     arrival.handover = promise->get_future();
     // The promise goes once it is kept, or it would hold the state for as long as the source liked.
-    auto deliver = [promise = std::move(promise), bell = doorbell_](
+    auto deliver = [promise = std::move(promise), bell = wakeup_](
                        HandoverPtr handover, const std::exception_ptr& error) mutable {
       error ? promise->set_exception(error) : promise->set_value(std::move(handover));
       promise.reset();
       bell->ring();
     };
-    const engine::Job& job = arrival.run->job();
-    arrival.handover_ticket = source(job.prompt, PromptScoring::of(job.params), std::move(deliver));
+    const engine::PreparedRequest& prepared = arrival.active->prepared();
+    arrival.handover_ticket =
+        source(prepared.prompt, PromptScoring::of(prepared.params), std::move(deliver));
   }
 
   // A burst that the batch has room for is not a queue, although the loop has yet to see it.
@@ -178,7 +180,7 @@ class Engine::Impl {
   void loop() {
     while (!has_closed_) {
       if (scheduler_.idle()) park_while_quiet();
-      if (doorbell_->answer(scheduler_.idle())) {
+      if (wakeup_->answer(scheduler_.idle())) {
         receive();
         report();
       }
@@ -202,8 +204,8 @@ class Engine::Impl {
   void await_follow_up(Clock::duration step) {
     const auto end = Clock::now() + std::min<Clock::duration>(step / kStepsPerPause, kLongestPause);
     while (!scheduler_.idle() && !scheduler_.has_waiting() &&
-           doorbell_->rings_within(end - Clock::now())) {
-      doorbell_->answer(false);
+           wakeup_->rings_within(end - Clock::now())) {
+      wakeup_->answer(false);
       receive();
       report();
       if (Clock::now() >= end) return;
@@ -212,8 +214,8 @@ class Engine::Impl {
 
   // Saves requests the work of parking, and leaves them a cache with its free cells together.
   void park_while_quiet() {
-    if (!cache_.can_tidy() || doorbell_->rings_within(kQuietTime)) return;
-    while (cache_.tidy() && !doorbell_->rings_within({})) {
+    if (!cache_.can_tidy() || wakeup_->rings_within(kQuietTime)) return;
+    while (cache_.tidy() && !wakeup_->rings_within({})) {
     }
     publish(0);
   }
@@ -227,34 +229,34 @@ class Engine::Impl {
       has_closed_ = closing_;
     }
     for (Arrival& arrival : arrivals_) {
-      Run& run = *arrival.run;
-      if (has_closed_ || run.job().channel->cancelled) {
-        run.cancel();
+      ActiveRequest& active = *arrival.active;
+      if (has_closed_ || active.prepared().channel->cancelled) {
+        active.cancel();
       } else if (arrival.waits()) {
-        run.guarded([&] { take_what_has_come(arrival); });
-        if (arrival.waits() && !run.finished()) continue;
+        active.guarded([&] { take_what_has_come(arrival); });
+        if (arrival.waits() && !active.finished()) continue;
       }
-      if (run.finished()) {
-        done_.push_back(std::move(arrival.run));
+      if (active.finished()) {
+        done_.push_back(std::move(arrival.active));
       } else {
-        scheduler_.add(std::move(arrival.run));
+        scheduler_.add(std::move(arrival.active));
       }
     }
-    std::erase_if(arrivals_, [](const Arrival& arrival) { return !arrival.run; });
+    std::erase_if(arrivals_, [](const Arrival& arrival) { return !arrival.active; });
     scheduler_.cancel(has_closed_);
   }
 
   static void take_what_has_come(Arrival& arrival) {
-    Run& run = *arrival.run;
+    ActiveRequest& active = *arrival.active;
     if (arrival.grammar.valid() && is_ready(arrival.grammar)) {
       CompileResult grammar = arrival.grammar.get();
       if (!grammar.constraint) throw InvalidRequest("guided_decoding", grammar.error);
-      run.start(std::move(grammar.constraint));
+      active.start(std::move(grammar.constraint));
     }
     if (arrival.handover.valid() && is_ready(arrival.handover)) {
-      run.take_over(arrival.handover.get());
+      active.take_over(arrival.handover.get());
     }
-    if (!arrival.waits()) run.job().channel->send(*run.collect({}));
+    if (!arrival.waits()) active.prepared().channel->send(*active.collect({}));
   }
 
   // The statistics go first, so that whoever sees a request end also sees its cache freed.
@@ -262,13 +264,13 @@ class Engine::Impl {
     const engine::Stopwatch watch(stats_.step_seconds);
     scheduler_.reap(done_);
     const Usage::Time now = std::chrono::steady_clock::now();
-    const auto collect = [&](const std::vector<std::unique_ptr<Run>>& runs) {
-      for (const auto& run : runs) {
-        std::optional<Output> piece = run->collect(now);
+    const auto collect = [&](const std::vector<std::unique_ptr<ActiveRequest>>& requests) {
+      for (const auto& active : requests) {
+        std::optional<Output> piece = active->collect(now);
         if (!piece) continue;
         for (const auto& output : piece->outputs)
           stats_.generated_tokens += output.token_ids.size();
-        outbox_.emplace_back(run->job().channel.get(), std::move(*piece));
+        outbox_.emplace_back(active->prepared().channel.get(), std::move(*piece));
       }
     };
     collect(done_);
@@ -294,19 +296,19 @@ class Engine::Impl {
   const std::shared_ptr<Model> model_;
   const std::shared_ptr<const Tokenizer> tokenizer_;
   const std::optional<HandoverSeal> seal_;
-  const std::shared_ptr<engine::Doorbell> doorbell_ = std::make_shared<engine::Doorbell>();
+  const std::shared_ptr<engine::Wakeup> wakeup_ = std::make_shared<engine::Wakeup>();
   GuideCompiler compiler_;
 
   // The loop's own.
   bool has_closed_ = false;
   EngineStats stats_;
   engine::SharedHitRates hit_rates_;
-  engine::Cache cache_;
+  engine::KvCache cache_;
   engine::Speculator speculator_{options_, stats_};
   engine::Scheduler scheduler_{cache_, options_, stats_};
   engine::Stepper stepper_{cache_, speculator_, scheduler_, stats_};
   std::vector<Arrival> arrivals_;
-  std::vector<std::unique_ptr<Run>> done_;
+  std::vector<std::unique_ptr<ActiveRequest>> done_;
   std::vector<std::pair<Generation::Channel*, Output>> outbox_;
 
   mutable std::mutex mutex_;  // Guards the rest.

@@ -36,18 +36,18 @@ Guess price_copy(std::span<const TokenId> tokens, std::size_t matched, const Sou
 
 }  // namespace
 
-Guesser::Guesser(const Job& job)
+Guesser::Guesser(const PreparedRequest& prepared)
     : cursor_matched_(kCallersCredit),
-      cursor_rates_(kCopyPriors, job.hit_rates->callers_draft),
-      ngram_rates_(kCopyPriors, job.hit_rates->ngrams) {
-  if (job.draft) cursor_.emplace(job.draft->tokens);
-  if (!job.drafts) return;
-  if (const std::size_t longest = job.ngram_draft_size; longest > 0) {
+      cursor_rates_(kCopyPriors, prepared.hit_rates->callers_draft),
+      ngram_rates_(kCopyPriors, prepared.hit_rates->ngrams) {
+  if (prepared.draft) cursor_.emplace(prepared.draft->tokens);
+  if (!prepared.drafts) return;
+  if (const std::size_t longest = prepared.ngram_draft_size; longest > 0) {
     ngrams_.emplace(std::min<std::size_t>(2, longest), longest);
-    unindexed_ = job.prompt;
+    unindexed_ = prepared.prompt;
   }
-  if (job.params.guided_decoding)
-    guide_.emplace(*job.tokenizer, job.vocabulary.size, job.hit_rates->guide);
+  if (prepared.params.guided_decoding)
+    guide_.emplace(*prepared.tokenizer, prepared.vocabulary.size, prepared.hit_rates->guide);
 }
 
 void Guesser::index_prompt() {

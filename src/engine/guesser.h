@@ -5,7 +5,7 @@
 #include "engine/draft_cursor.h"
 #include "engine/guess.h"
 #include "engine/guide_drafter.h"
-#include "engine/job.h"
+#include "engine/prepared_request.h"
 #include "tokendraw/draft.h"
 
 namespace tokendraw::engine {
@@ -15,7 +15,7 @@ namespace tokendraw::engine {
 // drafted or not, so learning its chances costs no pass. A copy is independent.
 class Guesser {
  public:
-  explicit Guesser(const Job& job);  // Which must outlive it.
+  explicit Guesser(const PreparedRequest& prepared);  // Which must outlive it.
 
   // Call it before the first follow(), and before copies are made, which share the index. It is
   // not made sooner, since it would take much memory in a long queue.

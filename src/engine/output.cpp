@@ -20,6 +20,7 @@ void extend(SequenceOutput& whole, SequenceOutput& more) {
   whole.text += more.text;
   extend(whole.token_ids, more.token_ids);
   extend(whole.logprobs, more.logprobs);
+  extend(whole.token_texts, more.token_texts);
   extend(whole.generation_logits, more.generation_logits);
   if (!more.finish_reason) return;
   whole.finish_reason = more.finish_reason;

@@ -8,7 +8,7 @@
 
 namespace tokendraw::engine {
 
-class Run;
+class ActiveRequest;
 
 // Adds the time that it lives to a total.
 class Stopwatch {
@@ -27,8 +27,8 @@ class Stopwatch {
 // The draws of many runs, for one call of the sampler.
 struct Draws {
   struct Owner {
-    Run* run;
-    std::size_t lane;
+    ActiveRequest* request;
+    std::size_t sequence;
   };
   std::vector<RowParams> rows;
   std::vector<Owner> owners;

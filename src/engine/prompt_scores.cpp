@@ -29,26 +29,26 @@ RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
   return RowStatus::ok;
 }
 
-PromptScores::PromptScores(const Job& job)
-    : job_(job),
-      end_(job.params.prompt_logprobs || job.params.return_context_logits.value_or(false)
-               ? job.prompt.size()
+PromptScores::PromptScores(const PreparedRequest& prepared)
+    : prepared_(prepared),
+      end_(prepared.params.prompt_logprobs || prepared.params.return_context_logits.value_or(false)
+               ? prepared.prompt.size()
                : 0) {}
 
 RowStatus PromptScores::take(const Pass& pass, std::size_t first_row, std::size_t count,
                              Output& output) {
-  if (job_.params.return_context_logits.value_or(false)) {
+  if (prepared_.params.return_context_logits.value_or(false)) {
     logits_.reserve(end_ * pass.logits.vocab_size);
     for (std::size_t i = 0; i < count; ++i) {
       const std::span<const float> row = pass.row(first_row + i);
       logits_.insert(logits_.end(), row.begin(), row.end());
     }
   }
-  if (const auto top_count = job_.params.prompt_logprobs) {
-    logprobs_.resize(end_, {.token = job_.prompt.front()});
+  if (const auto top_count = prepared_.params.prompt_logprobs) {
+    logprobs_.resize(end_, {.token = prepared_.prompt.front()});
     std::vector<ScoredToken> tokens;
     for (std::size_t i = 0, next = position_ + 1; i < count && next < end_; ++i, ++next) {
-      logprobs_[next].token = job_.prompt[next];
+      logprobs_[next].token = prepared_.prompt[next];
       tokens.push_back({first_row + i, &logprobs_[next]});
     }
     const RowStatus status = score_tokens(pass, pass.logits, tokens, *top_count);
@@ -63,7 +63,7 @@ RowStatus PromptScores::take(const Pass& pass, std::size_t first_row, std::size_
 }
 
 void PromptScores::adopt(const Handover& handover, Output& output) {
-  const PromptScoring wanted = PromptScoring::of(job_.params);
+  const PromptScoring wanted = PromptScoring::of(prepared_.params);
   const char* problem = "needs the same value in the request that read the prompt";
   if (wanted.logprobs && wanted.logprobs != handover.scoring.logprobs) {
     throw InvalidRequest("prompt_logprobs", problem);

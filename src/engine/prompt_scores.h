@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/job.h"
 #include "engine/pass.h"
+#include "engine/prepared_request.h"
 
 namespace tokendraw::engine {
 
@@ -19,7 +19,7 @@ RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
 // exist at a time.
 class PromptScores {
  public:
-  explicit PromptScores(const Job& job);
+  explicit PromptScores(const PreparedRequest& prepared);
 
   bool done() const { return position_ == end_; }
   std::size_t position() const { return position_; }  // The next whose logits are needed.
@@ -31,7 +31,7 @@ class PromptScores {
   void adopt(const Handover& handover, Output& output);
 
  private:
-  const Job& job_;
+  const PreparedRequest& prepared_;
   std::size_t position_ = 0;
   std::size_t end_;
   std::vector<LogprobRecord> logprobs_;

@@ -10,7 +10,8 @@
 namespace tokendraw::engine {
 namespace {
 
-// A request starts only if every lane can then take this many steps, or it would soon be preempted.
+// A request starts only if every sequence can then take this many steps, or it would soon be
+// preempted.
 constexpr std::size_t kHeadroomSteps = 4;
 
 // The most logits that one step makes for scoring prompts.
@@ -19,59 +20,66 @@ constexpr std::size_t kScoredBytes = 32 << 20;
 // Bounds a step's search of the cache on behalf of requests that then do not start.
 constexpr std::size_t kFruitlessLookups = 16;
 
-bool is_busy(const Lane& lane) { return lane.slot && lane.needs_row; }
-bool is_reading(const Lane& lane) { return is_busy(lane) && lane.unread() > 1; }
+bool is_busy(const ActiveSequence& sequence) { return sequence.kv && sequence.needs_row; }
+bool is_reading(const ActiveSequence& sequence) {
+  return is_busy(sequence) && sequence.uncomputed() > 1;
+}
 
-// A hand-over is of no use to a lane that has all but its last token cached.
-bool restores(const Run& run, const Lane& lane, const Cache::Match& match) {
-  return run.handover() && match.length + 1 < lane.tokens.size();
+// A hand-over is of no use to a sequence that has all but its last token cached.
+bool restores(const ActiveRequest& request, const ActiveSequence& sequence,
+              const KvCache::Match& match) {
+  return request.handover() && match.length + 1 < sequence.tokens.size();
 }
 
 // A state is loaded whole, before it can share any cells.
-std::size_t cells_to_seat(const Run& run, const Lane& lane, const Cache::Match& match) {
-  return lane.tokens.size() - (restores(run, lane, match) ? 0 : match.held);
+std::size_t cells_to_seat(const ActiveRequest& request, const ActiveSequence& sequence,
+                          const KvCache::Match& match) {
+  return sequence.tokens.size() - (restores(request, sequence, match) ? 0 : match.held);
 }
 
 // What a running request has yet to read, beyond this step's plan.
-std::size_t prefill_left(const Run& run) {
+std::size_t prefill_left(const ActiveRequest& request) {
   std::size_t tokens = 0;
-  for (const Lane& lane : run.lanes()) tokens += is_busy(lane) ? lane.unread() - lane.reading : 0;
+  for (const ActiveSequence& sequence : request.sequences())
+    tokens += is_busy(sequence) ? sequence.uncomputed() - sequence.scheduled_tokens : 0;
   return tokens;
 }
 
-void move_finished(Runs& runs, Runs& done) {
-  for (std::unique_ptr<Run>& run : runs) {
-    if (run->finished()) done.push_back(std::move(run));
+void move_finished(ActiveRequests& requests, ActiveRequests& done) {
+  for (std::unique_ptr<ActiveRequest>& request : requests) {
+    if (request->finished()) done.push_back(std::move(request));
   }
-  std::erase(runs, nullptr);
+  std::erase(requests, nullptr);
 }
 
 }  // namespace
 
-void Scheduler::add(std::unique_ptr<Run> run) {
-  const Lane& lane = run->lanes().front();
-  run->expected_prefill =
-      run->handover() ? 1 : lane.tokens.size() - cache_.find(run->lookup(lane)).length;
-  waiting_.add(std::move(run));
+void Scheduler::add(std::unique_ptr<ActiveRequest> request) {
+  const ActiveSequence& sequence = request->sequences().front();
+  request->expected_prefill =
+      request->handover() ? 1
+                          : sequence.tokens.size() - cache_.find(request->lookup(sequence)).length;
+  waiting_.add(std::move(request));
 }
 
 std::size_t Scheduler::plan() {
-  count_promises();
-  while (!fits(0) && make_way(true)) {
+  count_reserved();
+  while (!fits(0) && preempt_for_room(true)) {
   }
-  all_seated_ = true;
+  all_allocated_ = true;
   // By index, since seating may preempt the runs at the end.
-  for (std::size_t i = 0; i < running_.size(); ++i) all_seated_ &= seat_lanes(*running_[i]);
-  std::vector<Run*> waiting = waiting_.candidates(running_);
+  for (std::size_t i = 0; i < running_.size(); ++i) all_allocated_ &= allocate_cache(*running_[i]);
+  std::vector<ActiveRequest*> waiting = waiting_.candidates(running_);
   if (!waiting.empty() && give_turn(*waiting.front())) waiting.resize(1);
 
   const ModelLimits& limits = cache_.limits();
   tokens_left_ = limits.max_batch_tokens;
-  for (const auto& run : running_) {
-    for (Lane& lane : run->lanes()) {
-      lane.reading = is_busy(lane) && lane.unread() == 1 && tokens_left_ > 0 ? 1 : 0;
-      lane.draft.clear();
-      tokens_left_ -= lane.reading;
+  for (const auto& request : running_) {
+    for (ActiveSequence& sequence : request->sequences()) {
+      sequence.scheduled_tokens =
+          is_busy(sequence) && sequence.uncomputed() == 1 && tokens_left_ > 0 ? 1 : 0;
+      sequence.draft.clear();
+      tokens_left_ -= sequence.scheduled_tokens;
     }
   }
   // Prompts may add a chunk to the step of running streams, or at most double it.
@@ -80,95 +88,99 @@ std::size_t Scheduler::plan() {
   scored_rows_left_ = std::max<std::size_t>(1, kScoredBytes / (limits.vocab_size * sizeof(float)));
   schedule_prefill(waiting, streams == 0 ? tokens_left_ : std::min(tokens_left_, chunk));
   blocked_ = !waiting_.empty();
-  return std::min(tokens_left_, cache_.room() - promised_);
+  return std::min(tokens_left_, cache_.room() - reserved_);
 }
 
-void Scheduler::count_promises() {
-  promised_ = 0;
-  slots_ = 0;
-  for (const auto& run : running_) {
-    slots_ += run->width();
-    for (const Lane& lane : run->lanes()) promised_ += is_busy(lane) ? lane.unread() : 0;
+void Scheduler::count_reserved() {
+  reserved_ = 0;
+  kv_sequences_ = 0;
+  for (const auto& request : running_) {
+    kv_sequences_ += request->width();
+    for (const ActiveSequence& sequence : request->sequences())
+      reserved_ += is_busy(sequence) ? sequence.uncomputed() : 0;
   }
 }
 
-// Preempts the run that started last, or one lane of the only run: first a beam that has its row.
-bool Scheduler::make_way(bool may_take_busy_lane) {
+// Preempts the run that started last, or one sequence of the only run: first a beam that has its
+// row.
+bool Scheduler::preempt_for_room(bool may_take_busy_sequence) {
   if (running_.size() > 1) {
     preempt(running_.size() - 1);
     return true;
   }
-  const auto lanes = running_.front()->lanes() | std::views::reverse;
-  auto victim = std::ranges::find_if(lanes, [](Lane& lane) { return lane.slot && !is_busy(lane); });
-  if (victim == lanes.end() && may_take_busy_lane) victim = std::ranges::find_if(lanes, is_busy);
-  if (victim == lanes.end()) return false;
-  victim->unseat();
+  const auto sequences = running_.front()->sequences() | std::views::reverse;
+  auto victim = std::ranges::find_if(
+      sequences, [](ActiveSequence& sequence) { return sequence.kv && !is_busy(sequence); });
+  if (victim == sequences.end() && may_take_busy_sequence)
+    victim = std::ranges::find_if(sequences, is_busy);
+  if (victim == sequences.end()) return false;
+  victim->release_cache();
   ++stats_.preemptions;
-  count_promises();
+  count_reserved();
   return true;
 }
 
 // Its tokens stay cached until their room is needed, so it may have little to read again.
 void Scheduler::preempt(std::size_t index) {
-  for (Lane& lane : running_[index]->lanes()) {
-    lane.unseat();
-    lane.reading = 0;
-    lane.draft.clear();
+  for (ActiveSequence& sequence : running_[index]->sequences()) {
+    sequence.release_cache();
+    sequence.scheduled_tokens = 0;
+    sequence.draft.clear();
   }
   // It has had its turn, so it must not go ahead as a short prompt.
   running_[index]->expected_prefill = running_[index]->length();
   waiting_.add(std::move(running_[index]));
   running_.erase(running_.begin() + index);
   ++stats_.preemptions;
-  count_promises();
+  count_reserved();
 }
 
-// Returns whether every lane that needs a slot has one.
-bool Scheduler::seat_lanes(Run& run) {
-  for (Lane& lane : run.lanes()) {
-    if (lane.slot || !lane.needs_row) continue;
-    // What a sibling is still reading, this lane can share later.
-    if (std::ranges::any_of(run.lanes(), is_reading)) return false;
-    Cache::Match match = cache_.find(run.lookup(lane));
-    while (!fits(cells_to_seat(run, lane, match))) {
-      const bool preempts_itself = running_.size() > 1 && running_.back().get() == &run;
-      if (!make_way(false) || preempts_itself) return false;
-      match = cache_.find(run.lookup(lane));
+// Returns whether every sequence that needs a slot has one.
+bool Scheduler::allocate_cache(ActiveRequest& request) {
+  for (ActiveSequence& sequence : request.sequences()) {
+    if (sequence.kv || !sequence.needs_row) continue;
+    // What a sibling is still reading, this sequence can share later.
+    if (std::ranges::any_of(request.sequences(), is_reading)) return false;
+    KvCache::Match match = cache_.find(request.lookup(sequence));
+    while (!fits(cells_to_seat(request, sequence, match))) {
+      const bool preempts_itself = running_.size() > 1 && running_.back().get() == &request;
+      if (!preempt_for_room(false) || preempts_itself) return false;
+      match = cache_.find(request.lookup(sequence));
     }
-    if (restores(run, lane, match)) return restore(run, lane);
-    lane.slot = cache_.acquire(run.lookup(lane), match);
-    promised_ += lane.unread();
-    run.seated(lane.slot.length(), stats_);
+    if (restores(request, sequence, match)) return restore(request, sequence);
+    sequence.kv = cache_.acquire(request.lookup(sequence), match);
+    reserved_ += sequence.uncomputed();
+    request.on_scheduled(sequence.kv.length(), stats_);
   }
   return true;
 }
 
-// Seats the one lane that a run has before its first step. A failure ends the run.
-bool Scheduler::restore(Run& run, Lane& lane) {
-  run.guarded([&] {
-    const Lookup lookup = run.lookup(lane);
-    lane.slot = cache_.acquire(lookup, {});
-    const std::size_t shared = cache_.restore(lane.slot, lookup, run.handover()->state);
-    promised_ += lane.unread();
-    stats_.prompt_tokens_restored += lane.slot.length() - shared;
-    run.seated(shared, stats_);
+// Seats the one sequence that a run has before its first step. A failure ends the run.
+bool Scheduler::restore(ActiveRequest& request, ActiveSequence& sequence) {
+  request.guarded([&] {
+    const Lookup lookup = request.lookup(sequence);
+    sequence.kv = cache_.acquire(lookup, {});
+    const std::size_t shared = cache_.restore(sequence.kv, lookup, request.handover()->state);
+    reserved_ += sequence.uncomputed();
+    stats_.prompt_tokens_restored += sequence.kv.length() - shared;
+    request.on_scheduled(shared, stats_);
   });
-  return !run.finished();
+  return !request.finished();
 }
 
 // A call that has nothing running takes the place of the latest request of the call that has most.
-bool Scheduler::give_turn(Run& newcomer) {
-  if (!all_seated_ || !admitting_ || has_room_for(newcomer, newcomer.length())) return false;
+bool Scheduler::give_turn(ActiveRequest& newcomer) {
+  if (!all_allocated_ || !admitting_ || has_room_for(newcomer, newcomer.length())) return false;
   const CallCounts counts = count_calls(running_);
   const auto most = std::ranges::max_element(counts, {}, &CallCounts::value_type::second);
-  if (most == counts.end() || most->second < 2 || counts.contains(newcomer.job().call))
+  if (most == counts.end() || most->second < 2 || counts.contains(newcomer.prepared().call))
     return false;
   std::size_t latest = running_.size() - 1;
-  while (running_[latest]->job().call != most->first) --latest;
-  const Run& victim = *running_[latest];
-  const std::size_t slots = slots_ - victim.width() + newcomer.width();
+  while (running_[latest]->prepared().call != most->first) --latest;
+  const ActiveRequest& victim = *running_[latest];
+  const std::size_t slots = kv_sequences_ - victim.width() + newcomer.width();
   if (slots > cache_.limits().max_sequences ||
-      promised_ + newcomer.length() + kHeadroomSteps * slots > cache_.room() + victim.length()) {
+      reserved_ + newcomer.length() + kHeadroomSteps * slots > cache_.room() + victim.length()) {
     return false;
   }
   preempt(latest);
@@ -178,20 +190,20 @@ bool Scheduler::give_turn(Run& newcomer) {
 
 // Prompts are read in turn, which gives the earliest first tokens on average. But those that are
 // far shorter than the one in hand may go ahead, on half of the budget.
-void Scheduler::schedule_prefill(const std::vector<Run*>& waiting, std::size_t budget) {
+void Scheduler::schedule_prefill(const std::vector<ActiveRequest*>& waiting, std::size_t budget) {
   struct Prompt {
-    Run* run;
+    ActiveRequest* request;
     std::size_t left;
   };
   std::vector<Prompt> prompts;
-  for (const auto& run : running_) {
-    if (const std::size_t left = prefill_left(*run)) prompts.push_back({run.get(), left});
+  for (const auto& request : running_) {
+    if (const std::size_t left = prefill_left(*request)) prompts.push_back({request.get(), left});
   }
   for (std::size_t place = 0; place < waiting.size(); ++place) {
     // More of a prompt may have been cached since it came, so the first few are looked up anyway.
-    Run* run = waiting[place];
-    if (has_room_for(*run, place < kFruitlessLookups / 2 ? 0 : run->expected_prefill)) {
-      prompts.push_back({run, run->expected_prefill});
+    ActiveRequest* request = waiting[place];
+    if (has_room_for(*request, place < kFruitlessLookups / 2 ? 0 : request->expected_prefill)) {
+      prompts.push_back({request, request->expected_prefill});
     }
   }
   if (prompts.empty()) return;
@@ -207,8 +219,10 @@ void Scheduler::schedule_prefill(const std::vector<Run*>& waiting, std::size_t b
     for (const Prompt& prompt : queue) {
       if (tokens == most) break;
       const bool is_running =
-          std::ranges::find(running_, prompt.run, &std::unique_ptr<Run>::get) != running_.end();
-      if (is_running || admit(*prompt.run)) tokens += read_prompts(*prompt.run, most - tokens);
+          std::ranges::find(running_, prompt.request, &std::unique_ptr<ActiveRequest>::get) !=
+          running_.end();
+      if (is_running || admit(*prompt.request))
+        tokens += schedule_chunk(*prompt.request, most - tokens);
     }
     return tokens;
   };
@@ -218,56 +232,61 @@ void Scheduler::schedule_prefill(const std::vector<Run*>& waiting, std::size_t b
   read(prompts, budget);
 }
 
-bool Scheduler::has_room_for(const Run& run, std::size_t cells) const {
+bool Scheduler::has_room_for(const ActiveRequest& request, std::size_t cells) const {
   if (running_.empty()) return true;
-  const std::size_t slots = slots_ + run.width();
-  return admitting_ && all_seated_ && running_.size() < options_.max_batch_size &&
+  const std::size_t slots = kv_sequences_ + request.width();
+  return admitting_ && all_allocated_ && running_.size() < options_.max_batch_size &&
          slots <= cache_.limits().max_sequences && fits(cells + kHeadroomSteps * slots);
 }
 
-bool Scheduler::admit(Run& run) {
+bool Scheduler::admit(ActiveRequest& request) {
   if (!running_.empty()) {
-    if (lookups_left_ == 0 || !has_room_for(run, 0)) return false;
-    const Lane& lane = *std::ranges::find_if(run.lanes(), &Lane::needs_row);
-    const Cache::Match match = cache_.find(run.lookup(lane));
-    const std::size_t cells = cells_to_seat(run, lane, match) + run.length() - lane.tokens.size();
-    if (!has_room_for(run, cells) || would_repeat_a_prefill(run, match.length)) {
-      run.expected_prefill = run.length() - match.length;
+    if (lookups_left_ == 0 || !has_room_for(request, 0)) return false;
+    const ActiveSequence& sequence =
+        *std::ranges::find_if(request.sequences(), &ActiveSequence::needs_row);
+    const KvCache::Match match = cache_.find(request.lookup(sequence));
+    const std::size_t cells =
+        cells_to_seat(request, sequence, match) + request.length() - sequence.tokens.size();
+    if (!has_room_for(request, cells) || would_repeat_a_prefill(request, match.length)) {
+      request.expected_prefill = request.length() - match.length;
       --lookups_left_;
       return false;
     }
   }
-  slots_ += run.width();
-  running_.push_back(waiting_.take(run));
-  all_seated_ = seat_lanes(run);
+  kv_sequences_ += request.width();
+  running_.push_back(waiting_.take(request));
+  all_allocated_ = allocate_cache(request);
   return true;
 }
 
 // Whether another request is reading a start of its prompt that it could soon share. Only whole
 // strides count, so waiting tells no more than reusing does.
-bool Scheduler::would_repeat_a_prefill(const Run& run, std::size_t cached) const {
-  const Lane& lane = run.lanes().front();
-  const auto reusable = std::span(lane.tokens).first(run.first_wanted(lane));
-  return !run.handover() && std::ranges::any_of(running_, [&](const auto& other) {
-    if (other->job().salt != run.job().salt) return false;
-    if (std::ranges::none_of(other->lanes(), is_reading)) return false;
-    const std::size_t common = common_length(reusable, other->job().prompt);
+bool Scheduler::would_repeat_a_prefill(const ActiveRequest& request, std::size_t cached) const {
+  const ActiveSequence& sequence = request.sequences().front();
+  const auto reusable = std::span(sequence.tokens).first(request.first_wanted(sequence));
+  return !request.handover() && std::ranges::any_of(running_, [&](const auto& other) {
+    if (other->prepared().salt != request.prepared().salt) return false;
+    if (std::ranges::none_of(other->sequences(), is_reading)) return false;
+    const std::size_t common = common_length(reusable, other->prepared().prompt);
     return common - common % ReuseRule::kStride >= cached + ReuseRule::kStride;
   });
 }
 
 // Returns how much of the budget it took.
-std::size_t Scheduler::read_prompts(Run& run, std::size_t budget) {
+std::size_t Scheduler::schedule_chunk(ActiveRequest& request, std::size_t budget) {
   std::size_t taken = 0;
-  for (Lane& lane : run.lanes()) {
-    if (!is_busy(lane)) continue;
-    std::size_t tokens = std::min(lane.unread() - lane.reading, budget - taken);
-    if (const std::size_t wanted = run.first_wanted(lane); wanted + 1 < lane.tokens.size()) {
-      const std::size_t unscored = wanted - std::min(wanted, lane.slot.length() + lane.reading);
+  for (ActiveSequence& sequence : request.sequences()) {
+    if (!is_busy(sequence)) continue;
+    std::size_t tokens =
+        std::min(sequence.uncomputed() - sequence.scheduled_tokens, budget - taken);
+    if (const std::size_t wanted = request.first_wanted(sequence);
+        wanted + 1 < sequence.tokens.size()) {
+      const std::size_t unscored =
+          wanted - std::min(wanted, sequence.kv.length() + sequence.scheduled_tokens);
       tokens = std::min(tokens, unscored + scored_rows_left_);
       scored_rows_left_ -= tokens - std::min(tokens, unscored);
     }
-    lane.reading += tokens;
+    sequence.scheduled_tokens += tokens;
     taken += tokens;
   }
   tokens_left_ -= taken;
@@ -285,24 +304,24 @@ bool Scheduler::relieve() {
 }
 
 void Scheduler::cancel(bool all) {
-  const auto cancel_in = [&](const auto& runs) {
+  const auto cancel_in = [&](const auto& requests) {
     bool any = false;
-    for (const auto& run : runs) {
-      if (!all && !run->job().channel->cancelled) continue;
-      run->cancel();
+    for (const auto& request : requests) {
+      if (!all && !request->prepared().channel->cancelled) continue;
+      request->cancel();
       any = true;
     }
     return any;
   };
   cancel_in(running_);
-  cancelled_waiting_ |= cancel_in(waiting_.runs());
+  cancelled_waiting_ |= cancel_in(waiting_.requests());
 }
 
-void Scheduler::reap(Runs& done) {
+void Scheduler::reap(ActiveRequests& done) {
   const std::size_t before = running_.size();
   move_finished(running_, done);
   admitting_ |= running_.size() < before;
-  if (std::exchange(cancelled_waiting_, false)) move_finished(waiting_.runs(), done);
+  if (std::exchange(cancelled_waiting_, false)) move_finished(waiting_.requests(), done);
 }
 
 }  // namespace tokendraw::engine

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/cache.h"
-#include "engine/run.h"
+#include "engine/active_request.h"
+#include "engine/kv_cache.h"
 #include "engine/waiting_queue.h"
 
 namespace tokendraw::engine {
@@ -12,16 +12,16 @@ namespace tokendraw::engine {
 // Decides who holds the cache and what each step reads.
 //
 // The request that started last is preempted when the cache fills, so the first always moves. If it
-// does not fit even alone, its lanes take turns: any one of them fits, or it would have been
+// does not fit even alone, its sequences take turns: any one of them fits, or it would have been
 // refused.
 class Scheduler {
  public:
-  Scheduler(Cache& cache, const EngineOptions& options, EngineStats& stats)
+  Scheduler(KvCache& cache, const EngineOptions& options, EngineStats& stats)
       : cache_(cache), options_(options), stats_(stats) {}
 
-  void add(std::unique_ptr<Run> run);
+  void add(std::unique_ptr<ActiveRequest> request);
 
-  // Sets `reading` in every lane that runs. Returns how many more tokens the step could take.
+  // Sets `reading` in every sequence that runs. Returns how many more tokens the step could take.
   std::size_t plan();
 
   // For a model that refused a batch which should have fitted. False if there is no more to give.
@@ -31,42 +31,42 @@ class Scheduler {
   void cancel(bool all);
 
   // Moves the runs that have finished to `done`.
-  void reap(Runs& done);
+  void reap(ActiveRequests& done);
 
-  const Runs& running() const { return running_; }
+  const ActiveRequests& running() const { return running_; }
   bool blocked() const { return blocked_ && !waiting_.empty(); }  // The last plan left some out.
   bool has_waiting() const { return !waiting_.empty(); }
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
  private:
-  void count_promises();
-  bool fits(std::size_t cells) const { return promised_ + cells <= cache_.room(); }
+  void count_reserved();
+  bool fits(std::size_t cells) const { return reserved_ + cells <= cache_.room(); }
 
-  bool make_way(bool may_take_busy_lane);
+  bool preempt_for_room(bool may_take_busy_sequence);
   void preempt(std::size_t index);
-  bool seat_lanes(Run& run);
-  bool restore(Run& run, Lane& lane);
+  bool allocate_cache(ActiveRequest& request);
+  bool restore(ActiveRequest& request, ActiveSequence& sequence);
 
-  bool give_turn(Run& newcomer);
-  void schedule_prefill(const std::vector<Run*>& waiting, std::size_t budget);
-  bool has_room_for(const Run& run, std::size_t cells) const;
-  bool admit(Run& run);
-  bool would_repeat_a_prefill(const Run& run, std::size_t cached) const;
-  std::size_t read_prompts(Run& run, std::size_t budget);
+  bool give_turn(ActiveRequest& newcomer);
+  void schedule_prefill(const std::vector<ActiveRequest*>& waiting, std::size_t budget);
+  bool has_room_for(const ActiveRequest& request, std::size_t cells) const;
+  bool admit(ActiveRequest& request);
+  bool would_repeat_a_prefill(const ActiveRequest& request, std::size_t cached) const;
+  std::size_t schedule_chunk(ActiveRequest& request, std::size_t budget);
 
-  Cache& cache_;
+  KvCache& cache_;
   const EngineOptions& options_;
   EngineStats& stats_;
-  Runs running_;  // In the order in which they started.
+  ActiveRequests running_;  // In the order in which they started.
   WaitingQueue waiting_{cache_.limits(), options_.max_batch_size};
   bool blocked_ = false;
   bool cancelled_waiting_ = false;
   bool admitting_ = true;  // False from relieve() until a run finishes.
 
   // Of the step being planned.
-  bool all_seated_ = true;
-  std::size_t promised_ = 0;  // Cells that seated lanes have yet to fill.
-  std::size_t slots_ = 0;     // That running requests hold or will.
+  bool all_allocated_ = true;
+  std::size_t reserved_ = 0;      // Cells that seated sequences have yet to fill.
+  std::size_t kv_sequences_ = 0;  // That running requests hold or will.
   std::size_t tokens_left_ = 0;
   std::size_t scored_rows_left_ = 0;
   std::size_t lookups_left_ = 0;

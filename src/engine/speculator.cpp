@@ -19,9 +19,9 @@ constexpr double kModelCostForgetting = 0.001;
 constexpr std::size_t kLeastHorizon = 64;
 
 // A tokenizer or a grammar that fails here only costs a draft.
-Guess guess_or_nothing(Run& run, std::size_t lane, std::size_t count) {
+Guess guess_or_nothing(ActiveRequest& request, std::size_t sequence, std::size_t count) {
   try {
-    return run.guess(lane, count);
+    return request.guess(sequence, count);
   } catch (const std::exception&) {
     return {};
   }
@@ -34,38 +34,42 @@ Speculator::Speculator(const EngineOptions& options, EngineStats& stats)
   if (options.draft_model) model_.emplace(options);
 }
 
-void Speculator::draft(std::span<Run* const> runs, std::size_t spare_tokens, Sampler& sampler) {
-  const std::size_t drawing = find_streams(runs);
+void Speculator::draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens,
+                       Sampler& sampler) {
+  const std::size_t drawing = find_streams(requests);
   const Yield yield = take_guesses(drawing, spare_tokens);
   model_work_ = 0;
   if (!model_) return;
-  std::erase_if(streams_, [](const Stream& stream) { return !stream.lane().draft.empty(); });
+  std::erase_if(streams_, [](const Stream& stream) { return !stream.sequence().draft.empty(); });
   spare_tokens -= yield.size - drawing;
   ask_model(model_depth(yield, spare_tokens), spare_tokens, sampler);
 }
 
-// Returns how many lanes will draw a token.
-std::size_t Speculator::find_streams(std::span<Run* const> runs) {
+// Returns how many sequences will draw a token.
+std::size_t Speculator::find_streams(std::span<ActiveRequest* const> requests) {
   streams_.clear();
   reads_prompts_ = false;
   std::size_t drawing = 0;
-  for (Run* run : runs) {
-    for (std::size_t index = 0; index < run->lanes().size(); ++index) {
-      Lane& lane = run->lanes()[index];
-      lane.draft_rate = nullptr;
-      reads_prompts_ |= lane.reading > 1;
-      if (lane.reading == 0 || lane.reading < lane.unread()) continue;
+  for (ActiveRequest* request : requests) {
+    for (std::size_t index = 0; index < request->sequences().size(); ++index) {
+      ActiveSequence& sequence = request->sequences()[index];
+      sequence.draft_rate = nullptr;
+      reads_prompts_ |= sequence.scheduled_tokens > 1;
+      if (sequence.scheduled_tokens == 0 || sequence.scheduled_tokens < sequence.uncomputed())
+        continue;
       ++drawing;
       // A draft would delay the first token.
-      if (lane.tokens.size() == run->job().prompt.size() && !options_.fixed_draft_len) continue;
-      const std::size_t room = std::min(options_.max_draft_len, run->draft_room(index));
-      if (room > 0) streams_.push_back({run, index, room, guess_or_nothing(*run, index, room)});
+      if (sequence.tokens.size() == request->prepared().prompt.size() && !options_.fixed_draft_len)
+        continue;
+      const std::size_t room = std::min(options_.max_draft_len, request->draft_room(index));
+      if (room > 0)
+        streams_.push_back({request, index, room, guess_or_nothing(*request, index, room)});
     }
   }
   return drawing;
 }
 
-// Takes the guessed tokens of all lanes, the likeliest first, as far as that pays best.
+// Takes the guessed tokens of all sequences, the likeliest first, as far as that pays best.
 Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spare_tokens) {
   std::vector<std::pair<double, const Stream*>> offers;
   for (const Stream& stream : streams_) {
@@ -85,18 +89,18 @@ Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spar
     best_rate = rate;
   }
   for (const auto& [chance, stream] : std::span(offers).first(best.size - drawing)) {
-    std::vector<TokenId>& draft = stream->lane().draft;
+    std::vector<TokenId>& draft = stream->sequence().draft;
     draft.push_back(stream->guess.tokens[draft.size()]);
   }
   return best;
 }
 
-// How many tokens the draft model should add to each lane that has no draft.
+// How many tokens the draft model should add to each sequence that has no draft.
 std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens) const {
   if (options_.fixed_draft_len) return options_.max_draft_len;
   if (streams_.empty()) return 0;
   const double hit = model_rate_.chance(kModelHitPrior);
-  const std::size_t lanes = streams_.size();
+  const std::size_t sequences = streams_.size();
   const double plain_rate = yield.tokens / costs_.cost(yield.size);
 
   // Reading a prompt is paid for once, so it is spread over the tokens that are yet to come.
@@ -104,11 +108,12 @@ std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens
     std::size_t best = 0;
     double best_rate = kLeastGain * plain_rate;
     double tokens = yield.tokens;
-    for (std::size_t depth = 1; depth <= std::min(options_.max_draft_len, spare_tokens / lanes);
+    for (std::size_t depth = 1; depth <= std::min(options_.max_draft_len, spare_tokens / sequences);
          ++depth) {
-      tokens += static_cast<double>(lanes) * std::pow(hit, depth);
-      const double drafting = static_cast<double>(depth) * model_cost_ * costs_.cost(lanes);
-      const double cost = costs_.cost(yield.size + lanes * depth) + drafting + catching_up * tokens;
+      tokens += static_cast<double>(sequences) * std::pow(hit, depth);
+      const double drafting = static_cast<double>(depth) * model_cost_ * costs_.cost(sequences);
+      const double cost =
+          costs_.cost(yield.size + sequences * depth) + drafting + catching_up * tokens;
       if (tokens / cost <= best_rate) continue;
       best = depth;
       best_rate = tokens / cost;
@@ -119,11 +124,11 @@ std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens
   std::size_t backlog = 0;
   std::size_t horizon = 0;
   for (const Stream& stream : streams_) {
-    backlog += model_->backlog(*stream.run, stream.lane());
-    const std::size_t written = stream.run->state(stream.index)->length();
-    horizon += std::min(stream.run->draft_room(stream.index), std::max(kLeastHorizon, written));
+    backlog += model_->backlog(*stream.request, stream.sequence());
+    const std::size_t written = stream.request->state(stream.index)->length();
+    horizon += std::min(stream.request->draft_room(stream.index), std::max(kLeastHorizon, written));
   }
-  return best_depth(model_cost_ * (costs_.cost(backlog) - costs_.cost(lanes)) /
+  return best_depth(model_cost_ * (costs_.cost(backlog) - costs_.cost(sequences)) /
                     static_cast<double>(horizon));
 }
 
@@ -136,8 +141,8 @@ void Speculator::ask_model(std::size_t depth, std::size_t spare_tokens, Sampler&
   for (const Stream& stream : streams_) {
     const std::size_t count = std::min({depth, stream.room, spare_tokens});
     if (count == 0) continue;
-    model_->ask(*stream.run, stream.index, count);
-    stream.lane().draft_rate = &model_rate_;
+    model_->ask(*stream.request, stream.index, count);
+    stream.sequence().draft_rate = &model_rate_;
     spare_tokens -= count;
   }
   model_seconds_ = 0;

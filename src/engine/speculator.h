@@ -15,21 +15,21 @@ class Speculator {
  public:
   Speculator(const EngineOptions& options, EngineStats& stats);
 
-  // Fills the drafts of the runs' lanes, with at most `spare_tokens` in all.
-  void draft(std::span<Run* const> runs, std::size_t spare_tokens, Sampler& sampler);
+  // Fills the drafts of the runs' sequences, with at most `spare_tokens` in all.
+  void draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens, Sampler& sampler);
 
   // The size and the time of the target's pass that followed.
   void observe(std::size_t tokens, double seconds);
 
  private:
-  // A lane that could use a draft.
+  // A sequence that could use a draft.
   struct Stream {
-    Run* run;
+    ActiveRequest* request;
     std::size_t index;
     std::size_t room;
     Guess guess;
 
-    Lane& lane() const { return run->lanes()[index]; }
+    ActiveSequence& sequence() const { return request->sequences()[index]; }
   };
 
   // A step's size, and the tokens that it is expected to give.
@@ -38,7 +38,7 @@ class Speculator {
     double tokens = 0;
   };
 
-  std::size_t find_streams(std::span<Run* const> runs);
+  std::size_t find_streams(std::span<ActiveRequest* const> requests);
   Yield take_guesses(std::size_t drawing, std::size_t spare_tokens);
   std::size_t model_depth(const Yield& yield, std::size_t spare_tokens) const;
   void ask_model(std::size_t depth, std::size_t spare_tokens, Sampler& sampler);

@@ -12,24 +12,24 @@ namespace tokendraw::engine {
 // Carries out a planned step: drafts, one forward pass, and the draws of every run.
 class Stepper {
  public:
-  Stepper(Cache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)
+  Stepper(KvCache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)
       : cache_(cache), speculator_(speculator), scheduler_(scheduler), stats_(stats) {}
 
   // Drafts may take `spare_tokens`.
   void step(std::size_t spare_tokens);
 
  private:
-  void fill_batch(std::span<Run* const> runs);
-  bool execute(std::span<Run* const> runs);
+  void fill_batch(std::span<ActiveRequest* const> requests);
+  bool execute(std::span<ActiveRequest* const> requests);
   void draw(Pass& pass);
 
-  Cache& cache_;
+  KvCache& cache_;
   Speculator& speculator_;
   Scheduler& scheduler_;
   EngineStats& stats_;
 
   Sampler sampler_;
-  std::vector<Run*> runs_;
+  std::vector<ActiveRequest*> requests_;
   std::vector<BatchToken> batch_;
   std::size_t prompt_tokens_ = 0;  // In the batch.
   Draws asked_;

@@ -5,54 +5,55 @@
 
 namespace tokendraw::engine {
 
-CallCounts count_calls(const Runs& runs) {
+CallCounts count_calls(const ActiveRequests& requests) {
   CallCounts counts;
-  for (const auto& run : runs) {
-    if (run->job().call != 0) ++counts[run->job().call];
+  for (const auto& request : requests) {
+    if (request->prepared().call != 0) ++counts[request->prepared().call];
   }
   return counts;
 }
 
-void WaitingQueue::add(std::unique_ptr<Run> run) {
-  const auto arrived = [](const auto& one) { return one->job().arrived; };
-  const auto place = std::ranges::upper_bound(runs_, arrived(run), {}, arrived);
-  runs_.insert(place, std::move(run));
+void WaitingQueue::add(std::unique_ptr<ActiveRequest> request) {
+  const auto arrived = [](const auto& one) { return one->prepared().arrived; };
+  const auto place = std::ranges::upper_bound(requests_, arrived(request), {}, arrived);
+  requests_.insert(place, std::move(request));
 }
 
-std::unique_ptr<Run> WaitingQueue::take(const Run& run) {
-  const auto place = std::ranges::find(runs_, &run, &std::unique_ptr<Run>::get);
-  std::unique_ptr<Run> taken = std::move(*place);
-  runs_.erase(place);
+std::unique_ptr<ActiveRequest> WaitingQueue::take(const ActiveRequest& request) {
+  const auto place = std::ranges::find(requests_, &request, &std::unique_ptr<ActiveRequest>::get);
+  std::unique_ptr<ActiveRequest> taken = std::move(*place);
+  requests_.erase(place);
   return taken;
 }
 
-std::vector<Run*> WaitingQueue::candidates(const Runs& running) {
-  if (runs_.empty()) return {};
+std::vector<ActiveRequest*> WaitingQueue::candidates(const ActiveRequests& running) {
+  if (requests_.empty()) return {};
   CallCounts turns = count_calls(running);
-  std::vector<std::pair<std::size_t, Run*>> order;
-  for (const auto& run : runs_) {
-    const std::size_t turn = run->job().call == 0 ? 0 : turns[run->job().call]++;
-    if (turn < max_batch_size_) order.emplace_back(turn, run.get());
+  std::vector<std::pair<std::size_t, ActiveRequest*>> order;
+  for (const auto& request : requests_) {
+    const std::size_t turn = request->prepared().call == 0 ? 0 : turns[request->prepared().call]++;
+    if (turn < max_batch_size_) order.emplace_back(turn, request.get());
   }
   std::ranges::stable_sort(order, {}, [](const auto& entry) { return entry.first; });
 
   if (!order.empty() && order.front().first == 0) {
-    Run& first = *order.front().second;
+    ActiveRequest& first = *order.front().second;
     if (is_kept_out_by_younger(first, running)) ++first.overtaken_steps;
     if (first.overtaken_steps > kPatientSteps) return {&first};
   }
-  std::vector<Run*> candidates(order.size());
+  std::vector<ActiveRequest*> candidates(order.size());
   std::ranges::transform(order, candidates.begin(), [](const auto& entry) { return entry.second; });
   return candidates;
 }
 
 // Cells that requests share count for each, so near the limit this errs towards no.
-bool WaitingQueue::is_kept_out_by_younger(const Run& run, const Runs& running) const {
+bool WaitingQueue::is_kept_out_by_younger(const ActiveRequest& request,
+                                          const ActiveRequests& running) const {
   std::size_t older = 0;
-  std::size_t sequences = run.width();
-  std::size_t cells = run.length();
+  std::size_t sequences = request.width();
+  std::size_t cells = request.length();
   for (const auto& other : running) {
-    if (other->job().arrived > run.job().arrived) continue;
+    if (other->prepared().arrived > request.prepared().arrived) continue;
     ++older;
     sequences += other->width();
     cells += other->length();

@@ -5,15 +5,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/run.h"
+#include "engine/active_request.h"
 
 namespace tokendraw::engine {
 
-using Runs = std::vector<std::unique_ptr<Run>>;
+using ActiveRequests = std::vector<std::unique_ptr<ActiveRequest>>;
 
 // How many requests each call has among some. A request that is a call of its own is not counted.
 using CallCounts = std::unordered_map<std::uint64_t, std::size_t>;
-CallCounts count_calls(const Runs& runs);
+CallCounts count_calls(const ActiveRequests& requests);
 
 // The requests that wait to start, and the order in which they may try.
 //
@@ -27,21 +27,21 @@ class WaitingQueue {
   WaitingQueue(const ModelLimits& limits, std::size_t max_batch_size)
       : limits_(limits), max_batch_size_(max_batch_size) {}
 
-  void add(std::unique_ptr<Run> run);
-  std::unique_ptr<Run> take(const Run& run);
+  void add(std::unique_ptr<ActiveRequest> request);
+  std::unique_ptr<ActiveRequest> take(const ActiveRequest& request);
 
   // Call it once in a step.
-  std::vector<Run*> candidates(const Runs& running);
+  std::vector<ActiveRequest*> candidates(const ActiveRequests& running);
 
-  Runs& runs() { return runs_; }  // Oldest first.
-  bool empty() const { return runs_.empty(); }
+  ActiveRequests& requests() { return requests_; }  // Oldest first.
+  bool empty() const { return requests_.empty(); }
 
  private:
-  bool is_kept_out_by_younger(const Run& run, const Runs& running) const;
+  bool is_kept_out_by_younger(const ActiveRequest& request, const ActiveRequests& running) const;
 
   const ModelLimits& limits_;
   const std::size_t max_batch_size_;
-  Runs runs_;
+  ActiveRequests requests_;
 };
 
 }  // namespace tokendraw::engine

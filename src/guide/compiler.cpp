@@ -121,11 +121,12 @@ class GuideCompiler::Impl {
     }
     auto ticket = std::make_shared<Callback>(std::move(done));
     drop_unwanted();
-    const auto [job, is_new] = jobs_.try_emplace(std::move(key), Job{std::move(request)});
-    job->second.waiters.push_back(ticket);
+    const auto [compilation, is_new] =
+        compilations_.try_emplace(std::move(key), Compilation{std::move(request)});
+    compilation->second.waiters.push_back(ticket);
     if (is_new) {
-      queue_.push_back(&*job);
-      if (threads_.size() < std::clamp<std::size_t>(limits_.workers, 1, jobs_.size())) {
+      queue_.push_back(&*compilation);
+      if (threads_.size() < std::clamp<std::size_t>(limits_.workers, 1, compilations_.size())) {
         threads_.emplace_back([this] { serve(); });
       }
       wake_.notify_one();
@@ -134,7 +135,7 @@ class GuideCompiler::Impl {
   }
 
  private:
-  struct Job {
+  struct Compilation {
     Message request;
     std::vector<std::weak_ptr<Callback>> waiters;
 
@@ -143,13 +144,13 @@ class GuideCompiler::Impl {
       return !waiters.empty();
     }
   };
-  using Jobs = std::unordered_map<std::string, Job>;
+  using Compilations = std::unordered_map<std::string, Compilation>;
   using Worker = std::unique_ptr<guide::WorkerProcess>;
 
   void drop_unwanted() {
-    std::erase_if(queue_, [this](Jobs::value_type* job) {
-      if (job->second.is_wanted()) return false;
-      jobs_.erase(jobs_.find(job->first));
+    std::erase_if(queue_, [this](Compilations::value_type* compilation) {
+      if (compilation->second.is_wanted()) return false;
+      compilations_.erase(compilations_.find(compilation->first));
       return true;
     });
   }
@@ -162,17 +163,17 @@ class GuideCompiler::Impl {
       if (closing_) return;
       drop_unwanted();
       if (queue_.empty()) continue;
-      Jobs::value_type* job = queue_.front();
+      Compilations::value_type* compilation = queue_.front();
       queue_.pop_front();
       lock.unlock();
-      const std::optional<Outcome> outcome = run(job->second, worker);
+      const std::optional<Outcome> outcome = run(compilation->second, worker);
       lock.lock();
       if (!outcome) {
-        queue_.push_front(job);  // Someone may have asked for it since it was given up.
+        queue_.push_front(compilation);  // Someone may have asked for it since it was given up.
         continue;
       }
-      if (outcome->lasting) cache_.add(job->first, *outcome);
-      const auto finished = jobs_.extract(jobs_.find(job->first));
+      if (outcome->lasting) cache_.add(compilation->first, *outcome);
+      const auto finished = compilations_.extract(compilations_.find(compilation->first));
       lock.unlock();
       for (const auto& waiter : finished.mapped().waiters) {
         if (const auto done = waiter.lock()) (*done)(to_result(*outcome));
@@ -182,7 +183,7 @@ class GuideCompiler::Impl {
   }
 
   // Nothing if it was cancelled.
-  std::optional<Outcome> run(Job& job, Worker& worker) try {
+  std::optional<Outcome> run(Compilation& compilation, Worker& worker) try {
     std::call_once(vocabulary_once_, [this] {
       vocabulary_ = std::make_shared<guide::Vocabulary>(text_pieces(*tokenizer_));
     });
@@ -191,17 +192,17 @@ class GuideCompiler::Impl {
     bool late = false;
     const guide::Patience patience = [&] {
       const std::lock_guard lock(mutex_);
-      cancelled = closing_ || !job.is_wanted();
+      cancelled = closing_ || !compilation.is_wanted();
       late = std::chrono::steady_clock::now() > deadline;
       return !cancelled && !late;
     };
 
     // A worker may have been killed while it was idle.
-    bool sent = worker && guide::send_message(worker->socket(), job.request, patience);
+    bool sent = worker && guide::send_message(worker->socket(), compilation.request, patience);
     if (!sent && !cancelled && !late) {
       worker = std::make_unique<guide::WorkerProcess>(limits_);
       sent = guide::send_message(worker->socket(), vocabulary_->pieces(), patience) &&
-             guide::send_message(worker->socket(), job.request, patience);
+             guide::send_message(worker->socket(), compilation.request, patience);
     }
     if (sent) {
       if (const auto reply = guide::receive_message(worker->socket(), patience)) {
@@ -231,12 +232,12 @@ class GuideCompiler::Impl {
   std::once_flag vocabulary_once_;
   std::shared_ptr<const guide::Vocabulary> vocabulary_;
 
-  std::mutex mutex_;  // Guards the rest, and every job's waiters.
+  std::mutex mutex_;  // Guards the rest, and every compilation's waiters.
   std::condition_variable wake_;
   bool closing_ = false;
   OutcomeCache cache_;
-  Jobs jobs_;  // Queued and running.
-  std::deque<Jobs::value_type*> queue_;
+  Compilations compilations_;  // Queued and running.
+  std::deque<Compilations::value_type*> queue_;
   std::vector<std::thread> threads_;
 };
 

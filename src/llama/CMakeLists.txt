@@ -1,5 +1,3 @@
-add_subdirectory(hub)
-
 set(TOKENDRAW_LLAMA_DIR "" CACHE PATH "Where another libllama is installed: see docs/models.md")
 # What an earlier choice found must not outlive it.
 foreach(found llama_DIR llama_LIBRARY ggml_DIR GGML_LIBRARY GGML_BASE_LIBRARY GGML_CPU_LIBRARY
@@ -27,15 +25,14 @@ set(import_sources
   gguf/keys.cpp gguf/metadata.cpp
   import/architecture.cpp import/checkpoint.cpp import/generation_config.cpp import/gguf_writer.cpp
   import/import.cpp import/json_value.cpp import/match_tensors.cpp import/safetensors.cpp
-  import/tokenizer_json.cpp import/tokenizer_steps.cpp
-  tokenizer/added_tokens.cpp tokenizer/bpe_tokenizer.cpp tokenizer/merges.cpp tokenizer/unicode.cpp)
+  import/tokenizer_json.cpp import/tokenizer_steps.cpp)
 tokendraw_library(import
   SOURCES ${import_sources}
-  PUBLIC llama nlohmann_json::nlohmann_json
+  PUBLIC llama tokendraw_tokenizer nlohmann_json::nlohmann_json
   PRIVATE ICU::i18n ICU::uc)
 
 # Imports are cached under a digest of the code that wrote them, so none outlives a fix.
-file(GLOB importer_files CONFIGURE_DEPENDS gguf/* import/* tokenizer/*.h)
+file(GLOB importer_files CONFIGURE_DEPENDS gguf/* import/* ../tokenizer/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${importer_files})
 set(importer_digest "")
 foreach(file ${importer_files})

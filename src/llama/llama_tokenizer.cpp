@@ -2,9 +2,9 @@
 
 #include "llama/gguf/keys.h"
 #include "llama/runtime.h"
-#include "llama/tokenizer/bpe_tokenizer.h"
-#include "llama/tokenizer/unicode.h"
 #include "tokendraw/error.h"
+#include "tokenizer/bpe_tokenizer.h"
+#include "tokenizer/unicode.h"
 
 namespace tokendraw::llama {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "llama/hub/hub.h"
+#include "hub/hub.h"
 #include "llama/import/import.h"
 
 namespace tokendraw::llama {

@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "hub/digest.h"
 #include "llama/gguf/metadata.h"
-#include "llama/hub/digest.h"
 
 namespace tokendraw::llama {
 namespace {

@@ -5,8 +5,8 @@ find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
 tokendraw_library(service
   SOURCES service/call_limits.cpp service/context_call.cpp service/context_client.cpp
-          service/handovers.cpp service/job.cpp service/json_text.cpp service/metrics.cpp
-          service/named_jobs.cpp service/refusal.cpp service/service.cpp
+          service/handovers.cpp service/request_group.cpp service/json_text.cpp service/metrics.cpp
+          service/named_groups.cpp service/api_error.cpp service/service.cpp
   PUBLIC tokendraw_engine tokendraw_json tokendraw_text tokendraw_chat fmt::fmt
   PRIVATE CURL::libcurl prometheus-cpp::core spdlog::spdlog)
 
@@ -18,19 +18,19 @@ tokendraw_library(http
 target_include_directories(tokendraw_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 tokendraw_library(openai
-  SOURCES openai/call.cpp openai/door.cpp openai/logprobs.cpp openai/reply_writer.cpp
+  SOURCES openai/call.cpp openai/protocol.cpp openai/logprobs.cpp openai/reply_writer.cpp
           openai/response_format.cpp
   PUBLIC tokendraw_http)
 
 tokendraw_library(lmi
-  SOURCES lmi/call.cpp lmi/door.cpp lmi/reply_writer.cpp
+  SOURCES lmi/call.cpp lmi/protocol.cpp lmi/reply_writer.cpp
   PUBLIC tokendraw_openai)
 
 add_subdirectory(triton)
 add_subdirectory(playground)
 
 tokendraw_library(server
-  SOURCES doors.cpp
+  SOURCES protocols.cpp
   PUBLIC tokendraw_http tokendraw_grpc
   PRIVATE tokendraw_lmi tokendraw_triton tokendraw_openai tokendraw_playground)
 target_compile_definitions(tokendraw_server PRIVATE TOKENDRAW_VERSION="${PROJECT_VERSION}")

@@ -21,9 +21,9 @@ OutputText::OutputText(const Tokenizer& tokenizer, const SamplingParams& params)
       stops_(checked_stops(params), params.include_stop_str_in_output.value_or(false)) {}
 
 const std::string* OutputText::push(TokenId token, bool may_stop, std::string& text) {
-  std::string characters;
-  detokenizer_.push(token, characters);
-  const std::string* stop = stops_.push(characters, may_stop, text);
+  token_text_.clear();
+  detokenizer_.push(token, token_text_);
+  const std::string* stop = stops_.push(token_text_, may_stop, text);
   stopped_ = stop != nullptr;
   return stop;
 }

@@ -21,12 +21,16 @@ class OutputText {
   // false while the sequence, with this token, is shorter than min_tokens.
   const std::string* push(TokenId token, bool may_stop, std::string& text);
 
+  // The characters that the last token completed, whether or not push() held them back.
+  const std::string& token_text() const { return token_text_; }
+
   // Appends what was held back. Call it when the sequence ends, for whatever reason.
   void finish(std::string& text);
 
  private:
   Detokenizer detokenizer_;
   StopStrings stops_;
+  std::string token_text_;
   bool stopped_ = false;
 };
 

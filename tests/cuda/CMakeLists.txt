@@ -31,7 +31,7 @@ tokendraw_test(cuda SOURCES ${cuda_test_sources}
   LINK tokendraw_cuda_on_host tokendraw_decode tokendraw_kernels tokendraw_reference)
 target_compile_definitions(cuda_test PRIVATE TOKENDRAW_RANDOM_CASES=${random_cases})
 
-# The Python binding over the shim, for tests/python/test_python_gpu.py.
+# The Python binding over the shim, for tests/python/bindings/test_python_gpu.py.
 if(TOKENDRAW_PYTHON)
   add_library(cuda_module_on_host MODULE ${PROJECT_SOURCE_DIR}/python/bindings/cuda_module.cpp)
   target_include_directories(cuda_module_on_host PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,4 +1,4 @@
-// Runs beam searches over a table of logits, for tests/python/test_beam_search.py.
+// Runs beam searches over a table of logits, for tests/python/decode/test_beam_search.py.
 //
 // Each line of the input is a name and its numbers, and the line "run" starts a search. A text's
 // logits are the row of "table" that its hash selects. The output has a line for each hypothesis,

@@ -45,28 +45,28 @@ class Clockwork {
     while (all.size() < streams) all.push_back(make_stream(copying, kTokens));
     double time = 0;
     for (;;) {
-      std::vector<engine::Run*> runs;
+      std::vector<engine::ActiveRequest*> requests;
       for (Stream& stream : all) {
-        if (stream.run->room > 0) runs.push_back(stream.run.get());
+        if (stream.request->room > 0) requests.push_back(stream.request.get());
       }
-      if (runs.empty()) return time / (kTokens * seconds_(static_cast<double>(streams)));
-      speculator_.draft(runs, 256, sampler_);
+      if (requests.empty()) return time / (kTokens * seconds_(static_cast<double>(streams)));
+      speculator_.draft(requests, 256, sampler_);
       std::size_t size = 0;
-      for (Stream& stream : all) size += stream.run->room > 0 ? stream.step() : 0;
+      for (Stream& stream : all) size += stream.request->room > 0 ? stream.step() : 0;
       time += seconds_(static_cast<double>(size));
       speculator_.observe(size, seconds_(static_cast<double>(size)));
     }
   }
 
  private:
-  // A run with one lane, which has no cache and so always has one token to read.
-  struct GuessingRun : engine::Run {
-    GuessingRun(engine::Job job, std::size_t tokens)
-        : Run(std::move(job)), guesser(this->job()), room(tokens) {
-      lanes().push_back({.tokens = {0}, .reading = 1});
+  // A run with one sequence, which has no cache and so always has one token to read.
+  struct GuessingRequest : engine::ActiveRequest {
+    GuessingRequest(engine::PreparedRequest prepared, std::size_t tokens)
+        : ActiveRequest(std::move(prepared)), guesser(this->prepared()), room(tokens) {
+      sequences().push_back({.tokens = {0}, .scheduled_tokens = 1});
     }
-    std::size_t draft_room(std::size_t /*lane*/) const override { return room - 1; }
-    engine::Guess guess(std::size_t /*lane*/, std::size_t count) override {
+    std::size_t draft_room(std::size_t /*sequence*/) const override { return room - 1; }
+    engine::Guess guess(std::size_t /*sequence*/, std::size_t count) override {
       return guesser.guess(count, nullptr);
     }
     void begin(std::unique_ptr<Constraint> /*constraint*/) override {}
@@ -78,15 +78,15 @@ class Clockwork {
   };
 
   struct Stream {
-    std::unique_ptr<GuessingRun> run;
+    std::unique_ptr<GuessingRequest> request;
     Tokens answer;
 
     // Returns the tokens that it put in the pass.
     std::size_t step() {
-      const Tokens draft = std::exchange(run->lanes()[0].draft, {});
+      const Tokens draft = std::exchange(request->sequences()[0].draft, {});
       for (std::size_t i = 0;; ++i) {
-        const auto output = std::span(answer).first(answer.size() - --run->room);
-        run->guesser.follow(output);
+        const auto output = std::span(answer).first(answer.size() - --request->room);
+        request->guesser.follow(output);
         if (i == draft.size() || draft[i] != output.back()) return 1 + draft.size();
       }
     }
@@ -99,8 +99,9 @@ class Clockwork {
       if (!std::bernoulli_distribution(copying)(random_)) source = random_() % 100;
       answer[i] = prompt[source++];
     }
-    engine::Job job{.prompt = prompt, .drafts = true, .ngram_draft_size = 4, .hit_rates = &rates_};
-    return {std::make_unique<GuessingRun>(std::move(job), tokens), answer};
+    engine::PreparedRequest prepared{
+        .prompt = prompt, .drafts = true, .ngram_draft_size = 4, .hit_rates = &rates_};
+    return {std::make_unique<GuessingRequest>(std::move(prepared), tokens), answer};
   }
 
   Seconds seconds_;

@@ -10,7 +10,7 @@
 
 #include "llama/gguf/keys.h"
 #include "llama/import/import.h"
-#include "llama/tokenizer/bpe_tokenizer.h"
+#include "tokenizer/bpe_tokenizer.h"
 
 namespace {
 

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "server/service/api_error.h"
 #include "server/service/context_call.h"
-#include "server/service/refusal.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
@@ -22,8 +22,8 @@ void require_refusal(int status, std::string_view head_length, std::string_view 
   try {
     ContextCall{{0, 1}}.read_reply(status, head_length, reply, kSeal);
     std::abort();
-  } catch (const Refusal& refusal) {
-    if (refusal.status() != 502) std::abort();
+  } catch (const ApiError& error) {
+    if (error.status() != 502) std::abort();
   }
 }
 

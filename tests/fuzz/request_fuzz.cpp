@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   ParamSource request{"request"};
   try {
     const Json body = parse_json({reinterpret_cast<const char*>(data), size});
-    ParamSource defaults{"door", {.temperature = 1}};
+    ParamSource defaults{"protocol", {.temperature = 1}};
     if (body.contains("inputs") || body.contains("parameters")) {
       lmi::Call call = lmi::read_call(body, {.trtllm_defaults = true});
       request.params = std::move(call.params);

@@ -36,8 +36,8 @@ void serve(std::size_t choice, std::string_view body) {
   const InferRequest request = route == 0
                                    ? read_infer_body(model, joined, std::to_string(head)).request
                                    : read_generate(model, parse_json(body));
-  Spellings spellings;
-  std::vector<Fields> rows = read_rows(request, spellings);
+  FieldAliases aliases;
+  std::vector<Fields> rows = read_rows(request, aliases);
   for (const Fields& row : rows) require_inputs(model, row);
   if (model.kind == ModelKind::preprocessing) {
     require_json(generate_text(request, preprocess(request, rows, kTokenizer, vocab_size)));
@@ -61,9 +61,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     triton::serve(static_cast<std::uint8_t>(data[0] - 'a'),
                   {reinterpret_cast<const char*>(data) + 1, size - 1});
   } catch (const std::exception&) {
-    const Refusal refusal = Refusal::from_current_exception();
-    if (refusal.status() >= 500) std::abort();
-    triton::require_json(triton::error_text(refusal));
+    const ApiError error = ApiError::from_current_exception();
+    if (error.status() >= 500) std::abort();
+    triton::require_json(triton::error_text(error));
   }
   return 0;
 }

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "llama/hub/hub.h"
+#include "hub/hub.h"
 
 int main(int argc, char** argv) {
   if (argc < 2) return 2;

@@ -19,11 +19,11 @@ std::string line(const std::vector<ParamSource>& sources, std::string_view name)
 TEST(Explain, TheFirstSourceWins) {
   const std::vector<ParamSource> sources{{"request", {.top_p = 0.5}},
                                          {"model", {.temperature = 0.6, .top_p = 0.9}},
-                                         {"door", {.temperature = 1, .max_tokens = 30}}};
+                                         {"protocol", {.temperature = 1, .max_tokens = 30}}};
   EXPECT_EQ(explain(sources).strategy, Strategy::top_p);
   EXPECT_EQ(line(sources, "top_p"), "0.5|request|");
   EXPECT_EQ(line(sources, "temperature"), "0.6|model|");
-  EXPECT_EQ(line(sources, "max_tokens"), "30|door|");
+  EXPECT_EQ(line(sources, "max_tokens"), "30|protocol|");
   EXPECT_EQ(line(sources, "top_k"), "off|default|");
   EXPECT_EQ(line(sources, "length_penalty"), "absent");
 }

@@ -12,6 +12,7 @@ ROWS = [
     ["guide"],
     ["engine"],
     ["json"],
+    ["hub", "tokenizer"],
     ["llama"],
     ["server/service"],
     ["server/http"],

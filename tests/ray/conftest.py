@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "build/release/python"
 ISOLATED = "TOKENDRAW_LOOPBACK_ONLY"
-sys.path.append(str(ROOT / "tests/python"))
+sys.path.append(str(ROOT / "tests/python/support"))
 
 from deployments import Deployment  # noqa: E402
 from serving import REAL_MODEL, Server  # noqa: E402

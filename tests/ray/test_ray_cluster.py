@@ -133,7 +133,7 @@ def proxy(cluster, tmp_path_factory):
     return proxy
 
 
-def test_a_serve_config_keeps_the_doors_and_guards(proxy):
+def test_a_serve_config_keeps_the_protocols_and_guards(proxy):
     client = openai.OpenAI(base_url="http://127.0.0.1:8000/llm/v1", api_key=KEY, max_retries=0)
     fields = {"prompt": "The capital of France is", "max_tokens": 1, "temperature": 0}
     chunks = client.completions.create(model=REAL_MODEL, stream=True, **fields)

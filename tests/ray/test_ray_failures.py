@@ -101,7 +101,7 @@ def test_one_replica_ends_under_load(two, victim):
     assert len(servers_under(two.process.pid)) == 2
 
 
-def test_each_door_words_the_loss_in_its_own_shape(two, servers_endings):
+def test_each_protocol_words_the_loss_in_its_own_shape(two, servers_endings):
     def cut_off(count):
         two.wait_for_running(count)
         for server in servers_under(two.process.pid):

@@ -53,7 +53,7 @@ def test_the_output_is_one_servers(split, one_server, kind):
     assert split.total("generated_tokens_total") > made
 
 
-def test_the_other_doors_and_streams_are_split_too(split, one_server):
+def test_the_other_protocols_and_streams_are_split_too(split, one_server):
     before = split.total("prompt_tokens_saved_total", "Context")
     lines = lmi_client.stream(split, PROMPT, max_new_tokens=3)
     expected = lmi_client.invoke(one_server, PROMPT, max_new_tokens=3)["generated_text"]

@@ -1,5 +1,5 @@
 // The product's server around a scripted model, with /test/ routes that look inside. Arguments are
-// NAME=VALUE. tests/python/serving.py describes the vocabulary and what each marker does.
+// NAME=VALUE. tests/python/support/serving.py describes the vocabulary and what each marker does.
 
 #include <algorithm>
 #include <iostream>
@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "json/params_json.h"
-#include "server/doors.h"
 #include "server/http/http_server.h"
+#include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
 #include "support/piece_tokenizer.h"
 #include "support/scripted_model.h"
@@ -167,11 +167,12 @@ void serve(std::map<std::string, std::string> arguments) {
   const auto grpc = has_grpc ? triton::listen_for_grpc(http.host(), grpc_port, options.limits,
                                                        service.handovers().max_bytes())
                              : nullptr;
-  std::vector<Door> doors = make_doors(service, lmi_options);
-  doors.push_back({"/test/", test_routes(service, *model), doors.front().refuse});
+  std::vector<Protocol> protocols = make_protocols(service, lmi_options);
+  protocols.push_back({"/test/", test_routes(service, *model), protocols.front().refuse});
   const std::string where = http.url() + (grpc ? " and gRPC at " + grpc->address() : "");
   http.run(
-      service, std::move(doors), [&] { std::cerr << "serving at " + where + "\n"; }, grpc.get());
+      service, std::move(protocols), [&] { std::cerr << "serving at " + where + "\n"; },
+      grpc.get());
   model->resume();
 }
 

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from tokendraw.ray._exchange import Headers, Part, Request, header, without
 from tokendraw.ray._pool import Pool
-from tokendraw.ray._refusal import Refusal
+from tokendraw.ray._refusal import ApiError
 from tokendraw.ray._settings import API_KEY, Settings
 
 _SMALL_BODY_BYTES = 64 << 10
@@ -40,10 +40,10 @@ class Front:
             await asyncio.wait([relay, abandoned], return_when=asyncio.FIRST_COMPLETED)
             if not relay.done():
                 relay.cancel()
-                raise Refusal(503, "the server shut down before the answer was complete")
+                raise ApiError(503, "the server shut down before the answer was complete")
             if not relay.cancelled():
                 relay.result()
-        except Refusal as refusal:
+        except ApiError as refusal:
             await reply.fail(refusal, request, self._settings.tgi_compat)
         finally:
             relay.cancel()
@@ -68,7 +68,7 @@ class Front:
                 reading = self._read_body(request, receive, reply)
                 body = await asyncio.wait_for(reading, self._settings.client_timeout)
             except asyncio.TimeoutError:
-                raise Refusal(408, "the body took too long to arrive") from None
+                raise ApiError(408, "the body took too long to arrive") from None
             if body is None:
                 return
             request = request._replace(body=body)
@@ -96,7 +96,7 @@ class Front:
     async def _read_body(self, request: Request, receive: Receive, owner: object) -> bytes | None:
         """None if the client leaves."""
         limit = self._settings.max_body_bytes
-        too_long = Refusal(413, f"the body is over the limit of {limit} bytes")
+        too_long = ApiError(413, f"the body is over the limit of {limit} bytes")
         if int(header(request.headers, b"content-length") or 0) > limit:
             raise too_long
         body = bytearray()
@@ -108,7 +108,7 @@ class Front:
                 self._body_bytes[owner] = len(body)
                 if sum(self._body_bytes.values()) > self._settings.max_total_body_bytes:
                     del self._body_bytes[owner]
-                    raise Refusal(503, "the server is holding too many large requests")
+                    raise ApiError(503, "the server is holding too many large requests")
             if not message.get("more_body"):
                 return bytes(body)
         return None
@@ -136,7 +136,7 @@ class _Reply:
         await self._send({"type": "http.response.body", "body": part.data, "more_body": more})
         self._is_over = part.is_last
 
-    async def fail(self, refusal: Refusal, request: Request, tgi_compat: bool) -> None:
+    async def fail(self, refusal: ApiError, request: Request, tgi_compat: bool) -> None:
         """A reply that has promised a length is left short of it, which breaks the connection."""
         if self._first is None:
             await self.write(refusal.reply(request, tgi_compat))

@@ -16,7 +16,7 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from tokendraw.ray._exchange import NotSentError, Part, Request, exchange, header, without
-from tokendraw.ray._refusal import Refusal
+from tokendraw.ray._refusal import ApiError
 
 _WAIT_SECONDS = 60
 _HEALTH_WAIT_SECONDS = 5
@@ -56,7 +56,7 @@ class Pool:
                 # A request that did arrive is never repeated: it may be what ended the server.
                 await asyncio.sleep(0.1)
             except (OSError, RayError, RayServeException):
-                raise Refusal(503, "the replica stopped before the answer was complete") from None
+                raise ApiError(503, "the replica stopped before the answer was complete") from None
 
     async def _send_once(self, request: Request, deadline: float) -> AsyncGenerator[Part, None]:
         sent = None if self._is_local else request
@@ -66,7 +66,7 @@ class Pool:
                 seconds = deadline - asyncio.get_running_loop().time()
                 port = await asyncio.wait_for(anext(call), seconds)
             except (asyncio.TimeoutError, RayServeException):
-                raise Refusal(503, _NO_REPLICA) from None
+                raise ApiError(503, _NO_REPLICA) from None
             except (RayError, RpcError, RuntimeError):  # How Serve reports a replica's death.
                 raise NotSentError from None
             if port is None:
@@ -112,7 +112,7 @@ def _is_reply_to_stop(request: Request, reply: Part) -> bool:
 def _merge_metrics(answers: list[tuple[str, Part]]) -> Part:
     """Prometheus wants each metric's help once, and its samples together."""
     if not answers:
-        raise Refusal(503, _NO_REPLICA)
+        raise ApiError(503, _NO_REPLICA)
     families: dict[str, tuple[dict[str, None], list[str]]] = {}
     for labels, reply in answers:
         if reply.status != 200:

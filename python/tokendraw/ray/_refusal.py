@@ -5,7 +5,7 @@ import json
 from tokendraw.ray._exchange import Part, Request, header
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """Its status is 503, or that of a body which is too long or too slow."""
 
     def __init__(self, status: int, message: str) -> None:

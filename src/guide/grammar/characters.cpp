@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "text/detokenizer.h"
 
 namespace tokendraw::guide {
 
 std::u32string decode_utf8(std::string_view text) {
-  if (to_valid_utf8(text) != text) throw Refusal("the guide is not valid UTF-8");
+  if (to_valid_utf8(text) != text) throw GuideError("the guide is not valid UTF-8");
   std::u32string characters;
   for (const unsigned char byte : text) {
     const int ones = std::countl_one(byte);

@@ -11,7 +11,7 @@ namespace tokendraw::guide {
 
 inline constexpr char32_t kLastCharacter = 0x10FFFF;
 
-// Throws Refusal unless `text` is UTF-8.
+// Throws GuideError unless `text` is UTF-8.
 std::u32string decode_utf8(std::string_view text);
 
 std::string_view without_bom(std::string_view text);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -102,7 +102,7 @@ Language Languages::intern(Term term) {
       break;
   }
   entries_.push_back({&stored, empty});
-  if (entries_.size() > kMaxTerms) throw Refusal("the patterns are too complex");
+  if (entries_.size() > kMaxTerms) throw GuideError("the patterns are too complex");
   return named->second;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/grammar/regex_parser.h"
 
 namespace tokendraw::guide {
@@ -48,11 +48,11 @@ Language followed_by(Languages& languages, const RegexNode& node, Language rest,
     case repeat:
       if (!has_assertion(node))
         return languages.repeat(lower(node.parts[0], rest), node.min, node.max);
-      if (node.max != 1) throw Refusal("the pattern repeats an anchor or a lookahead");
+      if (node.max != 1) throw GuideError("the pattern repeats an anchor or a lookahead");
       return languages.unite(
           {lower(node.parts[0], rest), node.min == 0 ? rest : Language::nothing});
     case begin:
-      if (place == Place::unknown) throw Refusal("the pattern has ^ after its start");
+      if (place == Place::unknown) throw GuideError("the pattern has ^ after its start");
       return place == Place::start ? rest : Language::nothing;
     case end: {
       // Python's $ also matches before a last newline.

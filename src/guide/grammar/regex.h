@@ -17,7 +17,7 @@ enum class Reading {
   wide,    // The texts that any of them may match.
 };
 
-// Throws Refusal, which names what it cannot read or enforce.
+// Throws GuideError, which names what it cannot read or enforce.
 Language compile_regex(Languages& languages, std::string_view pattern, Extent extent,
                        Reading reading);
 

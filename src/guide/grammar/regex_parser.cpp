@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -53,7 +53,7 @@ class RegexParser {
 
  private:
   [[noreturn]] void fail(const std::string& what) const {
-    throw Refusal("the pattern has " + what + ", near character " + std::to_string(place_));
+    throw GuideError("the pattern has " + what + ", near character " + std::to_string(place_));
   }
 
   bool at_end() const { return place_ == text_.size(); }

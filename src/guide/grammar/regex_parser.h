@@ -18,7 +18,7 @@ struct RegexNode {
   std::int64_t max = 0;
 };
 
-// Throws Refusal.
+// Throws GuideError.
 RegexNode parse_regex(std::string_view pattern);
 
 }  // namespace tokendraw::guide

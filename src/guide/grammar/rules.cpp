@@ -5,8 +5,8 @@
 #include <cctype>
 #include <cstdio>
 
+#include "guide/grammar/guide_error.h"
 #include "guide/grammar/languages.h"
-#include "guide/grammar/refusal.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -54,7 +54,8 @@ std::string terminal(const CharSet& set) {
 }
 
 Rule Rules::add() {
-  if (bodies_.size() == kMaxRules) throw Refusal("the guide needs more than 50000 grammar rules");
+  if (bodies_.size() == kMaxRules)
+    throw GuideError("the guide needs more than 50000 grammar rules");
   bodies_.emplace_back();
   return {bodies_.size() - 1};
 }

@@ -25,14 +25,14 @@ struct Symbol {
   std::int64_t max = 0;
 };
 
-// Terminals. Throws Refusal unless `text` is UTF-8.
+// Terminals. Throws GuideError unless `text` is UTF-8.
 std::string terminal(std::string_view text);
 std::string terminal(const CharSet& set);
 
 // A context-free grammar on its way to xgrammar's EBNF.
 class Rules {
  public:
-  // A rule that allows nothing yet. Throws Refusal if there are too many.
+  // A rule that allows nothing yet. Throws GuideError if there are too many.
   Rule add();
   void allow(Rule rule, std::vector<Symbol> sequence);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -58,7 +58,7 @@ Rule Speller::string_rest(Language language, std::int64_t min_length, std::int64
   const auto up_to = [&](std::int64_t max) {
     return languages_.intersect({language, languages_.lengths(min_length, max)});
   };
-  if (min_length > kMaxCount) throw Refusal("a minimum above 1000000 cannot be enforced");
+  if (min_length > kMaxCount) throw GuideError("a minimum above 1000000 cannot be enforced");
   if (max_length != kUnbounded) max_length = std::min(max_length, kMaxCount);
   if (up_to(max_length) == Language::anything) return any_string_rest();
   if (max_length == kUnbounded || max_length <= kLowestLoweredMax) {
@@ -163,7 +163,7 @@ Rule Speller::spell_term(Language language, Form form) {
     for (const Language part : term.parts) sequence.emplace_back(spell_term(part, form));
     rules_.allow(rule, std::move(sequence));
   } else {
-    throw Refusal("enforcing it would take too many states");
+    throw GuideError("enforcing it would take too many states");
   }
   return terms_[{language, form}] = rule;
 }

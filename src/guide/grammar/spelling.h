@@ -10,7 +10,7 @@
 namespace tokendraw::guide {
 
 // Writes regular languages as rules, one for each state of an automaton: xgrammar then knows nearly
-// all of every mask before the first token. Its methods throw Refusal if that takes too many
+// all of every mask before the first token. Its methods throw GuideError if that takes too many
 // states.
 class Speller {
  public:

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -11,7 +11,7 @@ constexpr std::size_t kMaxIndentSpaces = 32;
 constexpr std::size_t kMaxIndentTabs = 8;
 
 Symbol repeated(Rule rule, std::int64_t min, std::int64_t max) {
-  if (min > kMaxCount) throw Refusal("a minimum above 1000000 cannot be enforced");
+  if (min > kMaxCount) throw GuideError("a minimum above 1000000 cannot be enforced");
   return {rule, std::max<std::int64_t>(min, 0), max == kUnbounded ? max : std::min(max, kMaxCount)};
 }
 
@@ -98,7 +98,7 @@ Rule Containers::subset(const std::vector<Json>& items, Count count) {
 Rule Containers::object(const std::vector<Member>& named, std::optional<Rule> unnamed,
                         Count count) {
   if (unnamed && count.min > std::ssize(named) + 1) {
-    throw Refusal("cannot be enforced when it takes several keys that the schema does not name");
+    throw GuideError("cannot be enforced when it takes several keys that the schema does not name");
   }
   return selection("{", "}", named, unnamed, count);
 }

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <set>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -45,7 +45,7 @@ std::string whole_uri(const std::string& base, const std::string& reference) {
 
 Json parse_json(std::string_view text) {
   const auto visit = [](int depth, Json::parse_event_t, Json& value) {
-    if (depth > kMaxJsonDepth) throw Refusal("the guide is nested more than 128 deep");
+    if (depth > kMaxJsonDepth) throw GuideError("the guide is nested more than 128 deep");
     if (value.is_number_float()) {
       const double number = value;
       if (number == std::trunc(number) && std::abs(number) < 0x1p53) {
@@ -58,7 +58,7 @@ Json parse_json(std::string_view text) {
     return Json::parse(text, visit);
   } catch (const Json::exception& error) {
     const std::string message = error.what();
-    throw Refusal("the guide is not JSON:" + message.substr(message.find(']') + 1));
+    throw GuideError("the guide is not JSON:" + message.substr(message.find(']') + 1));
   }
 }
 
@@ -85,7 +85,7 @@ Document::Document(const Json& root, const std::string& root_path) {
       if (name.find("draft-0" + std::to_string(draft)) != std::string::npos) draft_ = draft;
     }
     if (name.find("2019-09") != std::string::npos) draft_ = 2019;
-    if (draft_ < 4) throw Refusal("$schema", root_path, "drafts before 4 are not supported");
+    if (draft_ < 4) throw GuideError("$schema", root_path, "drafts before 4 are not supported");
   }
   index(root, {root_path, &resources_.emplace("", &root).first->first, &root}, Role::schema);
 }
@@ -132,7 +132,7 @@ void Document::index(const Json& node, Place place, Role role) {
 
 const Json& Document::resolve(const Json& schema) const {
   const auto refusal = [&](const std::string& problem) {
-    return Refusal("$ref", path(schema), problem);
+    return GuideError("$ref", path(schema), problem);
   };
   if (!schema["$ref"].is_string()) throw refusal("must be a string");
   const std::string reference = schema["$ref"];

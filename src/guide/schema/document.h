@@ -11,7 +11,7 @@ namespace tokendraw::guide {
 // Properties are generated in the order in which the schema lists them.
 using Json = nlohmann::ordered_json;
 
-// Throws Refusal. Whole numbers become integers, however they were written.
+// Throws GuideError. Whole numbers become integers, however they were written.
 Json parse_json(std::string_view text);
 
 // Null unless `object` is an object that has `key`.
@@ -31,7 +31,7 @@ class Document {
 
   const std::string& path(const Json& node) const { return places_.at(&node).path; }
 
-  // What the `$ref` of `schema` points to. Throws Refusal.
+  // What the `$ref` of `schema` points to. Throws GuideError.
   const Json& resolve(const Json& schema) const;
 
  private:

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -81,7 +81,7 @@ std::map<std::string_view, std::string> make_format_patterns() {
 
 std::optional<std::string> format_pattern(std::string_view format) {
   static const auto patterns = make_format_patterns();
-  if (format == "regex") throw Refusal("the format \"regex\" cannot be enforced");
+  if (format == "regex") throw GuideError("the format \"regex\" cannot be enforced");
   const auto found = patterns.find(format);
   return found == patterns.end() ? std::nullopt : std::optional(found->second);
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <deque>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/grammar/spelling.h"
 #include "guide/schema/containers.h"
 #include "guide/schema/numbers.h"
@@ -39,7 +39,7 @@ class JsonGrammar {
     return entry->second;
   }
 
-  // Runs `work`, and blames a Refusal on the first of these keywords that the shape has, or
+  // Runs `work`, and blames a GuideError on the first of these keywords that the shape has, or
   // else on a negation.
   template <class Work>
   Rule blaming_any(const Shape& shape, std::initializer_list<const char*> keywords, Work work) {
@@ -79,8 +79,8 @@ class JsonGrammar {
     std::vector<Json> values;
     for (const Json* option : *shape.values) {
       if (option->is_number_float() && std::abs(option->get<double>()) >= 0x1p63) {
-        throw Refusal("the number at " + document_.path(*option) +
-                      " is too large to write exactly");
+        throw GuideError("the number at " + document_.path(*option) +
+                         " is too large to write exactly");
       }
       if (solver_.admits(shape, *option)) values.push_back(*option);
     }
@@ -115,7 +115,7 @@ class JsonGrammar {
     for (const Shape& option : solver_.solve(shape.other_items)) {
       const auto values = listed_values(option);
       if (!values || !shape.first_items.empty()) {
-        throw Refusal("can be enforced only for items from an enum, or with maxItems 1");
+        throw GuideError("can be enforced only for items from an enum, or with maxItems 1");
       }
       for (const Json& item : *values) {
         const auto is_item = [&](const Json& other) { return same_value(item, other); };
@@ -227,19 +227,19 @@ class JsonGrammar {
         const auto rule = values_.find(conditions);
         if (!property.required || rule == values_.end() || productive[rule->second.id]) continue;
         if (*conditions[0].schema == false) {
-          throw Refusal("required", document_.path(*culprit[0].schema),
-                        "\"" + property.name + "\" is required and not allowed");
+          throw GuideError("required", document_.path(*culprit[0].schema),
+                           "\"" + property.name + "\" is required and not allowed");
         }
         culprit = conditions;
         break;
       }
     }
     if (const auto end = solver_.dead_end(culprit)) {
-      throw Refusal(end->first, document_.path(*end->second),
-                    "no value can be generated that satisfies it with the keywords around it");
+      throw GuideError(end->first, document_.path(*end->second),
+                       "no value can be generated that satisfies it with the keywords around it");
     }
-    throw Refusal("no value can be generated that satisfies the schema at " +
-                  document_.path(*culprit[0].schema));
+    throw GuideError("no value can be generated that satisfies the schema at " +
+                     document_.path(*culprit[0].schema));
   }
 
   const Conditions root_;

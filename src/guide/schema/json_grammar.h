@@ -6,8 +6,8 @@
 
 namespace tokendraw::guide {
 
-// A grammar whose every text is JSON that satisfies `schema`. Throws Refusal, with the keyword and
-// its place under `path`.
+// A grammar whose every text is JSON that satisfies `schema`. Throws GuideError, with the keyword
+// and its place under `path`.
 std::string schema_to_ebnf(const Json& schema, const std::string& path);
 
 }  // namespace tokendraw::guide

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/schema/formats.h"
 #include "guide/schema/solver.h"
 
@@ -27,14 +27,14 @@ bool is_applicator(std::string_view keyword) {
 void refuse_beside_applicators(const Json& schema, const Json& value) {
   for (const auto& entry : schema.items()) {
     if (value != true && is_applicator(entry.key())) {
-      throw Refusal("cannot be enforced beside " + entry.key());
+      throw GuideError("cannot be enforced beside " + entry.key());
     }
   }
 }
 
 void append(Shapes& shapes, Shapes more) {
   std::ranges::move(more, std::back_inserter(shapes));
-  if (shapes.size() > kMaxShapes) throw Refusal("it makes more than 1024 alternatives");
+  if (shapes.size() > kMaxShapes) throw GuideError("it makes more than 1024 alternatives");
 }
 
 void keep_values(Shape& shape, std::vector<const Json*> values) {
@@ -51,15 +51,16 @@ void keep_values(Shape& shape, std::vector<const Json*> values) {
 void restrict_step(Shape& shape, const Json& value) {
   constexpr std::int64_t kMaxEighths = 8'000'000'000;
   const double eighths = value.is_number() ? value.get<double>() * 8 : 0;
-  if (eighths <= 0) throw Refusal("must be a number above 0");
+  if (eighths <= 0) throw GuideError("must be a number above 0");
   if (eighths != std::trunc(eighths) || (eighths > 8 && std::fmod(eighths, 8) != 0) ||
       (eighths < 8 && std::fmod(8, eighths) != 0)) {
-    throw Refusal("only a whole number, 0.5, 0.25 or 0.125 can be enforced");
+    throw GuideError("only a whole number, 0.5, 0.25 or 0.125 can be enforced");
   }
   const std::int64_t before = std::max<std::int64_t>(shape.step_eighths, 1);
   const auto step = static_cast<std::int64_t>(std::min(eighths, kMaxEighths + 1.0));
   const std::int64_t factor = step / std::gcd(before, step);
-  if (step > kMaxEighths || factor > kMaxEighths / before) throw Refusal("is too large to enforce");
+  if (step > kMaxEighths || factor > kMaxEighths / before)
+    throw GuideError("is too large to enforce");
   shape.step_eighths = before * factor;
 }
 
@@ -190,7 +191,7 @@ void Solver::restrict_value(Shape& shape, const Json& schema, const std::string&
     shape.hinted |= kString;
     shape.costly.emplace_back(keyword, &schema);
   } else if (is_any_of(keyword, {"$dynamicRef", "$recursiveRef", "maxContains"})) {
-    throw Refusal("cannot be enforced");
+    throw GuideError("cannot be enforced");
   }
 }
 
@@ -221,7 +222,7 @@ void Solver::restrict_array(Shape& shape, const Json& schema, const std::string&
     const Json* least = member(schema, "minContains");
     const std::int64_t count =
         std::max<std::int64_t>(least ? read_count(*least) : 1, document_.draft() > 7 ? 0 : 1);
-    if (count > kMaxContains) throw Refusal("a minContains above 64 cannot be enforced");
+    if (count > kMaxContains) throw GuideError("a minContains above 64 cannot be enforced");
     for (std::int64_t i = 0; i < count; ++i) add_condition(shape.item(i), {&value});
     shape.items.min = std::max(shape.items.min, count);
   } else if (keyword == "uniqueItems" && value != false) {

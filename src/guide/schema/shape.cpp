@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -100,19 +100,19 @@ Types read_types(const Json& value) {
     return types;
   }
   const auto found = names.find(read_string(value));
-  if (found == names.end()) throw Refusal(value.dump() + " is not a type of JSON Schema");
+  if (found == names.end()) throw GuideError(value.dump() + " is not a type of JSON Schema");
   return found->second;
 }
 
 std::int64_t read_count(const Json& value) {
   if (type_of(value) != kInteger || value.get<double>() < 0) {
-    throw Refusal("must be a whole number, 0 or more");
+    throw GuideError("must be a whole number, 0 or more");
   }
   return static_cast<std::int64_t>(std::min(value.get<double>(), 0x1p53));
 }
 
 Bound read_bound(const Json& value, bool exclusive) {
-  if (!value.is_number()) throw Refusal("must be a number");
+  if (!value.is_number()) throw GuideError("must be a number");
   std::string digits = value.dump();
   if (value.is_number_float()) {
     std::array<char, 400> text{};
@@ -123,17 +123,18 @@ Bound read_bound(const Json& value, bool exclusive) {
 }
 
 const Json::array_t& read_array(const Json& value) {
-  if (!value.is_array()) throw Refusal("must be an array");
+  if (!value.is_array()) throw GuideError("must be an array");
   return value.get_ref<const Json::array_t&>();
 }
 
 const Json::object_t& read_object(const Json& value) {
-  if (!value.is_object()) throw Refusal("must be an object");
+  if (!value.is_object()) throw GuideError("must be an object");
   return value.get_ref<const Json::object_t&>();
 }
 
 const std::string& read_string(const Json& value) {
-  if (!value.is_string()) throw Refusal("expected a string, not " + std::string(value.type_name()));
+  if (!value.is_string())
+    throw GuideError("expected a string, not " + std::string(value.type_name()));
   return value.get_ref<const std::string&>();
 }
 

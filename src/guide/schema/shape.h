@@ -107,7 +107,7 @@ inline bool is_negation(std::string_view keyword) {
 Types type_of(const Json& value);
 void add_condition(Conditions& conditions, Condition condition);
 
-// Each reads a keyword's value, and throws Refusal if it is of the wrong kind.
+// Each reads a keyword's value, and throws GuideError if it is of the wrong kind.
 Types read_types(const Json& value);
 std::int64_t read_count(const Json& value);
 Bound read_bound(const Json& value, bool exclusive);

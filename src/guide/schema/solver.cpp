@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -27,14 +27,14 @@ bool admits_number(const Shape& shape, long double number) {
 
 Solver::Step::Step(Solver& solver, const Json& schema, std::size_t shapes) : solver_(solver) {
   if (!schema.is_object() && !schema.is_boolean()) {
-    throw Refusal("the schema at " + solver.document_.path(schema) +
-                  " must be an object or a boolean");
+    throw GuideError("the schema at " + solver.document_.path(schema) +
+                     " must be an object or a boolean");
   }
   if (solver.depth_ == kMaxSchemaDepth) {
-    throw Refusal("leads back to itself, or through more than 200 other schemas");
+    throw GuideError("leads back to itself, or through more than 200 other schemas");
   }
   solver.work_ += shapes;
-  if (solver.work_ > kMaxWork) throw Refusal("the schema has too many combinations");
+  if (solver.work_ > kMaxWork) throw GuideError("the schema has too many combinations");
   ++solver.depth_;
 }
 

@@ -9,7 +9,7 @@
 namespace tokendraw::guide {
 
 // Turns conditions on a value into shapes. Every value of the shapes meets the conditions; where
-// the exact set is out of reach, they hold fewer. Methods throw Refusal for what they cannot
+// the exact set is out of reach, they hold fewer. Methods throw GuideError for what they cannot
 // enforce.
 class Solver {
  public:

@@ -2,7 +2,7 @@
 // enough, so a keyword that is not handled here only gives fewer ways, never a wrong one.
 #include <algorithm>
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/schema/solver.h"
 
 namespace tokendraw::guide {

@@ -10,7 +10,7 @@
 #include <random>
 
 #include "guide/channel.h"
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/matcher.h"
 #include "guide/packing.h"
 #include "guide/worker/to_grammar.h"
@@ -51,7 +51,7 @@ void rehearse(Matcher& matcher, const Vocabulary& vocabulary) {
   for (int step = 0; step < kSteps; ++step) {
     if (!matcher.fill_mask(mask)) {
       if (step > 0 || matcher.is_complete()) return;
-      throw Refusal("no token of this model can begin a text that the guide allows");
+      throw GuideError("no token of this model can begin a text that the guide allows");
     }
     std::size_t id = random() % size;
     while ((mask[id / 32] >> id % 32 & 1) == 0) id = (id + 1) % size;
@@ -85,7 +85,7 @@ void serve(std::chrono::microseconds token_time) {
     try {
       const auto grammar = to_grammar(guide, compiler);
       if (grammar.MemorySizeBytes() > kMaxCompiledBytes) {
-        throw Refusal("the guide is too complex: its compiled form is over 64 MiB");
+        throw GuideError("the guide is too complex: its compiled form is over 64 MiB");
       }
       Matcher matcher(grammar, vocabulary, token_time);
       rehearse(matcher, *vocabulary);

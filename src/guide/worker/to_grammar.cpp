@@ -1,6 +1,6 @@
 #include "guide/worker/to_grammar.h"
 
-#include "guide/grammar/refusal.h"
+#include "guide/grammar/guide_error.h"
 #include "guide/grammar/regex.h"
 #include "guide/grammar/spelling.h"
 #include "guide/schema/json_grammar.h"
@@ -13,12 +13,12 @@ std::string regex_to_ebnf(const std::string& pattern) {
   Rules rules;
   const Language language = compile_regex(languages, pattern, Extent::whole, Reading::narrow);
   const Rule root = Speller(languages, rules).text(language);
-  if (!rules.productive()[root.id]) throw Refusal("no text matches the pattern");
+  if (!rules.productive()[root.id]) throw GuideError("no text matches the pattern");
   return rules.to_ebnf(root);
 }
 
 std::string choices_to_ebnf(const std::vector<std::string>& choices) {
-  if (choices.empty()) throw Refusal("there is nothing to choose from");
+  if (choices.empty()) throw GuideError("there is nothing to choose from");
   Rules rules;
   const Rule root = rules.add();
   for (const std::string& choice : choices) rules.allow(root, {terminal(choice)});
@@ -28,7 +28,7 @@ std::string choices_to_ebnf(const std::vector<std::string>& choices) {
 // xgrammar would read only as far as a NUL.
 std::string checked_ebnf(std::string ebnf) {
   if (decode_utf8(ebnf).find(U'\0') != std::u32string::npos) {
-    throw Refusal("a grammar must write NUL as \\x00");
+    throw GuideError("a grammar must write NUL as \\x00");
   }
   return ebnf;
 }
@@ -49,10 +49,10 @@ void lower_formats(Json& format, const std::string& path) {
   std::string ebnf;
   if (schema != nullptr && (may_be("json_schema") || may_be("qwen_xml_parameter"))) {
     if (!may_be("json_schema") || (is_set(format, "style") && format["style"] != "json")) {
-      throw Refusal("style", path, "only the style \"json\" can be enforced");
+      throw GuideError("style", path, "only the style \"json\" can be enforced");
     }
     for (const char* key : {"excludes", "max_whitespace_cnt"}) {
-      if (is_set(format, key)) throw Refusal(key, path, "cannot be enforced with a schema");
+      if (is_set(format, key)) throw GuideError(key, path, "cannot be enforced with a schema");
     }
     ebnf = schema_to_ebnf(*schema, path + "/json_schema");
   } else if (pattern != nullptr && pattern->is_string() && may_be("regex")) {
@@ -70,12 +70,12 @@ void lower_formats(Json& format, const std::string& path) {
 // {"structures": [{"begin", "schema", "end"}], "triggers"} as a format.
 Json from_structures(const Json& tag) {
   const Json& structures = tag.at("structures");
-  if (!structures.is_array()) throw Refusal("structures", "#", "must be an array");
+  if (!structures.is_array()) throw GuideError("structures", "#", "must be an array");
   Json tags = Json::array();
   for (const Json& structure : structures) {
     const std::string path = "#/structures/" + std::to_string(tags.size());
     for (const char* key : {"begin", "end"}) {
-      if (!member(structure, key)) throw Refusal(key, path, "is missing");
+      if (!member(structure, key)) throw GuideError(key, path, "is missing");
     }
     const Json* schema = member(structure, "schema");
     const std::string ebnf =
@@ -85,14 +85,14 @@ Json from_structures(const Json& tag) {
                     {"content", {{"type", "grammar"}, {"grammar", ebnf}}},
                     {"end", structure["end"]}});
   }
-  if (!member(tag, "triggers")) throw Refusal("triggers", "#", "is missing");
+  if (!member(tag, "triggers")) throw GuideError("triggers", "#", "is missing");
   return {{"type", "triggered_tags"}, {"triggers", tag["triggers"]}, {"tags", tags}};
 }
 
 std::string lowered_tag(Json tag) {
   const bool has_structures = is_set(tag, "structures");
   if (has_structures == is_set(tag, "format")) {
-    throw Refusal("a structural tag needs either `format`, or `structures` and `triggers`");
+    throw GuideError("a structural tag needs either `format`, or `structures` and `triggers`");
   }
   if (!has_structures) lower_formats(tag["format"], "#/format");
   return Json{{"format", has_structures ? from_structures(tag) : tag["format"]}}.dump();
@@ -119,7 +119,7 @@ xgrammar::CompiledGrammar to_grammar(const GuidedDecoding& guide,
     case structural_tag:
       return compiler.CompileStructuralTag(lowered_tag(parse_json(guide.guide)));
   }
-  throw Refusal("unknown kind of guide");
+  throw GuideError("unknown kind of guide");
 }
 
 }  // namespace tokendraw::guide

@@ -6,7 +6,7 @@
 
 namespace tokendraw::guide {
 
-// A grammar whose every text satisfies `guide`. Throws Refusal, or one of xgrammar's errors.
+// A grammar whose every text satisfies `guide`. Throws GuideError, or one of xgrammar's errors.
 //
 // Schemas and patterns reach xgrammar as EBNF. Its own converters skip keywords and anchors that
 // they cannot enforce, and let some strings break the JSON around them.

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "llama/gguf/metadata.h"
-#include "llama/tokenizer/vocabulary.h"
 #include "tokendraw/params.h"
+#include "tokenizer/vocabulary.h"
 
 // How a tokenizer and sampling values are kept in a GGUF file: in the standard keys, so that other
 // programs can run an import, and under "tokendraw." where those say too little.

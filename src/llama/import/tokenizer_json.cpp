@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "llama/import/tokenizer_steps.h"
-#include "llama/tokenizer/bpe_tokenizer.h"
+#include "tokenizer/bpe_tokenizer.h"
 
 namespace tokendraw::llama {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "llama/tokenizer/split_rules.h"
+#include "tokenizer/split_rules.h"
 
 namespace tokendraw::llama {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "llama/import/json_value.h"
-#include "llama/tokenizer/vocabulary.h"
+#include "tokenizer/vocabulary.h"
 
 namespace tokendraw::llama {
 

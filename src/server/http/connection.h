@@ -49,7 +49,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::size_t reply_bytes() const { return reply_bytes_; }  // Held for the write in progress.
 
   void close();
-  void abandon_job();  // Ends the request in progress with an error.
+  void abandon_group();  // Ends the request in progress with an error.
 
  private:
   using Parser = beast::http::request_parser<beast::http::dynamic_body>;
@@ -70,20 +70,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void admit(const Exchange& exchange) const;
   void check_read(const Exchange& exchange, const boost::system::error_code& error) const;
   void hold_body_bytes(std::size_t size);
-  void count_large_body(std::size_t size);  // Throws a Refusal if there is no room for it.
+  void count_large_body(std::size_t size);  // Throws a ApiError if there is no room for it.
 
   asio::awaitable<void> send(Exchange& exchange, HttpReply reply);
   asio::awaitable<void> send(Exchange& exchange, WholeReply reply);
   asio::awaitable<void> send(Exchange& exchange, StreamedReply reply);
-  asio::awaitable<void> refuse(Exchange& exchange, Refusal refusal);
+  asio::awaitable<void> refuse(Exchange& exchange, ApiError error);
   std::string head_text(Exchange& exchange, const HttpReply& reply, bool is_stream) const;
   asio::awaitable<void> write(std::string_view first, std::string_view second = {},
                               std::string_view third = {});
   asio::awaitable<void> linger();
 
   asio::awaitable<void> on_worker(bool is_large, const std::function<void()>& work);
-  void listen_to(Job& job);
-  asio::awaitable<void> wait_for_news();
+  void listen_to(RequestGroup& group);
+  asio::awaitable<void> wait_for_output();
   void watch_for_leaving();
   void make_room_ahead();
   void settle_buffer();
@@ -92,7 +92,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::ip::tcp::socket socket_;
   ServerState& state_;
   beast::flat_buffer buffer_;
-  asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_news().
+  asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_output().
   Clock::time_point deadline_ = Clock::time_point::max();
   std::size_t body_bytes_ = 0;
   std::shared_ptr<void> upload_;  // Counts what a body has beyond max_body_bytes.
@@ -103,7 +103,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool watching_ = false;
   bool overrun_ = false;  // Requests sent ahead were dropped, so this reply is the last.
   bool abandoned_ = false;
-  std::atomic<bool> has_news_ = false;
+  std::atomic<bool> has_output_ = false;
   std::atomic<bool> closed_ = false;
 };
 

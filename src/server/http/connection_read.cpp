@@ -54,7 +54,7 @@ asio::awaitable<void> Connection::serve() {
     if (watching_ && !closed_) socket_.cancel();
     watching_ = false;
 
-    if (exchange.match.door) {
+    if (exchange.match.protocol) {
       const Route* route = exchange.match.route;
       const std::string_view name = route ? std::string_view(route->pattern) : "other";
       state_.service.metrics().count_reply(name, exchange.status);
@@ -66,7 +66,7 @@ asio::awaitable<void> Connection::serve() {
 }
 
 asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
-  std::optional<Refusal> refusal;
+  std::optional<ApiError> error;
   try {
     co_await read_head(exchange, parser);
     admit(exchange);
@@ -95,9 +95,9 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
   } catch (const boost::system::system_error&) {
     throw;
   } catch (const std::exception&) {
-    refusal = Refusal::from_current_exception();
+    error = ApiError::from_current_exception();
   }
-  if (refusal) co_await refuse(exchange, *refusal);
+  if (error) co_await refuse(exchange, *error);
 }
 
 asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) {
@@ -141,12 +141,12 @@ void Connection::admit(const Exchange& exchange) const {
   state_.guard.check(exchange.request);
   if (!is_open) state_.service.authorize(exchange.request.header("Authorization"));
   if (!is_open && is_surplus_) {
-    throw Refusal(503, fmt::format("the server is at its limit of {} connections",
-                                   state_.service.limits().max_connections));
+    throw ApiError(503, fmt::format("the server is at its limit of {} connections",
+                                    state_.service.limits().max_connections));
   }
   if (route) return;
-  if (exchange.match.other_methods.empty()) throw Refusal(404, "there is no such route");
-  throw Refusal(405, "this route takes " + exchange.match.other_methods);
+  if (exchange.match.other_methods.empty()) throw ApiError(404, "there is no such route");
+  throw ApiError(405, "this route takes " + exchange.match.other_methods);
 }
 
 asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) {
@@ -168,7 +168,7 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
     buffer_.reserve(kSmallBodyBytes);
     try {
       count_large_body(received);
-    } catch (const Refusal&) {
+    } catch (const ApiError&) {
       parser.get().body() = {};
       throw;
     }
@@ -183,15 +183,15 @@ void Connection::check_read(const Exchange& exchange,
   using Fault = beast::http::error;
   if (!error) return;
   if (error == Fault::body_limit) {
-    throw Refusal(413,
-                  fmt::format("the body is over the limit of {} bytes", exchange.max_body_bytes));
+    throw ApiError(413,
+                   fmt::format("the body is over the limit of {} bytes", exchange.max_body_bytes));
   }
   if (error == Fault::header_limit) {
-    throw Refusal(431, fmt::format("the head is over the limit of {} bytes", kMaxHeadBytes));
+    throw ApiError(431, fmt::format("the head is over the limit of {} bytes", kMaxHeadBytes));
   }
   const bool is_malformed = error.category() == make_error_code(Fault::bad_method).category() &&
                             error != Fault::partial_message;
-  if (is_malformed) throw Refusal(400, "this is not valid HTTP: " + error.message());
+  if (is_malformed) throw ApiError(400, "this is not valid HTTP: " + error.message());
   throw boost::system::system_error(error);
 }
 
@@ -208,7 +208,7 @@ void Connection::count_large_body(std::size_t size) {
   hold_body_bytes(0);
   const std::size_t ordinary = std::min(size, limits.max_body_bytes);
   if (state_.body_bytes + ordinary > limits.max_total_body_bytes) {
-    throw Refusal(503, "the server is holding too many large requests");
+    throw ApiError(503, "the server is holding too many large requests");
   }
   auto upload = size > ordinary ? state_.service.handovers().hold_upload(size - ordinary) : nullptr;
   hold_body_bytes(ordinary);
@@ -277,7 +277,7 @@ void Connection::close() {
   alarm_.cancel();
 }
 
-void Connection::abandon_job() {
+void Connection::abandon_group() {
   abandoned_ = true;
   alarm_.cancel();
 }

@@ -29,9 +29,9 @@ asio::awaitable<void> Connection::send(Exchange& exchange, HttpReply reply) {
 }
 
 asio::awaitable<void> Connection::send(Exchange& exchange, WholeReply reply) {
-  listen_to(*reply.job);
+  listen_to(*reply.group);
   std::optional<std::vector<Output>> outputs;
-  while (!(outputs = reply.job->take_whole())) co_await wait_for_news();
+  while (!(outputs = reply.group->take_whole())) co_await wait_for_output();
 
   std::size_t values = 0;
   for (const Output& output : *outputs) values += count_values(output);
@@ -45,45 +45,45 @@ asio::awaitable<void> Connection::send(Exchange& exchange, WholeReply reply) {
   co_await send(exchange, std::move(rendered));
 }
 
-// Nothing is taken from the job while a write is waiting. So for a slow reader tokens gather in the
-// engine's compact form, and go out together.
+// Nothing is taken from the group while a write is waiting. So for a slow reader tokens gather in
+// the engine's compact form, and go out together.
 asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) {
-  Job& job = *reply.job;
-  listen_to(job);
-  std::vector<Job::Piece> pieces;
-  while ((pieces = job.take_news()).empty()) co_await wait_for_news();
+  RequestGroup& group = *reply.group;
+  listen_to(group);
+  std::vector<RequestGroup::Chunk> pieces;
+  while ((pieces = group.take_chunks()).empty()) co_await wait_for_output();
 
   const HttpReply head{.content_type = reply.content_type, .headers = reply.headers};
   std::string before = head_text(exchange, head, true);
   std::string text;
   const std::function<void()> render = [&] {
-    for (Job::Piece& piece : pieces) reply.writer->write(std::move(piece), text);
-    if (job.finished()) reply.writer->finish(text);
+    for (RequestGroup::Chunk& piece : pieces) reply.writer->write(std::move(piece), text);
+    if (group.finished()) reply.writer->finish(text);
   };
 
   int status = 200;
   for (bool is_last = false; !is_last;) {
     try {
       while (pieces.empty()) {
-        co_await wait_for_news();
-        pieces = job.take_news();
+        co_await wait_for_output();
+        pieces = group.take_chunks();
       }
       std::size_t values = 0;
-      for (const Job::Piece& piece : pieces) values += count_values(piece.output);
+      for (const RequestGroup::Chunk& piece : pieces) values += count_values(piece.output);
       if (values > kSmallOutputValues) {
         // A long prompt's ids alone must not put a stream's start behind large bodies.
         co_await on_worker(values > 32 * kSmallOutputValues, render);
       } else {
         render();
       }
-      is_last = job.finished();
+      is_last = group.finished();
     } catch (const boost::system::system_error&) {
       throw;
     } catch (const std::exception&) {
-      const Refusal refusal = Refusal::from_current_exception();
+      const ApiError error = ApiError::from_current_exception();
       text.clear();
-      reply.writer->fail(refusal, text);
-      status = refusal.status();
+      reply.writer->fail(error, text);
+      status = error.status();
       is_last = true;
     }
     pieces.clear();
@@ -103,11 +103,11 @@ asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) 
   exchange.status = status;
 }
 
-asio::awaitable<void> Connection::refuse(Exchange& exchange, Refusal refusal) {
-  HttpReply reply = exchange.match.door->refuse(refusal);
-  if (refusal.is_temporary()) reply.headers.emplace_back("Retry-After", "1");
-  if (refusal.status() == 401) reply.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (refusal.status() == 405) reply.headers.emplace_back("Allow", exchange.match.other_methods);
+asio::awaitable<void> Connection::refuse(Exchange& exchange, ApiError error) {
+  HttpReply reply = exchange.match.protocol->refuse(error);
+  if (error.is_temporary()) reply.headers.emplace_back("Retry-After", "1");
+  if (error.status() == 401) reply.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (error.status() == 405) reply.headers.emplace_back("Allow", exchange.match.other_methods);
   co_await send(exchange, std::move(reply));
 }
 
@@ -132,7 +132,7 @@ std::string Connection::head_text(Exchange& exchange, const HttpReply& reply,
     head.content_length(reply.body.size());
   }
   for (const auto& [name, value] : reply.headers) {
-    // A door may echo a client's text, which must not start another header.
+    // A protocol may echo a client's text, which must not start another header.
     if (value.find_first_of("\r\n") == value.npos) head.insert(name, value);
   }
   std::ostringstream text;
@@ -153,22 +153,22 @@ asio::awaitable<void> Connection::write(std::string_view first, std::string_view
   deadline_ = Clock::time_point::max();
 }
 
-void Connection::listen_to(Job& job) {
-  has_news_ = false;
-  // The job never notifies once it is gone, and it goes before this connection does.
-  job.on_news([this, weak = weak_from_this(), executor = socket_.get_executor()] {
-    if (has_news_.exchange(true)) return;
+void Connection::listen_to(RequestGroup& group) {
+  has_output_ = false;
+  // The group never notifies once it is gone, and it goes before this connection does.
+  group.on_news([this, weak = weak_from_this(), executor = socket_.get_executor()] {
+    if (has_output_.exchange(true)) return;
     asio::post(executor, [weak] {
       if (const auto self = weak.lock()) self->alarm_.cancel();
     });
   });
 }
 
-asio::awaitable<void> Connection::wait_for_news() {
+asio::awaitable<void> Connection::wait_for_output() {
   for (;;) {
     if (closed_) throw boost::system::system_error(asio::error::connection_aborted);
-    if (abandoned_) throw Refusal(503, "the server shut down before the answer was complete");
-    if (has_news_.exchange(false)) co_return;
+    if (abandoned_) throw ApiError(503, "the server shut down before the answer was complete");
+    if (has_output_.exchange(false)) co_return;
     co_await alarm_.async_wait(asio::as_tuple(asio::use_awaitable));
   }
 }

@@ -57,13 +57,13 @@ class HttpServer::Impl {
 
   const tcp::endpoint& endpoint() const { return endpoint_; }
 
-  void run(Service& service, std::vector<Door> doors, const std::function<void()>& on_ready,
+  void run(Service& service, std::vector<Protocol> protocols, const std::function<void()>& on_ready,
            SidePort* side) {
     raise_open_file_limit();
     const std::unique_ptr<SidePort, void (*)(SidePort*)> opened(
         side, [](SidePort* port) { port->close(); });
     if (side) side->open(service);
-    ServerState state{service, Router(std::move(doors)),
+    ServerState state{service, Router(std::move(protocols)),
                       SiteGuard{endpoint_.address().is_loopback(), options_.allowed_hosts}};
     asio::signal_set signals(io_, SIGTERM, SIGINT);
     const auto rethrow = [](const std::exception_ptr& error) {
@@ -160,7 +160,7 @@ class HttpServer::Impl {
         if (is_done || now > connection->deadline() || now - 1s > drain_deadline_) {
           connection->close();
         } else if (now > drain_deadline_) {
-          connection->abandon_job();
+          connection->abandon_group();
         }
       }
     }
@@ -189,9 +189,9 @@ std::string HttpServer::url() const {
 
 bool HttpServer::is_on_loopback() const { return impl_->endpoint().address().is_loopback(); }
 
-void HttpServer::run(Service& service, std::vector<Door> doors,
+void HttpServer::run(Service& service, std::vector<Protocol> protocols,
                      const std::function<void()>& on_ready, SidePort* side) {
-  impl_->run(service, std::move(doors), on_ready, side);
+  impl_->run(service, std::move(protocols), on_ready, side);
 }
 
 }  // namespace tokendraw::server

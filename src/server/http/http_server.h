@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 #include "server/service/service.h"
 
 namespace tokendraw::server {
@@ -42,7 +42,7 @@ class HttpServer {
 
   // Serves on this thread until SIGTERM or SIGINT, then drains. A second signal, or the drain
   // time-out, ends what is still running with an error.
-  void run(Service& service, std::vector<Door> doors, const std::function<void()>& on_ready,
+  void run(Service& service, std::vector<Protocol> protocols, const std::function<void()>& on_ready,
            SidePort* side = nullptr);
 
  private:

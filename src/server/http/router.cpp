@@ -64,20 +64,20 @@ std::string HttpRequest::query_value(std::string_view name) const {
 
 Router::Match Router::match(HttpRequest& request) const {
   const std::string method = request.method == "HEAD" ? "GET" : request.method;
-  Match miss{&doors_.front()};
-  for (const Door& door : doors_) {
-    if (miss.other_methods.empty() && request.path.starts_with(door.prefix) &&
-        door.prefix.size() > miss.door->prefix.size()) {
-      miss.door = &door;
+  Match miss{&protocols_.front()};
+  for (const Protocol& protocol : protocols_) {
+    if (miss.other_methods.empty() && request.path.starts_with(protocol.prefix) &&
+        protocol.prefix.size() > miss.protocol->prefix.size()) {
+      miss.protocol = &protocol;
     }
-    for (const Route& route : door.routes) {
+    for (const Route& route : protocol.routes) {
       auto arguments = match_pattern(route.pattern, request.path);
       if (!arguments) continue;
       if (route.method == method) {
         request.arguments = std::move(*arguments);
-        return {&door, &route};
+        return {&protocol, &route};
       }
-      miss.door = &door;
+      miss.protocol = &protocol;
       miss.other_methods += (miss.other_methods.empty() ? "" : ", ") + route.method;
     }
   }

@@ -38,7 +38,7 @@ void SiteGuard::check(const HttpRequest& request) const {
   // Browsers always send Host, so a request without one is not a page's.
   const std::string host = lower(request.header("Host"));
   if (on_loopback && !host.empty() && !is_loopback(without_port(host)) && !is_allowed(host)) {
-    throw Refusal(403, "Host is not a name of this server; if it is one, pass --allowed-hosts");
+    throw ApiError(403, "Host is not a name of this server; if it is one, pass --allowed-hosts");
   }
 
   const std::string origin = lower(request.header("Origin"));
@@ -48,7 +48,7 @@ void SiteGuard::check(const HttpRequest& request) const {
     const std::string authority = origin.substr(scheme.size());
     if (authority == host || is_allowed(authority)) return;
   }
-  throw Refusal(403, "a web page of another Origin may not use this server");
+  throw ApiError(403, "a web page of another Origin may not use this server");
 }
 
 }  // namespace tokendraw::server

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 
 namespace tokendraw::server {
 
@@ -13,7 +13,7 @@ struct SiteGuard {
   bool on_loopback = true;
   std::vector<std::string> allowed_hosts;  // Further names of this server, such as a proxy's.
 
-  void check(const HttpRequest& request) const;  // Throws a Refusal.
+  void check(const HttpRequest& request) const;  // Throws a ApiError.
 };
 
 }  // namespace tokendraw::server

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "json/params_json.h"
-#include "server/openai/lacked_field.h"
 #include "server/openai/members.h"
+#include "server/openai/unsupported_field.h"
 #include "server/service/limits.h"
 
 namespace tokendraw::server::lmi {
@@ -12,8 +12,8 @@ namespace {
 
 using openai::allow_keys;
 using openai::flag;
-using openai::LackedField;
 using openai::member;
+using openai::UnsupportedField;
 
 constexpr std::int64_t kDefaultMaxTokens = 30;
 
@@ -41,7 +41,7 @@ constexpr auto kOwnFields = std::to_array<std::string_view>(
 
 constexpr std::string_view kNoAdapters = "LoRA adapters are not supported";
 
-constexpr auto kLackedFields = std::to_array<LackedField>({
+constexpr auto kUnsupportedFields = std::to_array<UnsupportedField>({
     {"typical_p", "[1]"},
     {"penalty_alpha", "[0]"},
     {"watermark", "[false]"},
@@ -53,7 +53,7 @@ constexpr auto kLackedFields = std::to_array<LackedField>({
 [[noreturn]] void refuse_unknown_parameter(std::string_view name) {
   std::vector<std::string_view> known(kOwnFields.begin(), kOwnFields.end());
   for (const Alias& alias : kAliases) known.push_back(alias.name);
-  for (const LackedField& field : kLackedFields) known.push_back(field.name);
+  for (const UnsupportedField& field : kUnsupportedFields) known.push_back(field.name);
   refuse_unknown(name, known);
 }
 
@@ -72,7 +72,7 @@ void read_parameter(const Parameter& parameter, const std::string& spelling, con
     throw InvalidRequest(spelling, "differs from another field that also sets " +
                                        std::string(parameter.name) + "; send one of them");
   }
-  call.spellings.emplace_back(parameter.name, spelling);
+  call.aliases.emplace_back(parameter.name, spelling);
 }
 
 void read_parameters(const Json& fields, Call& call) {
@@ -80,11 +80,11 @@ void read_parameters(const Json& fields, Call& call) {
   for (const auto& [name, value] : fields.get_ref<const Json::object_t&>()) {
     if (std::ranges::find(kOwnFields, name) != kOwnFields.end()) continue;
     const auto alias = std::ranges::find(kAliases, name, &Alias::name);
-    const auto lacked = std::ranges::find(kLackedFields, name, &LackedField::name);
+    const auto lacked = std::ranges::find(kUnsupportedFields, name, &UnsupportedField::name);
     const auto own_name = alias == kAliases.end() ? std::string_view(name) : alias->parameter;
     if (const Parameter* parameter = find_parameter(own_name)) {
       if (!value.is_null()) read_parameter(*parameter, name, value, call);
-    } else if (lacked != kLackedFields.end()) {
+    } else if (lacked != kUnsupportedFields.end()) {
       require_neutral(*lacked, value);
     } else {
       refuse_unknown_parameter(name);
@@ -143,7 +143,7 @@ void read_num_beams(const Json& value, Call& call) {
   }
   params.use_beam_search = true;
   params.best_of = width;
-  call.spellings.emplace(call.spellings.begin(), "best_of", "num_beams");
+  call.aliases.emplace(call.aliases.begin(), "best_of", "num_beams");
   call.defaults.params.length_penalty = 1;
   call.defaults.params.early_stopping = EarlyStopping::heuristic;
 }
@@ -165,7 +165,7 @@ void read_grammar(const Json& grammar, Call& call) {
       type == "regex" ? GuidedDecoding::Kind::regex : GuidedDecoding::Kind::json,
       type != "regex" && value->is_object() ? dump_json(*value)
                                             : json_as<std::string>(*value, "grammar.value")};
-  call.spellings.emplace_back("guided_decoding", "grammar");
+  call.aliases.emplace_back("guided_decoding", "grammar");
 }
 
 // Has the engine make what the reply will show.
@@ -179,7 +179,7 @@ void plan_reply(const Json& fields, Call& call) {
   if (!streams && params.best_of > 1) defaults.n = params.best_of;
   if (flag(fields, "decoder_input_details", false)) {
     defaults.prompt_logprobs = 0;
-    call.spellings.emplace_back("prompt_logprobs", "decoder_input_details");
+    call.aliases.emplace_back("prompt_logprobs", "decoder_input_details");
   }
 
   const bool needs_details = params.n > 1 || params.best_of > 1 || params.logprobs > 0 ||
@@ -211,8 +211,8 @@ Call read_call(const Json& body, const Options& options) {
   read_num_beams(member(fields, "num_beams"), call);
   read_grammar(member(fields, "grammar"), call);
   plan_reply(fields, call);
-  call.spellings.emplace_back("prompt", "inputs");
-  call.spellings.emplace_back("max_tokens", "max_new_tokens");
+  call.aliases.emplace_back("prompt", "inputs");
+  call.aliases.emplace_back("max_tokens", "max_new_tokens");
   return call;
 }
 

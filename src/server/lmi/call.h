@@ -5,7 +5,7 @@
 
 #include "json/parse.h"
 #include "server/lmi/options.h"
-#include "server/service/refusal.h"
+#include "server/service/api_error.h"
 #include "tokendraw/explain.h"
 
 namespace tokendraw::server::lmi {
@@ -28,7 +28,7 @@ struct Call {
   SamplingParams params;  // Only what the request itself sets.
   bool forces_greedy = false;
   ParamSource defaults;  // They depend on what the request asks for.
-  Spellings spellings;
+  FieldAliases aliases;
 };
 
 // LMI tells OpenAI's bodies from its own by their keys, whatever the route.

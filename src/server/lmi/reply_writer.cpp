@@ -11,16 +11,16 @@ namespace {
 constexpr int kFailedDependency = 424;
 
 // The names of DJL Serving's exceptions, which its clients see.
-const char* exception_name(const Refusal& refusal) {
-  if (refusal.is_temporary() || refusal.status() > 500) return "ServiceUnavailableException";
-  if (refusal.status() == 405) return "MethodNotAllowedException";
-  if (refusal.status() != 404) return "BadRequestException";
-  return refusal.field().empty() ? "ResourceNotFoundException" : "ModelNotFoundException";
+const char* exception_name(const ApiError& error) {
+  if (error.is_temporary() || error.status() > 500) return "ServiceUnavailableException";
+  if (error.status() == 405) return "MethodNotAllowedException";
+  if (error.status() != 404) return "BadRequestException";
+  return error.field().empty() ? "ResourceNotFoundException" : "ModelNotFoundException";
 }
 
-const char* tgi_error_type(const Refusal& refusal) {
-  if (refusal.is_temporary()) return "overloaded";
-  return refusal.status() >= 500 ? "generation" : "validation";
+const char* tgi_error_type(const ApiError& error) {
+  if (error.is_temporary()) return "overloaded";
+  return error.status() >= 500 ? "generation" : "validation";
 }
 
 const char* finish_reason(const SequenceOutput& sequence) {
@@ -32,16 +32,16 @@ const char* finish_reason(const SequenceOutput& sequence) {
 
 }  // namespace
 
-HttpReply error_reply(const Refusal& refusal, bool tgi_compat) {
-  const std::string message = json_string(refusal.what());
-  const bool is_handlers = refusal.status() == 400 || refusal.status() == 500;
-  HttpReply reply{"{", refusal.is_temporary() ? 503 : refusal.status()};
+HttpReply error_reply(const ApiError& error, bool tgi_compat) {
+  const std::string message = json_string(error.what());
+  const bool is_handlers = error.status() == 400 || error.status() == 500;
+  HttpReply reply{"{", error.is_temporary() ? 503 : error.status()};
   if (is_handlers) reply.status = kFailedDependency;
   if (is_handlers || tgi_compat) append(reply.body, R"("error":{},)", message);
-  if (tgi_compat) append(reply.body, R"("error_type":"{}",)", tgi_error_type(refusal));
+  if (tgi_compat) append(reply.body, R"("error_type":"{}",)", tgi_error_type(error));
   append(reply.body, R"("code":{})", reply.status);
   if (!is_handlers) {
-    append(reply.body, R"(,"type":"{}","message":{})", exception_name(refusal), message);
+    append(reply.body, R"(,"type":"{}","message":{})", exception_name(error), message);
   }
   reply.body += '}';
   return reply;
@@ -76,10 +76,10 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) const {
   return out;
 }
 
-void ReplyWriter::write(Job::Piece piece, std::string& out) {
-  const bool has_news = !piece.output.outputs.empty();
+void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
+  const bool has_output = !piece.output.outputs.empty();
   streamed_.append(std::move(piece.output));
-  if (!has_news) return;
+  if (!has_output) return;
   const SequenceOutput& sequence = streamed_.outputs.front();
   bool has_ended = false;
   while (const auto token = streamed_texts_.next(sequence)) {
@@ -92,9 +92,9 @@ void ReplyWriter::write(Job::Piece piece, std::string& out) {
   }
 }
 
-void ReplyWriter::fail(const Refusal& refusal, std::string& out) {
+void ReplyWriter::fail(const ApiError& error, std::string& out) {
   open_line(out);
-  out += error_reply(refusal, options_.tgi_compat).body;
+  out += error_reply(error, options_.tgi_compat).body;
   close_line(out);
 }
 

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 #include "server/lmi/call.h"
 #include "server/lmi/token_texts.h"
 
 namespace tokendraw::server::lmi {
 
 // 424 and {error, code} for a bad payload or a failed generation, else {code, type, message}.
-HttpReply error_reply(const Refusal& refusal, bool tgi_compat);
+HttpReply error_reply(const ApiError& error, bool tgi_compat);
 
 // Writes one call's reply, whole or a token on each line.
 class ReplyWriter : public StreamWriter {
@@ -21,9 +21,9 @@ class ReplyWriter : public StreamWriter {
 
   std::string whole(std::vector<Output> outputs) const;
 
-  void write(Job::Piece piece, std::string& out) override;
+  void write(RequestGroup::Chunk piece, std::string& out) override;
   void finish(std::string&) override {}
-  void fail(const Refusal& refusal, std::string& out) override;
+  void fail(const ApiError& error, std::string& out) override;
 
  private:
   void open_line(std::string& out) const;

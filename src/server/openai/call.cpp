@@ -4,9 +4,9 @@
 
 #include "json/params_json.h"
 #include "json/request_json.h"
-#include "server/openai/lacked_field.h"
 #include "server/openai/members.h"
 #include "server/openai/response_format.h"
+#include "server/openai/unsupported_field.h"
 #include "server/service/limits.h"
 
 namespace tokendraw::server::openai {
@@ -32,7 +32,7 @@ constexpr std::string_view kNoTools =
     "tool calls are not supported; response_format can hold the answer to a schema";
 
 // Documented there too, for what we lack.
-constexpr auto kLackedFields = std::to_array<LackedField>({
+constexpr auto kUnsupportedFields = std::to_array<UnsupportedField>({
     {"tools", "[[]]", kNoTools},
     {"tool_choice", R"(["none", "auto"])", kNoTools},
     {"functions", "[[]]", kNoTools},
@@ -77,20 +77,20 @@ SamplingParams read_params(const Json& body, Endpoint endpoint) {
   SamplingParams params;
   for (const auto& [name, value] : body.get_ref<const Json::object_t&>()) {
     if (std::ranges::find(known, name) != known.end()) continue;
-    const auto lacked = std::ranges::find(kLackedFields, name, &LackedField::name);
+    const auto lacked = std::ranges::find(kUnsupportedFields, name, &UnsupportedField::name);
     if (const Parameter* parameter = find_parameter(name)) {
       if (!means_off(name, value)) {
         set_param(params, *parameter, value);
       } else if (name == "top_k") {
         params.top_k = 0;  // Not unset: it must beat the model's own value.
       }
-    } else if (lacked != kLackedFields.end()) {
+    } else if (lacked != kUnsupportedFields.end()) {
       require_neutral(*lacked, value);
     } else if (name == "messages" || name == "prompt") {
       throw InvalidRequest(name, name == "prompt" ? "belongs to /v1/completions"
                                                   : "belongs to /v1/chat/completions");
     } else {
-      for (const LackedField& field : kLackedFields) known.push_back(field.name);
+      for (const UnsupportedField& field : kUnsupportedFields) known.push_back(field.name);
       refuse_unknown(name, known);
     }
   }
@@ -153,7 +153,7 @@ void read_chat_fields(const Json& body, Call& call) {
   if (const Json& messages = member(body, "messages"); !messages.is_null()) {
     call.messages = messages_from_json(messages);
   }
-  call.spellings.emplace_back("prompt", "messages");
+  call.aliases.emplace_back("prompt", "messages");
   call.chat.add_generation_prompt = flag(body, "add_generation_prompt", true);
   if (const Json& variables = member(body, "chat_template_kwargs"); !variables.is_null()) {
     require_object(variables, "chat_template_kwargs");
@@ -167,7 +167,7 @@ void read_chat_fields(const Json& body, Call& call) {
       throw InvalidRequest("max_completion_tokens", "differs from max_tokens; send one of them");
     }
     call.params.max_tokens = count;
-    call.spellings.emplace_back("max_tokens", "max_completion_tokens");
+    call.aliases.emplace_back("max_tokens", "max_completion_tokens");
   }
 
   const Json& top = member(body, "top_logprobs");
@@ -219,12 +219,12 @@ Call read_call(const Json& body, Endpoint endpoint) {
         throw InvalidRequest("response_format", "cannot be combined with guided_decoding");
       }
       call.params.guided_decoding = std::move(guide);
-      call.spellings.emplace_back("guided_decoding", "response_format");
+      call.aliases.emplace_back("guided_decoding", "response_format");
     }
   }
   if (const Json& prediction = member(body, "prediction"); !prediction.is_null()) {
     call.prediction = read_prediction(prediction);
-    call.spellings.emplace_back("draft", "prediction");
+    call.aliases.emplace_back("draft", "prediction");
   }
   return call;
 }

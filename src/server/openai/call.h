@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "json/parse.h"
-#include "server/service/refusal.h"
+#include "server/service/api_error.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/request.h"
 
@@ -33,7 +33,7 @@ struct Call {
   std::vector<ChatMessage> messages;
   ChatOptions chat;
   std::optional<std::string> prediction;
-  Spellings spellings;
+  FieldAliases aliases;
 };
 
 // A body that has `messages` is a chat.

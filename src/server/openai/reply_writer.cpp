@@ -52,12 +52,12 @@ void append_ending(std::string& out, const SequenceOutput& sequence) {
 
 }  // namespace
 
-HttpReply error_reply(const Refusal& refusal) {
-  const auto [type, code] = error_type_and_code(refusal.status());
-  const std::string param = refusal.field().empty() ? "null" : json_string(refusal.field());
+HttpReply error_reply(const ApiError& error) {
+  const auto [type, code] = error_type_and_code(error.status());
+  const std::string param = error.field().empty() ? "null" : json_string(error.field());
   return {fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":{}}}}})",
-                      json_string(refusal.what()), type, param, code),
-          refusal.status()};
+                      json_string(error.what()), type, param, code),
+          error.status()};
 }
 
 ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
@@ -100,7 +100,7 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) {
   return out;
 }
 
-void ReplyWriter::write(Job::Piece piece, std::string& out) {
+void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
   Prompt& prompt = take_facts(piece.request, piece.output);
   if (is_chat() && !std::exchange(prompt.announced, true)) {
     for (std::size_t index = 0; index < n_; ++index) {
@@ -135,8 +135,8 @@ void ReplyWriter::finish(std::string& out) {
   out += kDone;
 }
 
-void ReplyWriter::fail(const Refusal& refusal, std::string& out) {
-  append(out, "data: {}\n\n{}", error_reply(refusal).body, kDone);
+void ReplyWriter::fail(const ApiError& error, std::string& out) {
+  append(out, "data: {}\n\n{}", error_reply(error).body, kDone);
 }
 
 ReplyWriter::Prompt& ReplyWriter::take_facts(std::size_t request, Output& output) {
@@ -187,7 +187,7 @@ void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceO
   } else if (options_.stream) {
     append(out, R"("delta":{{"content":{}}})", text);
   } else {
-    append(out, R"("message":{{"role":"assistant","content":{},"refusal":null}})", text);
+    append(out, R"("message":{{"role":"assistant","content":{},"error":null}})", text);
   }
   out += R"(,"token_ids":)";
   append_integers(out, sequence.token_ids);
@@ -207,7 +207,7 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
   } else if (is_chat()) {
     out += R"({"content":)";
     append_chat_logprobs(out, records, tokenizer_);
-    out += R"(,"refusal":null})";
+    out += R"(,"error":null})";
   } else {
     const bool echoes = options_.echo && !choice.started;
     std::vector<std::size_t> offsets;

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 #include "server/openai/call.h"
 #include "server/openai/logprobs.h"
 
 namespace tokendraw::server::openai {
 
 // {"error": {message, type, param, code}}
-HttpReply error_reply(const Refusal& refusal);
+HttpReply error_reply(const ApiError& error);
 
 // Writes one call's reply, whole or as server-sent events. Both use the same code for a choice.
 class ReplyWriter : public StreamWriter {
@@ -23,9 +23,9 @@ class ReplyWriter : public StreamWriter {
 
   std::string whole(std::vector<Output> outputs);
 
-  void write(Job::Piece piece, std::string& out) override;
+  void write(RequestGroup::Chunk piece, std::string& out) override;
   void finish(std::string& out) override;
-  void fail(const Refusal& refusal, std::string& out) override;
+  void fail(const ApiError& error, std::string& out) override;
 
  private:
   struct Choice {

@@ -13,7 +13,7 @@ std::size_t check_call_limits(std::span<const Request> requests, const Engine& e
 // A prompt's length once it is truncated, up to max_seq_len. Its parameters must be valid.
 std::size_t count_prompt_tokens(const Request& request, const Engine& engine);
 
-// The part of check_call_limits() for a door to make before it copies `params` for each of its
+// The part of check_call_limits() for a protocol to make before it copies `params` for each of its
 // prompts.
 void check_copies(const SamplingParams& params, std::size_t prompts);
 

@@ -7,8 +7,8 @@
 
 #include "engine/handover.h"
 #include "json/parse.h"
+#include "server/service/api_error.h"
 #include "server/service/json_text.h"
-#include "server/service/refusal.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
@@ -30,9 +30,9 @@ std::string stated_error(std::string_view reply) {
 // Only a busy server's status is our client's to act on. The request has passed our own checks, so
 // any other is a fault between the servers.
 [[noreturn]] void refuse_status(int status, std::string_view reply) {
-  if (status == 401) throw Refusal(502, "the context server does not take this server's API key");
-  throw Refusal(status == 429 || status == 503 ? status : 502,
-                fmt::format("the context server answered {}{}", status, stated_error(reply)));
+  if (status == 401) throw ApiError(502, "the context server does not take this server's API key");
+  throw ApiError(status == 429 || status == 503 ? status : 502,
+                 fmt::format("the context server answered {}{}", status, stated_error(reply)));
 }
 
 }  // namespace
@@ -64,17 +64,17 @@ HandoverPtr ContextCall::read_reply(int status, std::string_view head_length,
   const char* digits = head_length.data();
   const std::errc error = std::from_chars(digits, digits + head_length.size(), head).ec;
   if (error != std::errc() || head > reply.size()) {
-    throw Refusal(502, "the context server's reply lacks a valid Inference-Header-Content-Length");
+    throw ApiError(502, "the context server's reply lacks a valid Inference-Header-Content-Length");
   }
   HandoverPtr handover;
   try {
     handover = seal.open(reply.substr(head));
   } catch (const InvalidRequest& fault) {
-    throw Refusal(502, fmt::format("the context server's hand-over{}",
-                                   fault.what() + fault.field().size() + 1));
+    throw ApiError(502, fmt::format("the context server's hand-over{}",
+                                    fault.what() + fault.field().size() + 1));
   }
   if (handover->prompt == prompt && handover->scoring == scoring) return handover;
-  throw Refusal(502, "the context server's hand-over is of another request");
+  throw ApiError(502, "the context server's hand-over is of another request");
 }
 
 }  // namespace tokendraw::server

@@ -21,7 +21,7 @@ struct ContextCall {
 
   std::string body() const;
 
-  // `head_length` is the reply's Inference-Header-Content-Length. Throws a Refusal for our client.
+  // `head_length` is the reply's Inference-Header-Content-Length. Throws a ApiError for our client.
   HandoverPtr read_reply(int status, std::string_view head_length, std::string_view reply,
                          const HandoverSeal& seal) const;
 };

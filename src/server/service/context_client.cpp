@@ -8,9 +8,9 @@
 #include <list>
 #include <mutex>
 
+#include "server/service/api_error.h"
 #include "server/service/byte_budget.h"
 #include "server/service/context_call.h"
-#include "server/service/refusal.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
@@ -54,12 +54,12 @@ std::size_t take_bytes(char* data, std::size_t /*always_one*/, std::size_t size,
 // libcurl's general texts name no address, which is not for our clients to know.
 [[noreturn]] void refuse_result(CURLcode result) {
   if (result == CURLE_WRITE_ERROR) {
-    throw Refusal(502,
-                  "the context server's reply is too long for a hand-over of this model; both "
-                  "servers need the same weights, dtype and cache_dtype");
+    throw ApiError(502,
+                   "the context server's reply is too long for a hand-over of this model; both "
+                   "servers need the same weights, dtype and cache_dtype");
   }
-  throw Refusal(503,
-                fmt::format("no answer from the context server: {}", curl_easy_strerror(result)));
+  throw ApiError(503,
+                 fmt::format("no answer from the context server: {}", curl_easy_strerror(result)));
 }
 
 }  // namespace context
@@ -147,9 +147,9 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     try {
       if (!transfer.result) {
         if (transfer.curl && Clock::now() - transfer.started > timeout_) {
-          throw Refusal(504, fmt::format("the context server did not read the prompt within {} s; "
-                                         "see --context-timeout",
-                                         timeout_.count()));
+          throw ApiError(504, fmt::format("the context server did not read the prompt within {} s; "
+                                          "see --context-timeout",
+                                          timeout_.count()));
         }
         if (!transfer.curl) may_start = may_start && start(transfer);
         return true;
@@ -157,7 +157,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
       handover = finish(transfer);
     } catch (const std::exception&) {
       // What follows a colon may quote the request, so only its sender sees it.
-      const std::string message = Refusal::from_current_exception().what();
+      const std::string message = ApiError::from_current_exception().what();
       spdlog::warn("{}", message.substr(0, message.find(':')));
       transfer.deliver(nullptr, std::current_exception());
       return false;

@@ -23,7 +23,7 @@ class ContextClient {
   ContextClient(const ContextClient&) = delete;
   ~ContextClient();
 
-  // Its errors are Refusals.
+  // Its errors are ApiErrors.
   HandoverSource source(std::optional<std::string> cache_salt) const;
 
  private:

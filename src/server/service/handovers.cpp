@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "server/service/refusal.h"
+#include "server/service/api_error.h"
 
 namespace tokendraw::server {
 namespace {
 
 std::shared_ptr<void> hold_or_refuse(const ByteBudget& budget, std::size_t bytes) {
   if (std::shared_ptr<void> hold = budget.hold(bytes)) return hold;
-  throw Refusal(503, "the server is holding too many hand-overs; see --max-handover-bytes");
+  throw ApiError(503, "the server is holding too many hand-overs; see --max-handover-bytes");
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ class Handovers {
   // The rest needs are_on().
   const HandoverSeal& seal() const { return *seal_; }
 
-  // Counts a hand-over for as long as the result lives. Throws a Refusal if there is no room.
+  // Counts a hand-over for as long as the result lives. Throws a ApiError if there is no room.
   std::shared_ptr<void> hold(std::size_t bytes) const;
 
   // Checks a client's hand-over, and counts it until the engine has loaded it.

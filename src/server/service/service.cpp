@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <strings.h>
 
+#include "server/service/api_error.h"
 #include "server/service/call_limits.h"
-#include "server/service/refusal.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
@@ -52,11 +52,11 @@ const ChatTemplate& Service::chat_template() const {
 }
 
 std::vector<ParamSource> Service::sources(SamplingParams request,
-                                          const ParamSource& door_defaults) const {
+                                          const ParamSource& protocol_defaults) const {
   std::vector<ParamSource> sources;
   sources.push_back({"request", std::move(request)});
   sources.push_back({"generation_config.json", options_.generation_config});
-  sources.push_back(door_defaults);
+  sources.push_back(protocol_defaults);
   return sources;
 }
 
@@ -65,15 +65,15 @@ void Service::authorize(std::string_view authorization) const {
   static const std::string kScheme = "Bearer ";
   const std::string scheme(authorization.substr(0, kScheme.size()));
   if (strcasecmp(scheme.c_str(), kScheme.c_str()) != 0) {
-    throw Refusal(401, "this server needs its API key, as 'Authorization: Bearer KEY'");
+    throw ApiError(401, "this server needs its API key, as 'Authorization: Bearer KEY'");
   }
   if (!equals_in_constant_time(authorization.substr(kScheme.size()), options_.api_key)) {
-    throw Refusal(401, "the API key is wrong");
+    throw ApiError(401, "the API key is wrong");
   }
 }
 
-std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings spellings) {
-  if (draining_) throw Refusal(503, "the server is shutting down");
+std::shared_ptr<RequestGroup> Service::submit(std::vector<Request> requests, FieldAliases aliases) {
+  if (draining_) throw ApiError(503, "the server is shutting down");
   std::vector<Generation> generations;
   generations.reserve(requests.size());
   std::size_t logits_bytes = 0;
@@ -83,7 +83,7 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
     logits_bytes = 2 * sizeof(float) * check_call_limits(requests, engine_);
     reserved = logits_.hold(logits_bytes);
     if (logits_bytes > 0 && !reserved) {
-      throw Refusal(503, "the server is holding too many logits; see --max-total-body-bytes");
+      throw ApiError(503, "the server is holding too many logits; see --max-total-body-bytes");
     }
     const std::uint64_t call = ++calls_;
     for (Request& request : requests) {
@@ -95,11 +95,11 @@ std::shared_ptr<Job> Service::submit(std::vector<Request> requests, Spellings sp
       generations.push_back(start(std::move(request)));
     }
   } catch (const std::exception&) {
-    throw Refusal::from_current_exception().respelled(spellings);
+    throw ApiError::from_current_exception().with_aliases(aliases);
   }
-  return with_hold(
-      std::make_shared<Job>(std::move(generations), std::move(spellings), metrics_, logits_bytes),
-      std::move(reserved));
+  return with_hold(std::make_shared<RequestGroup>(std::move(generations), std::move(aliases),
+                                                  metrics_, logits_bytes),
+                   std::move(reserved));
 }
 
 }  // namespace tokendraw::server

@@ -8,10 +8,10 @@
 
 #include "server/service/context_client.h"
 #include "server/service/handovers.h"
-#include "server/service/job.h"
 #include "server/service/limits.h"
 #include "server/service/metrics.h"
-#include "server/service/named_jobs.h"
+#include "server/service/named_groups.h"
+#include "server/service/request_group.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/engine.h"
 #include "tokendraw/explain.h"
@@ -27,7 +27,7 @@ struct ServiceOptions {
   TransportLimits limits;
 };
 
-// What every door shares, whatever its transport. Every method is thread-safe.
+// What every protocol shares, whatever its transport. Every method is thread-safe.
 class Service {
  public:
   // Throws InvalidRequest if the options hold a chat template or a URL that cannot be used.
@@ -39,34 +39,35 @@ class Service {
   const TransportLimits& limits() const { return options_.limits; }
   const Handovers& handovers() const { return handovers_; }
   Metrics& metrics() { return metrics_; }
-  NamedJobs& named_jobs() { return named_jobs_; }
+  NamedGroups& named_groups() { return named_groups_; }
 
   // Throws InvalidRequest if the model has none that we can use.
   const ChatTemplate& chat_template() const;
 
-  // A request's values, then the model's, then the door's: for merge() and explain().
-  std::vector<ParamSource> sources(SamplingParams request, const ParamSource& door_defaults) const;
+  // A request's values, then the model's, then the protocol's: for merge() and explain().
+  std::vector<ParamSource> sources(SamplingParams request,
+                                   const ParamSource& protocol_defaults) const;
 
-  // Throws a Refusal unless this value of an Authorization header holds the key.
+  // Throws a ApiError unless this value of an Authorization header holds the key.
   void authorize(std::string_view authorization) const;
 
   // Checks a call's limits and starts all of its requests, or none. It tokenizes, so keep it off
-  // threads that carry streams. Throws a Refusal.
-  std::shared_ptr<Job> submit(std::vector<Request> requests, Spellings spellings = {});
+  // threads that carry streams. Throws a ApiError.
+  std::shared_ptr<RequestGroup> submit(std::vector<Request> requests, FieldAliases aliases = {});
 
   // From now on, submit() refuses and the health routes fail.
   void start_draining() { draining_ = true; }
   bool is_draining() const { return draining_; }
 
  protected:
-  // The one way from any door into the engine.
+  // The one way from any protocol into the engine.
   virtual Generation start(Request request) { return engine_.submit(std::move(request)); }
 
  private:
   Engine& engine_;
   ServiceOptions options_;
   Metrics metrics_;
-  NamedJobs named_jobs_;
+  NamedGroups named_groups_;
   Handovers handovers_;
   ByteBudget logits_;
   std::optional<ContextClient> context_client_;

@@ -41,7 +41,7 @@ std::string first_accepted(std::string_view accepted) {
 
 std::string unpack(std::string_view body, std::string_view encoding, std::size_t max_bytes) {
   if (encoding != "gzip" && encoding != "deflate") {
-    throw Refusal(415, "Content-Encoding must be gzip or deflate");
+    throw ApiError(415, "Content-Encoding must be gzip or deflate");
   }
   z_stream stream = reading(body);
   if (inflateInit2(&stream, window_bits(encoding)) != Z_OK) throw std::bad_alloc();
@@ -55,11 +55,11 @@ std::string unpack(std::string_view body, std::string_view encoding, std::size_t
     stream.avail_out = chunk.size();
     status = inflate(&stream, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END) {
-      throw Refusal(400, fmt::format("the body is not whole {} data", encoding));
+      throw ApiError(400, fmt::format("the body is not whole {} data", encoding));
     }
     const std::size_t size = chunk.size() - stream.avail_out;
     if (unpacked.size() + size > max_bytes) {
-      throw Refusal(413, fmt::format("the body unpacks to more than {} bytes", max_bytes));
+      throw ApiError(413, fmt::format("the body unpacks to more than {} bytes", max_bytes));
     }
     unpacked.append(chunk.data(), size);
   }

@@ -104,8 +104,8 @@ std::string config_text(const ModelSpec& model) {
   return out + '}';
 }
 
-std::string error_text(const Refusal& refusal) {
-  return fmt::format(R"({{"error":{}}})", json_string(refusal.what()));
+std::string error_text(const ApiError& error) {
+  return fmt::format(R"({{"error":{}}})", json_string(error.what()));
 }
 
 }  // namespace tokendraw::server::triton

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 #include "server/triton/http_request.h"
 
 namespace tokendraw::server::triton {
@@ -14,6 +14,6 @@ std::string generate_text(const InferRequest& request, const InferResponse& resp
 
 std::string metadata_text(const ModelSpec& model);
 std::string config_text(const ModelSpec& model);
-std::string error_text(const Refusal& refusal);
+std::string error_text(const ApiError& error);
 
 }  // namespace tokendraw::server::triton

@@ -76,7 +76,7 @@ void check_padded_reply(const std::vector<Request>& requests, const Engine& engi
 }
 
 Inference start_generation(Service& service, const InferRequest& request, Caller caller,
-                           std::vector<Fields> rows, const Spellings& spellings) {
+                           std::vector<Fields> rows, const FieldAliases& aliases) {
   const Engine& engine = service.engine();
   std::vector<Request> requests;
   std::vector<RowPlan> plans;
@@ -96,12 +96,12 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
   try {
     handover_room = split_phases(service, request, caller.room, requests);
   } catch (const InvalidRequest&) {
-    throw Refusal::from_current_exception().respelled(spellings);
+    throw ApiError::from_current_exception().with_aliases(aliases);
   }
-  std::shared_ptr<Job> job = service.submit(std::move(requests), spellings);
-  if (handover_room) job = with_hold(std::move(job), std::move(handover_room));
-  if (!request.id.empty()) job = service.named_jobs().add(request.id, caller.stream, job);
-  return {std::move(job), std::make_shared<Responder>(request, std::move(plans), engine)};
+  std::shared_ptr<RequestGroup> group = service.submit(std::move(requests), aliases);
+  if (handover_room) group = with_hold(std::move(group), std::move(handover_room));
+  if (!request.id.empty()) group = service.named_groups().add(request.id, caller.stream, group);
+  return {std::move(group), std::make_shared<Responder>(request, std::move(plans), engine)};
 }
 
 }  // namespace
@@ -109,14 +109,14 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
 Inference start_inference(Service& service, const InferRequest& request, Caller caller) {
   find_served_model(service, request.model->name);
   if (is_stop_request(request)) {
-    service.named_jobs().cancel(request.id, caller.stream);
+    service.named_groups().cancel(request.id, caller.stream);
     return {};
   }
-  Spellings spellings;
-  std::vector<Fields> rows = read_rows(request, spellings);
+  FieldAliases aliases;
+  std::vector<Fields> rows = read_rows(request, aliases);
   for (const Fields& row : rows) require_inputs(*request.model, row);
   if (request.model->generates()) {
-    return start_generation(service, request, caller, std::move(rows), spellings);
+    return start_generation(service, request, caller, std::move(rows), aliases);
   }
   const Engine& engine = service.engine();
   return {.response =
@@ -129,8 +129,8 @@ std::vector<ParamSource> param_sources(const Service& service, const InferReques
   if (!request.model->generates()) {
     throw InvalidRequest("model", fmt::format("{} generates nothing", request.model->name));
   }
-  Spellings spellings;
-  const std::vector<Fields> rows = read_rows(request, spellings);
+  FieldAliases aliases;
+  const std::vector<Fields> rows = read_rows(request, aliases);
   return service.sources(row_params(rows.front(), service.engine().tokenizer()), kDefaults);
 }
 

@@ -8,9 +8,9 @@
 
 namespace tokendraw::server::triton {
 
-// A request that has been accepted. Without a job, `response` is the whole answer.
+// A request that has been accepted. Without a group, `response` is the whole answer.
 struct Inference {
-  std::shared_ptr<Job> job;
+  std::shared_ptr<RequestGroup> group;
   std::shared_ptr<Responder> responder;
   InferResponse response;
 };
@@ -22,7 +22,7 @@ struct Caller {
 };
 
 // Every transport's way in. It tokenizes, so keep it off threads that carry streams. What it throws
-// goes through Refusal::from_current_exception().
+// goes through ApiError::from_current_exception().
 Inference start_inference(Service& service, const InferRequest& request, Caller caller);
 
 // Where each parameter of the request's first row comes from, for explain().

@@ -96,13 +96,13 @@ void take_parameter(InferRequest& request, std::string_view name, std::string_vi
   throw InvalidRequest(std::string(name), "is an input tensor, not a request parameter");
 }
 
-std::vector<Fields> read_rows(const InferRequest& request, Spellings& spellings) {
+std::vector<Fields> read_rows(const InferRequest& request, FieldAliases& aliases) {
   check_names(request);
   std::vector<Fields> rows(batch_size(request));
   for (const Tensor& tensor : request.inputs) {
     const Input* input = request.model->find_input(tensor.name());
     if (!input || tensor.shape().front() == 0) continue;
-    if (!input->stands_for.empty()) spellings.emplace_back(input->stands_for, input->name);
+    if (!input->stands_for.empty()) aliases.emplace_back(input->stands_for, input->name);
     if (!input->read) continue;
 
     // A single row serves the whole batch.

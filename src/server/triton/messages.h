@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/service/refusal.h"
+#include "server/service/api_error.h"
 #include "server/triton/models.h"
 
 // A request and its responses, whatever carries them.
@@ -35,8 +35,8 @@ bool take_reserved_parameter(InferRequest& request, std::string_view name, std::
 void take_parameter(InferRequest& request, std::string_view name, std::string_view text);
 
 // Checks the request's names and shapes against its model, and reads each row of the batch. Notes
-// the names that the client used in `spellings`.
-std::vector<Fields> read_rows(const InferRequest& request, Spellings& spellings);
+// the names that the client used in `aliases`.
+std::vector<Fields> read_rows(const InferRequest& request, FieldAliases& aliases);
 
 // Throws InvalidRequest if a row lacks a value that its model needs.
 void require_inputs(const ModelSpec& model, const Fields& row);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "server/service/refusal.h"
+#include "server/service/api_error.h"
 #include "server/triton/wire.h"
 #include "tokendraw/error.h"
 
@@ -14,7 +14,7 @@ namespace {
 using NamePair = std::pair<std::string_view, std::string_view>;
 
 // Triton's names for parameters of the table. Each model takes all of them, and the table's own.
-constexpr NamePair kSpellings[] = {
+constexpr NamePair kAliases[] = {
     {"request_output_len", "max_tokens"},
     {"runtime_top_k", "top_k"},
     {"runtime_top_p", "top_p"},
@@ -79,7 +79,7 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
     if (std::ranges::count(inputs, next.name, &Input::name) == 0) inputs.push_back(std::move(next));
   };
   for (const Parameter& row : parameters()) add(parameter_input(row.name, row.name));
-  for (const auto& [name, parameter] : kSpellings) add(parameter_input(name, parameter));
+  for (const auto& [name, parameter] : kAliases) add(parameter_input(name, parameter));
   for (const Input& next : {
            input("beam_width", &Fields::beam_width, "best_of"),
            input("pad_id", &Fields::pad_id),
@@ -232,9 +232,9 @@ const ModelSpec& find_model(std::string_view name, std::string_view version) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", model.name);
     if (model.name != name) continue;
     if (version.empty() || version == kModelVersion) return model;
-    throw Refusal(404, fmt::format("{} has only version {}", name, kModelVersion));
+    throw ApiError(404, fmt::format("{} has only version {}", name, kModelVersion));
   }
-  throw Refusal(404, fmt::format("unknown model '{}'; the models are {}", printable(name), names));
+  throw ApiError(404, fmt::format("unknown model '{}'; the models are {}", printable(name), names));
 }
 
 std::string_view missing_feature(std::string_view input) {

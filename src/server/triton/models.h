@@ -59,7 +59,7 @@ struct ModelSpec {
 
 std::span<const ModelSpec> models();  // The one that joins phases is last.
 
-// Throws a Refusal. An empty version is the latest.
+// Throws a ApiError. An empty version is the latest.
 const ModelSpec& find_model(std::string_view name, std::string_view version = {});
 
 // The feature that we lack, if this input of Triton's belongs to one; else empty.

@@ -55,7 +55,7 @@ const ModelSpec& find_served_model(const Service& service, std::string_view name
                                    std::string_view version) {
   const ModelSpec& model = find_model(name, version);
   if (!model.joins_phases || service.handovers().are_on()) return model;
-  throw Refusal(404, fmt::format("{}: {}", name, kHandoversOff));
+  throw ApiError(404, fmt::format("{}: {}", name, kHandoversOff));
 }
 
 std::size_t handover_bytes(const InferRequest& request) {
@@ -65,10 +65,10 @@ std::size_t handover_bytes(const InferRequest& request) {
 
 void check_body_size(const Service& service, std::size_t bytes_but_handover) {
   if (bytes_but_handover <= service.limits().max_body_bytes) return;
-  throw Refusal(413,
-                fmt::format("the body is over the limit of {} bytes; only {} may go beyond it, "
-                            "and only as binary data",
-                            service.limits().max_body_bytes, kHandoverTensor));
+  throw ApiError(413,
+                 fmt::format("the body is over the limit of {} bytes; only {} may go beyond it, "
+                             "and only as binary data",
+                             service.limits().max_body_bytes, kHandoverTensor));
 }
 
 std::shared_ptr<void> split_phases(const Service& service, const InferRequest& request,

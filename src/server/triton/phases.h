@@ -26,7 +26,7 @@ const ModelSpec& find_served_model(const Service& service, std::string_view name
 // The size of the request's hand-over, which alone may take a body past max_body_bytes.
 std::size_t handover_bytes(const InferRequest& request);
 
-// Throws a Refusal if the rest of a body is past that limit.
+// Throws a ApiError if the rest of a body is past that limit.
 void check_body_size(const Service& service, std::size_t bytes_but_handover);
 
 // Makes `requests` do their phase alone. For a context phase, returns the room of its hand-over.

@@ -215,7 +215,7 @@ InferResponse Responder::whole(std::vector<Output> outputs) {
   return respond(lines);
 }
 
-std::vector<InferResponse> Responder::next(Job::Piece piece) {
+std::vector<InferResponse> Responder::next(RequestGroup::Chunk piece) {
   Output& unsent = progress_[piece.request].unsent;
   unsent.append(std::move(piece.output));
   if (!unsent.finished && (!plans_[piece.request].streams || unsent.outputs.empty())) return {};

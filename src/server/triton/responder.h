@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/service/job.h"
+#include "server/service/request_group.h"
 #include "server/triton/messages.h"
 
 namespace tokendraw::server::triton {
@@ -29,14 +29,15 @@ struct RowPlan {
   bool num_output_tokens;
 };
 
-// Turns a job's outputs into responses. On a stream, each row of the batch has its own, and so has
-// each sampled sequence, while beams go together. A unary reply stacks those along the batch axis.
+// Turns a group's outputs into responses. On a stream, each row of the batch has its own, and so
+// has each sampled sequence, while beams go together. A unary reply stacks those along the batch
+// axis.
 class Responder {
  public:
   Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine);
 
   InferResponse whole(std::vector<Output> outputs);
-  std::vector<InferResponse> next(Job::Piece piece);
+  std::vector<InferResponse> next(RequestGroup::Chunk piece);
 
   // One row of a response.
   struct Line {

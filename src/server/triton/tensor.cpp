@@ -45,7 +45,8 @@ float half_value(std::uint16_t bits) {
   return bits >> 15 ? -size : size;
 }
 
-// A client that sends 0.7 as FP32 means 0.7, and so gets the draws that it gets at any other door.
+// A client that sends 0.7 as FP32 means 0.7, and so gets the draws that it gets at any other
+// protocol.
 double as_written(float value) {
   std::array<char, 32> digits{};
   const char* end = std::to_chars(digits.begin(), digits.end(), value).ptr;

@@ -25,7 +25,7 @@ T element(const Slice& slice, std::size_t index) {
   if constexpr (std::is_same_v<T, std::string>) {
     return std::string(tensor.string(slice.first + index));
   } else if constexpr (std::is_same_v<T, std::uint64_t>) {
-    // As at every door, a negative seed stands for its two's complement.
+    // As at every protocol, a negative seed stands for its two's complement.
     return tensor.type() == Datatype::uint64 ? tensor.number<T>(slice.first + index)
                                              : tensor.number<std::int64_t>(slice.first + index);
   } else {
@@ -98,7 +98,7 @@ struct Wire<WordList> {
   }
 };
 
-// Reads the parameter that the tensor is named after, as the JSON doors do.
+// Reads the parameter that the tensor is named after, as the JSON protocols do.
 template <typename T>
 std::optional<T> read_as_json(const Slice& slice, const Json& value) {
   const Parameter& parameter = *find_parameter(slice.tensor.name());

@@ -38,20 +38,20 @@ async function refresh() {
   explaining?.abort();
   const { signal } = (explaining = new AbortController());
   expireSnippet();
-  let job = null;
+  let group = null;
   try {
-    job = readJob();
+    group = readJob();
     await new Promise((resolve) => setTimeout(resolve, EXPLAIN_DELAY_MS));
-    showSnippet(job, signal);
-    showExplanation(await api.call("v1/explain", openai.request(job).body, signal));
+    showSnippet(group, signal);
+    showExplanation(await api.call("v1/explain", openai.request(group).body, signal));
   } catch (error) {
-    if (!job) clearSnippet();
+    if (!group) clearSnippet();
     if (!signal.aborted) showExplanation({}, error.status === 401 ? null : error);
   }
 }
 
-async function run(job, signal) {
-  const { path, body } = openai.watchedRequest(job);
+async function run(group, signal) {
+  const { path, body } = openai.watchedRequest(group);
   const sequences = [];
   let tree = null;
   let last = null;
@@ -74,7 +74,7 @@ async function run(job, signal) {
     }
   }
   tree?.finish(sequences.map(({ ids }) => ids));
-  if (job.messages) answer = sequences[0].text;
+  if (group.messages) answer = sequences[0].text;
   const seconds = ((performance.now() - start) / 1000).toFixed(1);
   // An older browser rounds a large seed, and a rounded one would not repeat the draw.
   const isExact = typeof last.seed === "bigint" || Number.isSafeInteger(last.seed);

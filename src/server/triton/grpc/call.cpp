@@ -20,7 +20,7 @@ constexpr std::size_t kStreamsInBudget = 4;
 // Protocol Buffers end at 2 GiB, and a request has more than its hand-over.
 constexpr ReplyRoom kGrpcRoom{2000 << 20, "over gRPC; use HTTP"};
 
-const Refusal kClientLeft(499, "the call was cancelled");
+const ApiError kClientLeft(499, "the call was cancelled");
 
 std::string_view text_of(const grpc::Slice& slice) {
   return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
@@ -34,7 +34,7 @@ std::shared_ptr<void> hold(std::atomic<std::size_t>& total, std::size_t bytes) {
 
 }  // namespace
 
-grpc::Status status_of(const Refusal& refusal) {
+grpc::Status status_of(const ApiError& error) {
   constexpr std::pair<int, grpc::StatusCode> kCodes[] = {
       {400, grpc::INVALID_ARGUMENT},   {401, grpc::UNAUTHENTICATED},
       {404, grpc::NOT_FOUND},          {413, grpc::RESOURCE_EXHAUSTED},
@@ -42,9 +42,9 @@ grpc::Status status_of(const Refusal& refusal) {
       {501, grpc::UNIMPLEMENTED},      {503, grpc::UNAVAILABLE},
       {504, grpc::DEADLINE_EXCEEDED}};
   for (const auto& [status, code] : kCodes) {
-    if (status == refusal.status()) return {code, refusal_text(refusal)};
+    if (status == error.status()) return {code, refusal_text(error)};
   }
-  return {grpc::INTERNAL, refusal_text(refusal)};
+  return {grpc::INTERNAL, refusal_text(error)};
 }
 
 Call::Call(grpc::GenericCallbackServerContext& context, Service& service, CallPools& pools,
@@ -77,7 +77,7 @@ void Call::OnReadDone(bool ok) {
     expects_messages_ = ok && is_stream_;
     if (!is_stream_) timer_.cancel();
     if (status_) return;
-    if (!ok && !is_stream_) throw Refusal(400, "the call has no request that could be read");
+    if (!ok && !is_stream_) throw ApiError(400, "the call has no request that could be read");
     if (ok) take_message();
   });
 }
@@ -107,7 +107,7 @@ void Call::post(std::function<void()> event) {
     try {
       event();
     } catch (const std::exception&) {
-      self->refuse({}, Refusal::from_current_exception());
+      self->refuse({}, ApiError::from_current_exception());
     }
     self->advance();
   });
@@ -121,10 +121,10 @@ void Call::admit(bool is_surplus) {
     return std::string_view(found->second.data(), found->second.size());
   };
   closes_on_error_ = true;
-  if (is_surplus) throw Refusal(503, "the server has too many calls open");
+  if (is_surplus) throw ApiError(503, "the server has too many calls open");
   if (!method_ || method_->access == Access::needs_key)
     service_.authorize(metadata("authorization"));
-  if (!method_) throw Refusal(501, "this server has no method " + printable(context_.method()));
+  if (!method_) throw ApiError(501, "this server has no method " + printable(context_.method()));
   closes_on_error_ = !is_stream_ || metadata("triton_grpc_error") == "true";
   if (!is_stream_) watch_client();
 }
@@ -132,7 +132,7 @@ void Call::admit(bool is_surplus) {
 void Call::take_message() {
   grpc::Slice message;
   if (incoming_.Length() > 0 && !incoming_.DumpToSingleSlice(&message).ok()) {
-    throw Refusal(400, "the message could not be read");
+    throw ApiError(400, "the message could not be read");
   }
   incoming_.Clear();
   if (method_->answer) {
@@ -155,11 +155,11 @@ void Call::take_large_message(const grpc::Slice& message) {
   std::shared_ptr<void> upload;
   try {
     if (pools_.request_bytes > limits.max_total_body_bytes) {
-      throw Refusal(503, "the server holds too many large requests");
+      throw ApiError(503, "the server holds too many large requests");
     }
     if (message.size() > ordinary)
       upload = service_.handovers().hold_upload(message.size() - ordinary);
-  } catch (const Refusal& no_room) {
+  } catch (const ApiError& no_room) {
     return begin(accept(message, &no_room));
   }
   accepting_ = true;
@@ -173,11 +173,11 @@ void Call::take_large_message(const grpc::Slice& message) {
 }
 
 // It touches none of the call's state, and so may run off the strand.
-Call::Task Call::accept(const grpc::Slice& message, const Refusal* no_room) {
+Call::Task Call::accept(const grpc::Slice& message, const ApiError* no_room) {
   Task task;
   try {
     read_infer_message(service_, text_of(message), task.request);
-    if (no_room) throw Refusal(*no_room);
+    if (no_room) throw ApiError(*no_room);
     task.inference = start_inference(service_, task.request,
                                      {is_stream_, is_stream_ ? this : nullptr, kGrpcRoom});
     if (const std::size_t kept = message.size() - handover_bytes(task.request);
@@ -185,21 +185,21 @@ Call::Task Call::accept(const grpc::Slice& message, const Refusal* no_room) {
       task.held_bytes = hold(pools_.request_bytes, kept);
     }
   } catch (const std::exception&) {
-    task.refusal = Refusal::from_current_exception();
+    task.error = ApiError::from_current_exception();
   }
   task.request.inputs.clear();
   return task;
 }
 
 void Call::begin(Task task) {
-  if (task.refusal) {
-    refuse(task.request, *task.refusal);
-  } else if (!task.inference.job) {
+  if (task.error) {
+    refuse(task.request, *task.error);
+  } else if (!task.inference.group) {
     send_last(task.request, task.inference.response);
   } else {
-    // The job never notifies once it is gone, and it goes before this call does.
-    task.inference.job->on_news([this] {
-      if (!has_news_.exchange(true)) post([] {});
+    // The group never notifies once it is gone, and it goes before this call does.
+    task.inference.group->on_news([this] {
+      if (!has_output_.exchange(true)) post([] {});
     });
     tasks_.push_back(std::move(task));
   }
@@ -207,28 +207,28 @@ void Call::begin(Task task) {
 
 bool Call::collect(Task& task) {
   const GrpcRequest& request = task.request;
-  Job& job = *task.inference.job;
+  RequestGroup& group = *task.inference.group;
   Responder& responder = *task.inference.responder;
   if (!is_stream_) {
-    std::optional<std::vector<Output>> outputs = job.take_whole();
+    std::optional<std::vector<Output>> outputs = group.take_whole();
     if (outputs) send_last(request, responder.whole(std::move(*outputs)));
-    return job.finished();
+    return group.finished();
   }
   std::vector<InferResponse> responses;
-  for (Job::Piece& piece : job.take_news()) {
+  for (RequestGroup::Chunk& piece : group.take_chunks()) {
     for (InferResponse& next : responder.next(std::move(piece)))
       responses.push_back(std::move(next));
   }
   const bool ends_empty = request.model->ends_with_empty_response && request.takes_empty_response;
-  if (job.finished() && (ends_empty || responses.empty())) responses.emplace_back();
+  if (group.finished() && (ends_empty || responses.empty())) responses.emplace_back();
   for (const InferResponse& response : responses) {
-    if (job.finished() && &response == &responses.back()) {
+    if (group.finished() && &response == &responses.back()) {
       send_last(request, response);
     } else {
       send(stream_message(request, response, false));
     }
   }
-  return job.finished();
+  return group.finished();
 }
 
 void Call::send(std::string message) {
@@ -237,11 +237,11 @@ void Call::send(std::string message) {
   outbox_.push_back({std::move(message), std::move(held)});
 }
 
-// Counts what waits behind a write and is not counted yet: jobs' outputs, and small responses.
+// Counts what waits behind a write and is not counted yet: groups' outputs, and small responses.
 void Call::weigh_backlog() {
   last_weighed_ = std::chrono::steady_clock::now();
   std::size_t bytes = 0;
-  for (Task& task : tasks_) bytes += task.inference.job->untaken_bytes();
+  for (Task& task : tasks_) bytes += task.inference.group->untaken_bytes();
   for (const Response& queued : outbox_) bytes += queued.held_bytes ? 0 : queued.bytes.size();
   backlog_bytes_.reset();
   if (bytes > kSmallMessageBytes) backlog_bytes_ = hold(pools_.response_bytes, bytes);
@@ -256,7 +256,7 @@ bool Call::has_large_backlog() const {
 // A stream that asks for much waits for it, before the service would have to refuse anyone.
 bool Call::awaits_many_logits() const {
   std::size_t bytes = 0;
-  for (const Task& task : tasks_) bytes += task.inference.job->reserved_bytes();
+  for (const Task& task : tasks_) bytes += task.inference.group->reserved_bytes();
   return bytes > service_.limits().max_total_body_bytes / kStreamsInBudget;
 }
 
@@ -265,32 +265,32 @@ void Call::send_last(const GrpcRequest& request, const InferResponse& response) 
   count(200);
 }
 
-void Call::refuse(const InferRequest& request, const Refusal& refusal) {
+void Call::refuse(const InferRequest& request, const ApiError& error) {
   if (status_) return;
-  count(refusal.status());
+  count(error.status());
   if (closes_on_error_) {
-    status_ = status_of(refusal);
+    status_ = status_of(error);
   } else {
-    send(stream_error(request, refusal));
+    send(stream_error(request, error));
   }
 }
 
-void Call::end(const Refusal& refusal) {
+void Call::end(const ApiError& error) {
   if (status_) return;
-  count(refusal.status());
-  status_ = status_of(refusal);
+  count(error.status());
+  status_ = status_of(error);
 }
 
-// Nothing is taken from a job while a write is waiting. So for a slow reader tokens gather in the
+// Nothing is taken from a group while a write is waiting. So for a slow reader tokens gather in the
 // engine's compact form, and go out together.
 void Call::advance() {
   if (finished_) return;
-  if (!status_ && !writing_ && outbox_.empty() && has_news_.exchange(false)) {
+  if (!status_ && !writing_ && outbox_.empty() && has_output_.exchange(false)) {
     tasks_.remove_if([this](Task& task) {
       try {
         return status_ || collect(task);
       } catch (const std::exception&) {
-        refuse(task.request, Refusal::from_current_exception());
+        refuse(task.request, ApiError::from_current_exception());
         return true;
       }
     });

@@ -42,7 +42,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   struct Task {
     GrpcRequest request;
     Inference inference;
-    std::optional<Refusal> refusal;
+    std::optional<ApiError> error;
     std::shared_ptr<void> held_bytes;
   };
 
@@ -60,7 +60,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void admit(bool is_surplus);
   void take_message();
   void take_large_message(const grpc::Slice& message);
-  Task accept(const grpc::Slice& message, const Refusal* no_room = nullptr);
+  Task accept(const grpc::Slice& message, const ApiError* no_room = nullptr);
   void begin(Task task);
   bool collect(Task& task);  // Whether the task is over.
   void send(std::string message);
@@ -68,8 +68,8 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   bool has_large_backlog() const;
   bool awaits_many_logits() const;
   void send_last(const GrpcRequest& request, const InferResponse& response);
-  void refuse(const InferRequest& request, const Refusal& refusal);
-  void end(const Refusal& refusal);
+  void refuse(const InferRequest& request, const ApiError& error);
+  void end(const ApiError& error);
   void advance();
   void watch_client(std::chrono::seconds waited = {});
   void count(int status);
@@ -97,9 +97,9 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   bool accepting_ = false;
   bool writing_ = false;
   bool finished_ = false;
-  std::atomic<bool> has_news_ = false;
+  std::atomic<bool> has_output_ = false;
 };
 
-grpc::Status status_of(const Refusal& refusal);
+grpc::Status status_of(const ApiError& error);
 
 }  // namespace tokendraw::server::triton

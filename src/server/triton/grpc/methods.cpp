@@ -42,7 +42,7 @@ Message parsed(std::string_view bytes) {
   scan_fields(bytes);
   Message message;
   if (message.ParseFromString(bytes)) return message;
-  throw Refusal(400, "the message is not this method's request");
+  throw ApiError(400, "the message is not this method's request");
 }
 
 const ModelSpec& model_named(const Service& service, std::string_view bytes) {
@@ -73,7 +73,7 @@ std::string health(const Service& service, std::string_view bytes) {
   using Reply = ::grpc::health::v1::HealthCheckResponse;
   const auto request = parsed<::grpc::health::v1::HealthCheckRequest>(bytes);
   if (!request.service().empty() && request.service() != "inference.GRPCInferenceService") {
-    throw Refusal(404, "this server has only inference.GRPCInferenceService");
+    throw ApiError(404, "this server has only inference.GRPCInferenceService");
   }
   Reply reply;
   reply.set_status(service.is_draining() ? Reply::NOT_SERVING : Reply::SERVING);
@@ -273,15 +273,15 @@ std::string stream_message(const InferRequest& request, const InferResponse& res
   return in_stream(request, response, is_last).SerializeAsString();
 }
 
-std::string stream_error(const InferRequest& request, const Refusal& refusal) {
+std::string stream_error(const InferRequest& request, const ApiError& error) {
   pb::ModelStreamInferResponse reply = in_stream(request, {}, true);
-  reply.set_error_message(refusal_text(refusal));
+  reply.set_error_message(refusal_text(error));
   return reply.SerializeAsString();
 }
 
-std::string refusal_text(const Refusal& refusal) {
+std::string refusal_text(const ApiError& error) {
   std::string text;
-  Utf8Decoder().push(std::string_view(refusal.what()).substr(0, 2000), text);
+  Utf8Decoder().push(std::string_view(error.what()).substr(0, 2000), text);
   return text;
 }
 

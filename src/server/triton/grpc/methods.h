@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/door.h"
+#include "server/http/protocol.h"
 #include "server/service/service.h"
 #include "server/triton/messages.h"
 
@@ -29,10 +29,10 @@ void read_infer_message(const Service& service, std::string_view message, GrpcRe
 std::string unary_message(const InferRequest& request, const InferResponse& response);
 std::string stream_message(const InferRequest& request, const InferResponse& response,
                            bool is_last);
-std::string stream_error(const InferRequest& request, const Refusal& refusal);
+std::string stream_error(const InferRequest& request, const ApiError& error);
 
 // The refusal's message in valid UTF-8, which a protobuf string must be, and short enough for a
 // trailer.
-std::string refusal_text(const Refusal& refusal);
+std::string refusal_text(const ApiError& error);
 
 }  // namespace tokendraw::server::triton

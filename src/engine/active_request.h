@@ -1,0 +1,136 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/guess.h"
+#include "engine/kv_cache.h"
+#include "engine/pass.h"
+#include "engine/prepared_request.h"
+#include "engine/prompt_scores.h"
+
+namespace tokendraw::engine {
+
+// One sequence or beam, as the scheduler sees it. It may lose its slot between any two steps, and
+// is then read again from `tokens`.
+struct ActiveSequence {
+  std::vector<TokenId> tokens;  // The prompt and the output.
+  bool needs_row = true;        // False once it has ended, or while a beam waits for the others.
+  KvSequence kv;
+  KvSequence draft_kv;           // In the draft model's cache,
+  std::size_t draft_agreed = 0;  // where at least this many tokens are right.
+
+  // Its part in the present step.
+  std::size_t scheduled_tokens = 0;  // How many of `tokens`.
+  std::vector<TokenId> draft;        // Read after the last of them.
+  HitRate* draft_rate = nullptr;     // Hears how the draft fared, if the draft model made it.
+  std::size_t first_row = 0;         // Its rows of logits follow one another.
+  std::size_t rows = 0;
+
+  std::size_t uncomputed() const { return tokens.size() - kv.length(); }
+
+  void release_cache() {
+    kv.keep_for_reuse();
+    draft_kv.keep_for_reuse();
+  }
+};
+
+// One request in flight. Each kind of run turns rows of logits into tokens in its own way; the
+// scheduler and the step see only its sequences.
+class ActiveRequest {
+ public:
+  explicit ActiveRequest(PreparedRequest prepared);
+  ActiveRequest(const ActiveRequest&) = delete;
+  virtual ~ActiveRequest() = default;
+
+  // Makes the decoding state, the last check that may throw InvalidRequest, and the first piece.
+  void start(std::unique_ptr<Constraint> constraint);
+
+  // Takes the prompt as read, before it runs. Throws InvalidRequest if the hand-over is not its
+  // own.
+  void take_over(HandoverPtr handover);
+  const Handover* handover() const { return handover_.get(); }  // Until it is first seated.
+
+  const PreparedRequest& prepared() const { return prepared_; }
+  std::vector<ActiveSequence>& sequences() { return sequences_; }
+  const std::vector<ActiveSequence>& sequences() const { return sequences_; }
+  std::size_t length() const;  // Its prompt, and the output of each sequence that goes on.
+  virtual std::size_t width() const { return prepared_.width; }  // The most slots it will yet hold.
+
+  // The first position of a sequence whose logits are needed. Only what comes before may be reused.
+  std::size_t first_wanted(const ActiveSequence& sequence) const {
+    return scores_.done() ? sequence.tokens.size() - 1 : scores_.position();
+  }
+
+  Lookup lookup(const ActiveSequence& sequence) const {
+    return {sequence.tokens, first_wanted(sequence), prepared_.prompt.size(), prepared_.salt};
+  }
+
+  // Notes that it runs, with `cached` tokens that it found in the cache.
+  void on_scheduled(std::size_t cached, EngineStats& stats);
+
+  // Speculation: how many draft tokens a sequence could use, its own guess at them, and a copy of
+  // its state for a draft model to draw with.
+  virtual std::size_t draft_room(std::size_t /*sequence*/) const { return 0; }
+  virtual Guess guess(std::size_t /*sequence*/, std::size_t /*count*/) { return {}; }
+  virtual const SequenceState* state(std::size_t /*sequence*/) const { return nullptr; }
+
+  // Uses its sequences' rows. It may add to pass.draws, and gets each result in take(), which may
+  // too.
+  void advance(Pass& pass);
+  virtual void take(std::size_t /*sequence*/, const RowResult& /*result*/, Pass& /*pass*/) {}
+
+  // Runs `work` unless it has finished. An exception fails this request alone.
+  template <typename Work>
+  void guarded(const Work& work) {
+    if (finished()) return;
+    try {
+      work();
+    } catch (...) {
+      fail(std::current_exception());
+    }
+  }
+
+  void fail(const std::exception_ptr& error);
+  void cancel();
+  bool finished() const { return finished_; }
+
+  // The piece to send, if there is news.
+  std::optional<Output> collect(Usage::Time now);
+
+  // The scheduler's notes on a run that waits.
+  std::size_t expected_prefill = 0;
+  std::size_t overtaken_steps = 0;
+
+ protected:
+  virtual void begin(std::unique_ptr<Constraint> constraint) = 0;
+
+  // Lanes with `rows` have the row for their last token at first_row, then those of their draft.
+  virtual void decode(Pass& pass) = 0;
+
+  virtual void end_early() = 0;  // For a cancellation, after begin().
+  virtual void gather(std::vector<SequenceOutput>& /*pending_output*/) {
+  }  // What is not in news() yet.
+
+  void check(RowStatus status) const;  // Throws unless it is ok.
+  void finish();                       // Frees the slots that its sequences still have.
+
+  Output& pending_output() { return pending_output_; }  // The next piece. Its `usage` holds totals.
+
+ private:
+  PreparedRequest prepared_;
+  PromptScores scores_;
+  HandoverPtr handover_;
+  std::vector<ActiveSequence> sequences_;
+  Output pending_output_;
+  bool started_ = false;
+  bool finished_ = false;
+};
+
+std::unique_ptr<ActiveRequest> make_sampled_request(PreparedRequest prepared);
+std::unique_ptr<ActiveRequest> make_beam_request(PreparedRequest prepared);
+std::unique_ptr<ActiveRequest> make_prefill_request(PreparedRequest prepared);
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,338 @@
+#include "engine/kv_cache.h"
+
+#include <algorithm>
+#include <ranges>
+#include <stdexcept>
+#include <utility>
+
+namespace tokendraw::engine {
+namespace {
+
+// A call to truncate() may scan the whole cache, so a full cache does not evict cell by cell.
+constexpr std::size_t kEvictionsPerCache = 128;
+
+// Every lookup goes through these.
+constexpr std::size_t kMostReusableSequences = 64;
+
+}  // namespace
+
+KvSequence::KvSequence(KvSequence&& other) noexcept
+    : cache_(std::exchange(other.cache_, nullptr)), id_(other.id_) {}
+
+KvSequence& KvSequence::operator=(KvSequence&& other) noexcept {
+  KvSequence taken(std::move(other));
+  std::swap(cache_, taken.cache_);
+  std::swap(id_, taken.id_);
+  return *this;
+}
+
+KvSequence::~KvSequence() {
+  if (cache_) cache_->release(id_);
+}
+
+KvSequence KvSequence::fork() const { return cache_ ? cache_->fork(id_) : KvSequence(); }
+
+void KvSequence::end_here() {
+  if (cache_) add_end(cache_->sequences_[id_].ends, length());
+}
+
+void KvSequence::shorten(std::size_t length) {
+  if (cache_) cache_->shorten(id_, length);
+}
+
+std::string KvSequence::save() const {
+  return length() > 0 ? cache_->model_.save(id_) : std::string();
+}
+
+void KvSequence::keep_for_reuse() {
+  if (cache_) std::exchange(cache_, nullptr)->keep(id_);
+}
+
+void KvCache::CellCount::add(std::span<const Cell> path) {
+  for (const Cell cell : path | std::views::reverse) {
+    if (references_[cell]++ > 0) break;
+    ++count_;
+  }
+}
+
+std::size_t KvCache::CellCount::remove(std::span<const Cell> path) {
+  const std::size_t before = count_;
+  for (const Cell cell : path | std::views::reverse) {
+    if (--references_[cell] > 0) break;
+    --count_;
+  }
+  return before - count_;
+}
+
+void KvCache::CellCount::extend(Cell cell) {
+  if (cell >= references_.size()) references_.resize(cell + 1);
+  references_[cell] = 1;
+  ++count_;
+}
+
+KvCache::KvCache(Model& model, const Tokenizer& tokenizer, const EngineOptions& options)
+    : model_(model),
+      limits_(model.limits()),
+      keeps_ended_(options.prefix_reuse != PrefixReuse::off),
+      max_reusable_(options.max_reusable_tokens.value_or(limits_.idle_tokens)),
+      max_parked_bytes_(keeps_ended_ ? options.prompt_cache_bytes : 0),
+      rule_(options.prefix_reuse, tokenizer.info().eos_ids),
+      sequences_(limits_.max_sequences) {
+  for (auto id = static_cast<SequenceId>(sequences_.size()); id-- > 0;) {
+    free_sequences_.push_back(id);
+  }
+}
+
+// Leaves the model empty, for another engine.
+KvCache::~KvCache() { drop_reusable(); }
+
+KvCache::Match KvCache::find(const Lookup& lookup) const {
+  Match best;
+  for (SequenceId id = 0; std::cmp_less(id, sequences_.size()); ++id) {
+    const Sequence& sequence = sequences_[id];
+    if (sequence.tokens.empty() || sequence.salt != lookup.salt) continue;
+    const auto common = lookup.tokens.first(common_length(lookup.tokens, sequence.tokens));
+    const std::size_t length = std::min(lookup.most, rule_.reusable(common, sequence.ends));
+    if (length == 0 || length < best.shared) continue;
+    const auto cells = std::span(sequence.cells).first(length);
+    const std::size_t held =
+        std::ranges::partition_point(cells, [&](Cell cell) { return held_.contains(cell); }) -
+        cells.begin();
+    if (length > best.shared || held > best.held) {
+      best = {.source = id, .shared = length, .held = held};
+    }
+  }
+  best.parked = parked_.find(lookup.tokens, lookup.salt);
+  best.length = std::max(best.shared, std::min(lookup.most, best.parked.length));
+  return best;
+}
+
+KvSequence KvCache::acquire(const Lookup& lookup, const Match& match) {
+  KvSequence kv(*this, share(match.source, match.shared));
+  Sequence& sequence = sequences_[kv.id()];
+  sequence.salt = lookup.salt;
+  sequence.ends = {lookup.prompt_length};
+  unpark(kv.id(), match);
+  return kv;
+}
+
+KvSequence KvCache::fork(SequenceId id) {
+  KvSequence kv(*this, share(id, sequences_[id].tokens.size()));
+  sequences_[kv.id()].salt = sequences_[id].salt;
+  sequences_[kv.id()].ends = sequences_[id].ends;
+  return kv;
+}
+
+// A held sequence with the first `length` tokens of `source`.
+SequenceId KvCache::share(SequenceId source, std::size_t length) {
+  if (!has_free_sequence()) throw std::logic_error("every sequence of the cache is held");
+  if (length > 0) sequences_[source].last_used = ++clock_;
+  // One is freed early, since parking needs a spare.
+  const std::optional<SequenceId> victim =
+      free_sequences_.size() <= 1 ? least_recently_used() : std::nullopt;
+  const bool takes_source = victim == source && length > 0;
+  if (victim && !takes_source && (park(*victim) || free_sequences_.empty())) release(*victim);
+  if (free_sequences_.empty()) {
+    shorten(source, length);
+    hold(source);
+    return source;
+  }
+  const SequenceId id = free_sequences_.back();
+  if (length > 0) {
+    model_.share(source, id, length);
+    copy_start(source, id, length);
+  }
+  free_sequences_.pop_back();
+  hold(id);
+  return id;
+}
+
+std::size_t KvCache::restore(KvSequence& kv, const Lookup& lookup, std::string_view state) {
+  const auto tokens = lookup.tokens.first(lookup.most);
+  make_room(tokens.size());
+  const Match match = find(lookup);
+  model_.restore(kv.id(), state, tokens.size(), match.source, match.shared);
+  if (match.shared > 0) {
+    copy_start(match.source, kv.id(), match.shared);
+    held_.add(sequences_[kv.id()].cells);
+  }
+  for (const TokenId token : tokens.subspan(match.shared)) record(kv.id(), token);
+  return match.shared;
+}
+
+std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch) {
+  make_room(batch.size());
+  std::optional<LogitsView> logits;
+  try {
+    logits = model_.forward(batch);
+  } catch (...) {
+    // The model may have cached part of the batch.
+    for (const BatchToken& token : batch) {
+      if (std::cmp_equal(token.position, sequences_[token.sequence].tokens.size())) {
+        model_.truncate(token.sequence, token.position);
+      }
+    }
+    throw;
+  }
+  if (logits) {
+    for (const BatchToken& token : batch) record(token.sequence, token.token);
+  }
+  return logits;
+}
+
+void KvCache::drop_reusable() {
+  while (const auto id = least_recently_used()) release(*id);
+}
+
+bool KvCache::tidy() {
+  if (!can_tidy()) return false;
+  const SequenceId oldest = *least_recently_used();
+  if (!park(oldest)) return false;
+  release(oldest);
+  return true;
+}
+
+void KvCache::hold(SequenceId id) {
+  sequences_[id].state = State::held;
+  held_.add(sequences_[id].cells);
+  ++held_sequences_;
+}
+
+void KvCache::let_go(SequenceId id) {
+  sequences_[id].state = State::reusable;
+  held_.remove(sequences_[id].cells);
+  --held_sequences_;
+}
+
+void KvCache::keep(SequenceId id) {
+  Sequence& kept = sequences_[id];
+  if (kept.tokens.empty() || !keeps_ended_) return release(id);
+  // Its own prefixes, such as the turn before in a chat, are of no more use.
+  for (SequenceId other = 0; std::cmp_less(other, sequences_.size()); ++other) {
+    const Sequence& prefix = sequences_[other];
+    if (prefix.state == State::reusable && prefix.salt == kept.salt &&
+        common_length(prefix.tokens, kept.tokens) == prefix.tokens.size() &&
+        rule_.supersedes(kept.tokens, kept.ends, prefix.tokens.size())) {
+      release(other);
+    }
+  }
+  let_go(id);
+  kept.last_used = ++clock_;
+  while (reusable() > max_reusable_) {
+    const SequenceId victim = *least_recently_used();
+    if (victim == id) break;
+    evict(victim, reusable() - max_reusable_);
+  }
+  if (reusable_sequences() > kMostReusableSequences) {
+    evict(*least_recently_used(), limits_.cache_tokens);
+  }
+}
+
+void KvCache::release(SequenceId id) {
+  if (sequences_[id].state == State::held) let_go(id);
+  shorten(id, 0);
+  sequences_[id].state = State::free;
+  free_sequences_.push_back(id);
+}
+
+void KvCache::shorten(SequenceId id, std::size_t length) {
+  Sequence& sequence = sequences_[id];
+  if (length >= sequence.tokens.size()) return;
+  model_.truncate(id, length);
+  const std::span<const Cell> cells = sequence.cells;
+  if (sequence.state == State::held) {
+    held_.add(cells.first(length));
+    held_.remove(cells);
+  }
+  used_.add(cells.first(length));
+  const auto freed = cells.last(used_.remove(cells));
+  free_cells_.insert(free_cells_.end(), freed.begin(), freed.end());
+  sequence.tokens.resize(length);
+  sequence.cells.resize(length);
+}
+
+void KvCache::copy_start(SequenceId from, SequenceId to, std::size_t length) {
+  const Sequence& source = sequences_[from];
+  Sequence& copy = sequences_[to];
+  copy.tokens.assign(source.tokens.begin(), source.tokens.begin() + length);
+  copy.cells.assign(source.cells.begin(), source.cells.begin() + length);
+  used_.add(copy.cells);
+}
+
+void KvCache::record(SequenceId id, TokenId token) {
+  auto cell = static_cast<Cell>(used_.count());
+  if (!free_cells_.empty()) {
+    cell = free_cells_.back();
+    free_cells_.pop_back();
+  }
+  used_.extend(cell);
+  held_.extend(cell);
+  sequences_[id].tokens.push_back(token);
+  sequences_[id].cells.push_back(cell);
+}
+
+void KvCache::make_room(std::size_t cells) {
+  while (used_.count() + cells > limits_.cache_tokens) {
+    const std::optional<SequenceId> victim = least_recently_used();
+    if (!victim) throw std::logic_error("a batch was planned that the cache cannot hold");
+    evict(*victim, std::max(used_.count() + cells - limits_.cache_tokens,
+                            limits_.cache_tokens / kEvictionsPerCache));
+  }
+}
+
+// Unless it can be parked, a sequence is evicted from its end, since its start is the likelier to
+// be asked for again.
+void KvCache::evict(SequenceId victim, std::size_t cells) {
+  if (park(victim)) return release(victim);
+  const std::size_t length = sequences_[victim].tokens.size();
+  const std::size_t before = used_.count();
+  shorten(victim, length - std::min(cells, length));
+  // Fewer are freed if the rest is shared, and then others keep it cached.
+  if (cells >= length || before - used_.count() < cells) release(victim);
+}
+
+// A failure here, or in unpark(), only means that some tokens are read again.
+bool KvCache::park(SequenceId id) {
+  if (max_parked_bytes_ == 0 || free_sequences_.empty()) return false;
+  const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_.bytes()));
+  const Sequence& sequence = sequences_[id];
+  const auto save = [&](std::size_t begin, std::size_t end) {
+    return model_.park(id, begin, end, free_sequences_.back());
+  };
+  try {
+    parked_.store(sequence.tokens, sequence.ends, sequence.salt, save, limit);
+  } catch (const std::exception&) {
+    return false;
+  }
+  return limit > 0;
+}
+
+void KvCache::unpark(SequenceId id, const Match& match) {
+  Sequence& sequence = sequences_[id];
+  for (const auto& block : match.parked.blocks) {
+    const std::size_t length = std::min(block->end(), match.length);
+    if (length <= sequence.tokens.size()) continue;
+    if (block->tokens.size() > room()) return;
+    make_room(block->tokens.size());
+    if (free_sequences_.empty()) return;
+    try {
+      model_.unpark(id, block->state, length, free_sequences_.back());
+    } catch (const std::exception&) {
+      return;
+    }
+    while (sequence.tokens.size() < length) {
+      record(id, block->tokens[sequence.tokens.size() - block->begin]);
+    }
+  }
+}
+
+std::optional<SequenceId> KvCache::least_recently_used() const {
+  std::optional<SequenceId> oldest;
+  for (SequenceId id = 0; std::cmp_less(id, sequences_.size()); ++id) {
+    if (sequences_[id].state != State::reusable) continue;
+    if (!oldest || sequences_[id].last_used < sequences_[*oldest].last_used) oldest = id;
+  }
+  return oldest;
+}
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,169 @@
+#include "engine/prepared_request.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "decode/rules.h"
+#include "engine/bad_words.h"
+#include "engine/digest.h"
+#include "tokendraw/draft.h"
+#include "tokendraw/error.h"
+
+namespace tokendraw::engine {
+namespace {
+
+using std::to_string;
+
+std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
+                                   std::size_t vocab_size) {
+  const SamplingParams& params = request.params;
+  const auto* text = std::get_if<std::string>(&request.prompt);
+  std::vector<TokenId> tokens =
+      text ? tokenizer.encode(*text, params.add_special_tokens.value_or(true))
+           : std::move(std::get<std::vector<TokenId>>(request.prompt));
+  decode::check_ids("prompt", tokens, vocab_size);
+  if (tokens.empty()) {
+    const std::optional<TokenId> bos = tokenizer.info().bos_id;
+    if (!bos)
+      throw InvalidRequest("prompt", "is empty, and the model has no BOS token to begin at");
+    tokens.push_back(*bos);
+  }
+  if (const auto tail = params.truncate_prompt_tokens;
+      tail && std::cmp_less(*tail, tokens.size())) {
+    tokens = std::vector(tokens.end() - *tail, tokens.end());
+  }
+  return tokens;
+}
+
+std::size_t checked_width(const PreparedRequest& prepared, const ModelLimits& limits,
+                          const EngineOptions& options) {
+  const SamplingParams& params = prepared.params;
+  const bool beams = prepared.strategy == Strategy::beam_search;
+  const std::size_t limit =
+      beams ? std::min(limits.max_sequences, options.max_beam_width) : limits.max_sequences;
+  std::size_t widest = 0;
+  const auto check = [&](const char* field, std::size_t width) {
+    widest = std::max(widest, width);
+    if (width <= limit) return;
+    throw InvalidRequest(field, "asks for " + to_string(width) + (beams ? " beams" : " sequences") +
+                                    ", and this engine runs at most " + to_string(limit));
+  };
+  check(params.best_of ? "best_of" : "n", params.width());
+  if (beams && params.beam_width_array) {
+    for (const std::int64_t width : *params.beam_width_array) check("beam_width_array", width);
+  }
+  return widest;
+}
+
+// How many tokens a sequence may generate, and what limits it.
+struct Room {
+  std::size_t tokens = 0;
+  std::string reason;
+};
+
+// Sequences can take turns in the cache, so a request fits if one of them does.
+Room context_room(const PreparedRequest& prepared, const ModelLimits& limits) {
+  const std::size_t context = std::min(limits.max_seq_len, limits.cache_tokens);
+  const std::size_t prompt = prepared.prompt.size();
+  if (prompt + (prepared.params.max_tokens == 0 ? 0 : 1) > context) {
+    throw InvalidRequest(
+        "prompt", "has " + to_string(prompt) + " tokens, which leaves no room in a context of " +
+                      to_string(context) + "; shorten it, or set truncate_prompt_tokens");
+  }
+  return {context - prompt,
+          "the prompt takes " + to_string(prompt) + " of a context of " + to_string(context)};
+}
+
+void limit_to_logits(Room& room, const PreparedRequest& prepared, std::size_t max_bytes) {
+  const std::size_t max_rows = max_bytes / (prepared.vocabulary.size * sizeof(float));
+  const std::size_t context_rows =
+      prepared.params.return_context_logits.value_or(false) ? prepared.prompt.size() : 0;
+  const auto reason = [&] {
+    return "a request returns at most " + to_string(max_rows) + " rows of logits";
+  };
+  if (context_rows > max_rows) {
+    throw InvalidRequest("return_context_logits",
+                         reason() + ", and the prompt has " + to_string(context_rows) + " tokens");
+  }
+  if (!prepared.params.return_generation_logits.value_or(false)) return;
+  const std::size_t tokens = (max_rows - context_rows) / prepared.width;
+  if (tokens == 0) throw InvalidRequest("return_generation_logits", reason());
+  if (tokens < room.tokens) room = {tokens, "with return_generation_logits, " + reason()};
+}
+
+void fit_length(SamplingParams& params, const Room& room) {
+  for (const auto& [field, asked] :
+       {std::pair("max_tokens", params.max_tokens), std::pair("min_tokens", params.min_tokens)}) {
+    if (!asked || std::cmp_less_equal(*asked, room.tokens)) continue;
+    throw InvalidRequest(field, "must be at most " + to_string(room.tokens) + " (" + room.reason +
+                                    "), got " + to_string(*asked));
+  }
+  params.max_tokens = params.max_tokens.value_or(room.tokens);
+}
+
+LogitsProcessor blaming_the_caller(LogitsProcessor processor) {
+  if (!processor) throw InvalidRequest("logits_processors", "must not hold an empty function");
+  return [processor = std::move(processor)](auto prompt, auto output, auto logits) {
+    try {
+      processor(prompt, output, logits);
+    } catch (const std::exception& error) {
+      throw InvalidRequest("logits_processors", error.what());
+    } catch (...) {
+      throw InvalidRequest("logits_processors", "threw something that is not a std::exception");
+    }
+  };
+}
+
+std::string salt_of(const SamplingParams& params, const EngineOptions& options) {
+  if (options.prefix_reuse == PrefixReuse::off) return to_string(decode::fresh_seed());
+  return params.cache_salt ? sha256(*params.cache_salt) : "";
+}
+
+// The other parameters have been checked, and take effect where the tokens are generated.
+void keep_to_the_prompt(PreparedRequest& prepared) {
+  prepared.params = {.seed = prepared.params.seed,
+                     .max_tokens = 0,
+                     .prompt_logprobs = prepared.params.prompt_logprobs,
+                     .return_context_logits = prepared.params.return_context_logits};
+  prepared.strategy = Strategy::greedy;
+  prepared.width = 1;
+}
+
+}  // namespace
+
+PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
+                                const ModelLimits& limits, const EngineOptions& options) {
+  const std::size_t vocab_size = limits.vocab_size;
+  PreparedRequest prepared{
+      .trace_beams = request.trace_beams,
+      .drafts = options.max_draft_len > 0,
+      .ngram_draft_size = options.ngram_draft_size,
+      .vocabulary = {.size = vocab_size,
+                     .eos_ids = tokenizer.info().eos_ids,
+                     .tokenizer_size = std::min(tokenizer.info().size, vocab_size)},
+      .tokenizer = &tokenizer,
+      .salt = salt_of(request.params, options),
+      .call = request.call,
+      .arrived = std::chrono::steady_clock::now()};
+  request.params.validate(vocab_size);
+  if (request.draft) validate_draft(request.draft->tokens, request.draft->probs, vocab_size);
+  prepared.prompt = prompt_tokens(request, tokenizer, vocab_size);
+  prepared.params = std::move(request.params);
+  prepared.draft = std::move(request.draft);
+  prepared.strategy = prepared.params.strategy(vocab_size);
+  prepared.width = checked_width(prepared, limits, options);
+
+  Room room = context_room(prepared, limits);
+  limit_to_logits(room, prepared, options.max_logits_bytes);
+  fit_length(prepared.params, room);
+  tokenize_bad_words(prepared.params, tokenizer);
+  if (!prepared.params.seed) prepared.params.seed = decode::fresh_seed();
+  for (LogitsProcessor& processor : request.logits_processors) {
+    prepared.logits_processors.push_back(blaming_the_caller(std::move(processor)));
+  }
+  if (request.context_only) keep_to_the_prompt(prepared);
+  return prepared;
+}
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/guess.h"
+#include "tokendraw/engine.h"
+
+namespace tokendraw::engine {
+
+// A request that has been tokenized and found to fit.
+struct PreparedRequest {
+  std::vector<TokenId> prompt;
+  SamplingParams params;  // `seed` and `max_tokens` are set, and `bad` is in bad_token_ids.
+  Strategy strategy = Strategy::greedy;
+  std::vector<LogitsProcessor> logits_processors;  // They throw only InvalidRequest.
+  std::optional<Draft> draft;
+  bool trace_beams = false;
+  std::size_t width = 1;  // The most sequences that it runs at once.
+  bool drafts = false;
+  std::size_t ngram_draft_size = 0;
+  Vocabulary vocabulary;
+  const Tokenizer* tokenizer = nullptr;
+  SharedHitRates* hit_rates = nullptr;
+  std::string model_digest;  // If it makes or takes a hand-over.
+  std::string salt;          // A digest of cache_salt, so that a long one costs nothing to keep.
+  std::uint64_t call = 0;
+  Usage::Time arrived;
+  std::shared_ptr<Generation::Channel> channel;
+
+  std::size_t returned() const { return params.n.value_or(1); }
+};
+
+// Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.
+PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
+                                const ModelLimits& limits, const EngineOptions& options);
+
+}  // namespace tokendraw::engine

@@ -1,0 +1,73 @@
+#include "hub/download.h"
+
+#include <chrono>
+#include <thread>
+
+#include "hub/digest.h"
+#include "hub/files.h"
+#include "hub/http.h"
+
+namespace tokendraw::hub {
+namespace {
+
+constexpr int kMaxFruitlessTries = 4;
+constexpr std::chrono::milliseconds kFirstPause{250};
+
+// SHA-256 of a large file; of any other, the SHA-1 that Git gives it.
+std::string checksum_of(const std::filesystem::path& path, const RemoteFile& file) {
+  const bool is_git_blob = file.lfs_sha256.empty();
+  Digest digest(is_git_blob ? "SHA1" : "SHA256");
+  if (is_git_blob) digest.add("blob " + std::to_string(file.size) + '\0');
+  digest.add_file(path);  // A failed read shows as a wrong checksum.
+  std::string hex;
+  for (const unsigned char byte : digest.finish()) {
+    hex += "0123456789abcdef"[byte >> 4];
+    hex += "0123456789abcdef"[byte & 15];
+  }
+  return hex;
+}
+
+// Goes on through broken connections for as long as they bring new bytes.
+void fill(File& part, const Settings& settings, const Download& download,
+          const Progress& progress) {
+  const std::string task = "Downloading " + download.subject;
+  const std::uint64_t total = download.file.size;
+  const auto write = [&](std::uint64_t offset, std::string_view bytes) {
+    if (offset + bytes.size() > total) {
+      throw std::runtime_error(download.subject + ": the hub sent more bytes than it had listed");
+    }
+    part.write_at(offset, bytes);
+    progress(task, offset + bytes.size(), total);
+  };
+  for (int fruitless = 0; part.size() < total;) {
+    const std::uint64_t before = part.size();
+    try {
+      http_get(settings, download.subject, download.url_path, before, write);
+      if (part.size() < total) throw Unreachable(download.subject + ": the download ended early");
+    } catch (const Unreachable&) {
+      fruitless = part.size() > before ? 0 : fruitless + 1;
+      if (fruitless == kMaxFruitlessTries) throw;
+      std::this_thread::sleep_for(kFirstPause * ((1 << fruitless) - 1));
+    }
+  }
+}
+
+}  // namespace
+
+void download_blob(const Settings& settings, const Download& download, const Progress& progress) {
+  const std::filesystem::path part_path = download.blob.string() + ".incomplete";
+  File part(part_path);
+  // Bytes from an earlier run may be bad, which earns one fresh start.
+  for (int tries = part.size() > 0 ? 2 : 1; tries > 0; --tries) {
+    fill(part, settings, download, progress);
+    if (checksum_of(part_path, download.file) == download.file.checksum()) {
+      part.publish_as(download.blob);
+      return;
+    }
+    part.truncate(0);
+  }
+  std::filesystem::remove(part_path);
+  throw std::runtime_error(download.subject + ": the download does not match its checksum");
+}
+
+}  // namespace tokendraw::hub

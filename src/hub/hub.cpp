@@ -1,0 +1,130 @@
+#include "hub/hub.h"
+
+#include <algorithm>
+#include <cctype>
+#include <stdexcept>
+#include <utility>
+
+#include "hub/download.h"
+#include "hub/files.h"
+#include "hub/http.h"
+
+namespace tokendraw::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_name_part(std::string_view part) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+  };
+  return !part.empty() && part.size() <= 96 && part.front() != '.' &&
+         part.find("--") == part.npos && std::ranges::all_of(part, is_allowed);
+}
+
+std::string folder_name(const std::string& name) {
+  const std::size_t slash = name.find('/');
+  if (slash == std::string::npos && is_name_part(name)) return "models--" + name;
+  const std::string owner = name.substr(0, slash);
+  const std::string model = name.substr(slash + 1);
+  if (is_name_part(owner) && is_name_part(model)) return "models--" + owner + "--" + model;
+  throw std::runtime_error(name + ": not a file, a folder or a Hugging Face name (OWNER/MODEL)");
+}
+
+std::runtime_error not_cached(const std::string& subject, const Settings& settings) {
+  return std::runtime_error(subject + ": not in " + settings.cache.string() +
+                            ", and HF_HUB_OFFLINE forbids a download");
+}
+
+}  // namespace
+
+Repository::Repository(std::string name, Progress progress)
+    : name_(std::move(name)),
+      progress_(std::move(progress)),
+      folder_(settings_.cache / folder_name(name_)) {
+  if (!progress_) progress_ = [](auto...) {};
+  const std::string commit = read_file(folder_ / "refs/main").substr(0, 40);
+  if (!is_commit(commit) || !fs::is_directory(folder_ / "snapshots" / commit)) {
+    if (settings_.offline) throw not_cached(name_, settings_);
+    list_from_hub("");
+  } else if (auto listing = load_listing(tree_file(commit), commit)) {
+    use(std::move(*listing));
+  } else {
+    // huggingface_hub caches single files without a listing, so there may be more than these.
+    list_snapshot(commit);
+    try {
+      if (!settings_.offline) list_from_hub(commit);
+    } catch (const std::runtime_error&) {
+      if (files_.empty()) throw;  // Otherwise do without the hub, or with a read-only cache.
+    }
+  }
+}
+
+fs::path Repository::tree_file(const std::string& commit) const {
+  return folder_ / "trees" / (commit + ".json");
+}
+
+void Repository::use(Listing listing) {
+  listing_ = std::move(listing);
+  files_.clear();
+  for (const auto& [file, remote] : listing_.files) files_.push_back(file);
+}
+
+void Repository::list_from_hub(const std::string& commit) {
+  use(request_listing(settings_, name_, commit));
+  may_change_commit_ = !commit.empty();
+  must_save_ref_ = commit.empty();
+  save_listing(tree_file(listing_.commit), listing_);
+}
+
+void Repository::list_snapshot(const std::string& commit) {
+  const fs::path snapshot = folder_ / "snapshots" / commit;
+  Listing listing{commit};
+  for (const auto& entry : fs::recursive_directory_iterator(snapshot)) {
+    if (entry.is_regular_file()) listing.files[entry.path().lexically_relative(snapshot)] = {};
+  }
+  use(std::move(listing));
+}
+
+fs::path Repository::fetch(const std::string& file) {
+  // It may have been added since the model was cached.
+  if (!listing_.files.contains(file) && may_change_commit_ && !settings_.offline) list_from_hub("");
+  may_change_commit_ = false;
+  const bool is_listed = listing_.files.contains(file);
+  fs::path link = folder_ / "snapshots" / listing_.commit / file;
+  if (!is_listed || !fs::exists(link)) {
+    if (settings_.offline) throw not_cached(name_ + "/" + file, settings_);
+    if (!is_listed) throw std::runtime_error(name_ + " has no file named " + file);
+    download(file, link);
+  }
+  if (std::exchange(must_save_ref_, false)) replace_file(folder_ / "refs/main", listing_.commit);
+  return link;
+}
+
+void Repository::download(const std::string& file, const fs::path& link) {
+  const RemoteFile& remote = listing_.files.at(file);
+  const Download job{
+      .subject = name_ + "/" + file,
+      .url_path = "/" + name_ + "/resolve/" + listing_.commit + "/" + escape_path(file),
+      .file = remote,
+      .blob = folder_ / "blobs" / remote.checksum(),
+  };
+  if (!remote.has_checksum()) {
+    const auto refuse = [&](auto...) {
+      throw std::runtime_error(job.subject + ": the hub lists no valid checksum for it");
+    };
+    http_get(settings_, job.subject, job.url_path, 0, refuse);  // For a gated model, says so.
+    refuse();
+  }
+
+  File lock(settings_.cache / ".locks" / folder_.filename() / (remote.checksum() + ".lock"));
+  lock.lock([&] { progress_("Waiting for another download of " + job.subject, 0, remote.size); });
+  if (!fs::exists(job.blob)) download_blob(settings_, job, progress_);
+  if (!fs::exists(link)) {
+    fs::create_directories(link.parent_path());
+    fs::remove(link);  // One whose blob was deleted.
+    fs::create_symlink(job.blob.lexically_relative(link.parent_path()), link);
+  }
+}
+
+}  // namespace tokendraw::hub

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "server/service/api_error.h"
+#include "server/service/request_group.h"
+
+// All that a protocol needs to know of HTTP.
+namespace tokendraw::server {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpRequest {
+  std::string method;
+  std::string path;                    // Without the query, and still percent-encoded.
+  std::string query;                   // Likewise.
+  std::vector<std::string> arguments;  // What the pattern's placeholders matched, decoded.
+  Headers headers;
+  std::string body;
+  mutable std::size_t unpacked_bytes = 0;  // Set by a route that unpacks the body, to be counted.
+  mutable std::size_t handover_bytes = 0;  // Set by a route that has counted that much itself.
+
+  // The first header of that name, in any case; empty if there is none.
+  std::string_view header(std::string_view name) const;
+
+  // The first query parameter of that name, decoded; empty if there is none.
+  std::string query_value(std::string_view name) const;
+};
+
+struct HttpReply {
+  std::string body;
+  int status = 200;
+  std::string content_type = "application/json";
+  Headers headers;
+};
+
+// A reply that is made once all of a group's requests have finished.
+struct WholeReply {
+  std::shared_ptr<RequestGroup> group;
+  std::function<HttpReply(std::vector<Output> outputs)> render;
+};
+
+// Frames a group's news. Each method appends the bytes to send to `out`.
+class StreamWriter {
+ public:
+  virtual ~StreamWriter() = default;
+
+  virtual void write(RequestGroup::Chunk piece, std::string& out) = 0;
+  virtual void finish(std::string& out) = 0;
+  virtual void fail(const ApiError& error, std::string& out) = 0;  // In place of finish().
+};
+
+// A reply whose head goes out once all of a group's requests have passed their checks. Until then a
+// failure is an ordinary error reply.
+struct StreamedReply {
+  std::shared_ptr<RequestGroup> group;
+  std::unique_ptr<StreamWriter> writer;
+  std::string content_type = "text/event-stream; charset=utf-8";
+  Headers headers;
+};
+
+using Answer = std::variant<HttpReply, WholeReply, StreamedReply>;
+
+enum class Access { needs_key, open };
+
+struct Route {
+  std::string method;   // GET serves HEAD too.
+  std::string pattern;  // Such as /models/{name}/ready. A last {name...} takes slashes too.
+
+  // For GET it runs on the thread that carries all streams, and must be quick; otherwise on a
+  // worker. What it throws goes through ApiError::from_current_exception(). Its answer must not
+  // refer to the request.
+  std::function<Answer(const HttpRequest&)> handle;
+  Access access = Access::needs_key;
+  bool takes_handover = false;  // Its body may be longer by one, and it checks the rest itself.
+};
+
+// One protocol's routes.
+struct Protocol {
+  std::string
+      prefix;  // Of the unknown paths that get this protocol's error shape; the longest wins.
+  std::vector<Route> routes;
+  std::function<HttpReply(const ApiError&)> refuse;
+};
+
+}  // namespace tokendraw::server

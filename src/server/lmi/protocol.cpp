@@ -1,0 +1,102 @@
+#include "server/lmi/protocol.h"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+#include "server/lmi/reply_writer.h"
+#include "server/openai/protocol.h"
+#include "server/service/call_limits.h"
+#include "server/service/json_text.h"
+#include "tokendraw/error.h"
+
+namespace tokendraw::server::lmi {
+namespace {
+
+// DJL Serving calls a lone model "model", or writes its name with underscores.
+void check_model_name(const Service& service, std::string_view name) {
+  std::string plain = service.model_name();
+  std::ranges::replace_if(plain, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  if (name.empty() || name == "model" || name == service.model_name() || name == plain) return;
+  throw ApiError(404, "model: this server has only " + service.model_name(), "model");
+}
+
+std::vector<ParamSource> call_sources(const Service& service, const Call& call) {
+  std::vector<ParamSource> sources = service.sources(call.params, call.defaults);
+  if (call.forces_greedy) sources.insert(sources.begin(), {"do_sample", {.temperature = 0.0}});
+  return sources;
+}
+
+Answer generate(Service& service, Call call) {
+  if (call.inputs.empty()) throw InvalidRequest("inputs", "is required");
+  try {
+    check_copies(call.params, call.inputs.size());
+  } catch (const InvalidRequest&) {
+    throw ApiError::from_current_exception().with_aliases(call.aliases);
+  }
+  const SamplingParams params = merge(call_sources(service, call));
+  std::vector<Request> requests;
+  requests.reserve(call.inputs.size());
+  for (const std::string& input : call.inputs) requests.push_back({input, params});
+  std::shared_ptr<RequestGroup> group =
+      service.submit(std::move(requests), std::move(call.aliases));
+
+  auto writer =
+      std::make_unique<ReplyWriter>(call.reply, params, std::move(call.inputs), service.engine());
+  if (call.reply.framing == Framing::events) {
+    return StreamedReply{std::move(group), std::move(writer)};
+  }
+  if (call.reply.framing == Framing::json_lines) {
+    return StreamedReply{std::move(group), std::move(writer), "application/jsonlines"};
+  }
+  return WholeReply{std::move(group),
+                    [writer = std::shared_ptr(std::move(writer))](std::vector<Output> outputs) {
+                      return HttpReply{writer->whole(std::move(outputs))};
+                    }};
+}
+
+Answer invoke(Service& service, const Options& options, const HttpRequest& request) {
+  for (const std::string& name : request.arguments) check_model_name(service, name);
+  check_model_name(service, request.query_value("model_name"));
+  check_model_name(service, request.header("model_name"));
+  if (request.header("x-synchronous") == "false") {
+    throw InvalidRequest("x-synchronous", "polling is not supported; send stream instead");
+  }
+  const Json body = parse_json(request.body);
+  if (is_openai_body(body)) return openai::complete(service, body, openai::endpoint_of(body));
+  return generate(service, read_call(body, options));
+}
+
+HttpReply ping(const Service& service, const HttpRequest& request) {
+  if (service.is_draining()) throw ApiError(503, "the server is shutting down");
+  std::string name = service.model_name();
+  try {
+    service.authorize(request.header("Authorization"));
+  } catch (const ApiError&) {
+    name = "model";  // Health checks need no key, but only its holders learn what is served.
+  }
+  return {fmt::format(R"({{{}:{{"status":"Healthy"}}}})", json_string(name))};
+}
+
+}  // namespace
+
+std::vector<ParamSource> body_sources(const Service& service, const Options& options,
+                                      const Json& body) {
+  if (is_openai_body(body)) return openai::body_sources(service, body);
+  return call_sources(service, read_call(body, options));
+}
+
+Protocol make_protocol(Service& service, const Options& options) {
+  const auto post = [&service, options](const HttpRequest& request) {
+    return invoke(service, options, request);
+  };
+  const auto health = [&service](const HttpRequest& request) { return ping(service, request); };
+  return {"/predictions",
+          {{"POST", "/invocations", post},
+           {"POST", "/predictions/{name...}", post},
+           {"POST", "/models/{name}/invoke", post},
+           {"GET", "/ping", health, Access::open}},
+          [options](const ApiError& error) { return error_reply(error, options.tgi_compat); }};
+}
+
+}  // namespace tokendraw::server::lmi

@@ -1,0 +1,158 @@
+#include "server/openai/protocol.h"
+
+#include <ctime>
+
+#include "server/openai/members.h"
+#include "server/openai/reply_writer.h"
+#include "server/service/call_limits.h"
+#include "server/service/json_text.h"
+#include "server/service/limits.h"
+
+namespace tokendraw::server::openai {
+namespace {
+
+// OpenAI samples unless told otherwise, and its penalties count only the output.
+const ParamSource kDefaults{"OpenAI default",
+                            {.temperature = 1.0, .prompt_ignore_length = INT32_MAX}};
+
+std::vector<TokenId> encode_chat(const Service& service, const Call& call) {
+  const ChatTemplate& chat = service.chat_template();
+  if (call.params.add_special_tokens != false) return chat.encode(call.messages, call.chat);
+  return service.engine().tokenizer().encode(chat.render(call.messages, call.chat), false);
+}
+
+void require_prompt(const Call& call) {
+  if (!call.prompts.empty() || !call.messages.empty()) return;
+  throw InvalidRequest(call.reply.endpoint == Endpoint::chat ? "messages" : "prompt",
+                       "is required");
+}
+
+// What each request's choices start with, as ReplyWriter takes it.
+std::vector<std::optional<std::string>> echoes_of(const Call& call) {
+  if (call.reply.endpoint == Endpoint::chat) {
+    // As in trtllm-serve: the last message, if the answer goes on in its role.
+    const ChatMessage& last = call.messages.back();
+    const bool goes_on = last.role == "assistant" || !call.chat.add_generation_prompt;
+    if (!call.reply.echo || !goes_on) return {std::string()};
+    // The context does not bound a message that the prompt is truncated from.
+    const auto copies = static_cast<double>(call.params.n.value_or(1));
+    if (copies * static_cast<double>(last.content.size()) > static_cast<double>(kMaxEchoBytes)) {
+      throw InvalidRequest(
+          "echo", fmt::format("is limited to {} bytes over all choices; lower n", kMaxEchoBytes));
+    }
+    return {last.content};
+  }
+  std::vector<std::optional<std::string>> echoes;
+  for (const auto& prompt : call.prompts) {
+    const auto* text = std::get_if<std::string>(&prompt);
+    if (!call.reply.echo || call.params.detokenize == false) {
+      echoes.emplace_back("");
+    } else if (text && !call.params.truncate_prompt_tokens) {
+      echoes.emplace_back(*text);
+    } else {
+      echoes.emplace_back();
+    }
+  }
+  return echoes;
+}
+
+HttpReply tokenize(const Service& service, const Json& body) {
+  allow_keys(body, "body",
+             {"model", "prompt", "messages", "add_special_tokens", "add_generation_prompt",
+              "chat_template_kwargs"});
+  const Call call = read_call(body, endpoint_of(body));
+  require_prompt(call);
+  const std::vector<TokenId> tokens =
+      call.messages.empty()
+          ? service.engine().tokenizer().encode(json_as<std::string>(body["prompt"], "prompt"),
+                                                call.params.add_special_tokens.value_or(true))
+          : encode_chat(service, call);
+  std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":)", tokens.size(),
+                                service.engine().limits().max_seq_len);
+  append_integers(out, tokens);
+  out += '}';
+  return {std::move(out)};
+}
+
+HttpReply detokenize_tokens(const Service& service, const Json& body) {
+  allow_keys(body, "body", {"model", "tokens", "skip_special_tokens"});
+  const Tokenizer& tokenizer = service.engine().tokenizer();
+  const auto tokens = json_as_list<TokenId>(member(body, "tokens"), "tokens");
+  if (tokens.size() > kMaxListEntries) {
+    throw InvalidRequest("tokens", fmt::format("is limited to {} ids", kMaxListEntries));
+  }
+  for (const TokenId token : tokens) {
+    if (token >= 0 && std::cmp_less(token, tokenizer.info().size)) continue;
+    throw InvalidRequest("tokens", fmt::format("token id {} is outside the vocabulary", token));
+  }
+  const std::string text = detokenize(tokenizer, tokens, flag(body, "skip_special_tokens", false));
+  return {fmt::format(R"({{"prompt":{}}})", json_string(text))};
+}
+
+}  // namespace
+
+Answer complete(Service& service, const Json& body, Endpoint endpoint) {
+  Call call = read_call(body, endpoint);
+  require_prompt(call);
+  if (call.reply.model.empty()) call.reply.model = service.model_name();
+  check_copies(call.params, std::max<std::size_t>(call.prompts.size(), 1));
+  auto echoes = echoes_of(call);
+  if (endpoint == Endpoint::chat) call.prompts.emplace_back(encode_chat(service, call));
+
+  Request shared{.params = merge(service.sources(std::move(call.params), kDefaults)),
+                 .trace_beams = call.reply.beam_tree};
+  SamplingParams& params = shared.params;
+  if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs) {
+    params.prompt_logprobs = params.logprobs;
+  }
+  if (call.prediction) {
+    // No more of it than the context holds could ever be checked.
+    std::vector<TokenId> tokens = service.engine().tokenizer().encode(*call.prediction, false);
+    tokens.resize(std::min(tokens.size(), service.engine().limits().max_seq_len));
+    if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
+  }
+
+  std::vector<Request> requests(call.prompts.size(), shared);
+  for (std::size_t i = 0; i < requests.size(); ++i) requests[i].prompt = std::move(call.prompts[i]);
+  std::shared_ptr<RequestGroup> group =
+      service.submit(std::move(requests), std::move(call.aliases));
+
+  auto writer =
+      std::make_unique<ReplyWriter>(call.reply, params, std::move(echoes), service.engine());
+  if (call.reply.stream) return StreamedReply{std::move(group), std::move(writer)};
+  return WholeReply{std::move(group),
+                    [writer = std::shared_ptr(std::move(writer))](std::vector<Output> outputs) {
+                      return HttpReply{writer->whole(std::move(outputs))};
+                    }};
+}
+
+std::vector<ParamSource> body_sources(const Service& service, const Json& body) {
+  return service.sources(read_call(body, endpoint_of(body)).params, kDefaults);
+}
+
+Protocol make_protocol(Service& service) {
+  const std::string model = fmt::format(
+      R"({{"id":{},"object":"model","created":{},"owned_by":"tokendraw","max_model_len":{}}})",
+      json_string(service.model_name()), std::time(nullptr), service.engine().limits().max_seq_len);
+  const auto list_models = [model](const HttpRequest&) {
+    return HttpReply{fmt::format(R"({{"object":"list","data":[{}]}})", model)};
+  };
+  const auto get_model = [model, &service](const HttpRequest& request) {
+    if (request.arguments.front() == service.model_name()) return HttpReply{model};
+    throw ApiError(404, "model: this server has only " + service.model_name(), "model");
+  };
+  const auto post = [&service](const char* path, auto handle, auto... more) {
+    return Route{"POST", path, [=, &service](const HttpRequest& request) -> Answer {
+                   return handle(service, parse_json(request.body), more...);
+                 }};
+  };
+  return {.routes = {post("/v1/completions", complete, Endpoint::completions),
+                     post("/v1/chat/completions", complete, Endpoint::chat),
+                     post("/tokenize", tokenize),
+                     post("/detokenize", detokenize_tokens),
+                     {"GET", "/v1/models", list_models},
+                     {"GET", "/v1/models/{name...}", get_model}},
+          .refuse = error_reply};
+}
+
+}  // namespace tokendraw::server::openai

@@ -1,0 +1,78 @@
+#include "server/protocols.h"
+
+#include <nlohmann/json.hpp>
+
+#include "json/output_json.h"
+#include "server/lmi/protocol.h"
+#include "server/openai/protocol.h"
+#include "server/playground/assets.h"
+#include "server/triton/protocol.h"
+
+namespace tokendraw::server {
+namespace {
+
+std::vector<ParamSource> sources_of(const Service& service, const lmi::Options& lmi_options,
+                                    const HttpRequest& request) {
+  const std::string protocol = request.query_value("protocol");
+  const Json body = parse_json(request.body);
+  if (protocol.empty() || protocol == "openai") return openai::body_sources(service, body);
+  if (protocol == "triton")
+    return triton::body_sources(service, request.query_value("model"), body);
+  if (protocol == "lmi") return lmi::body_sources(service, lmi_options, body);
+  throw ApiError(400, "protocol: must be openai, triton or lmi", "protocol");
+}
+
+void add_explain_route(const Service& service, const lmi::Options& lmi_options,
+                       std::vector<Route>& routes) {
+  const auto answer = [&service, lmi_options](const HttpRequest& request) {
+    const std::size_t vocab_size = service.engine().limits().vocab_size;
+    const std::vector<ParamSource> sources = sources_of(service, lmi_options, request);
+    return HttpReply{dump_json(to_json(explain(sources, vocab_size)))};
+  };
+  routes.push_back({"POST", "/v1/explain", answer});
+}
+
+void add_operation_routes(Service& service, std::vector<Route>& routes) {
+  const auto health = [&service](const HttpRequest&) {
+    if (service.is_draining()) throw ApiError(503, "the server is shutting down");
+    return HttpReply{R"({"status":"ok"})"};
+  };
+  const auto version = [](const HttpRequest&) {
+    return HttpReply{R"({"version":")" TOKENDRAW_VERSION R"("})"};
+  };
+  const auto metrics = [&service](const HttpRequest&) {
+    return HttpReply{service.metrics().text(), 200, "text/plain; version=0.0.4; charset=utf-8"};
+  };
+  routes.push_back({"GET", "/health", health, Access::open});
+  routes.push_back({"GET", "/version", version});
+  routes.push_back({"GET", "/metrics", metrics});
+}
+
+// These files hold nothing secret, and the page must load before it can ask for the key.
+void add_playground_routes(std::vector<Route>& routes) {
+  for (const auto& asset : playground::assets()) {
+    const auto send = [&asset](const HttpRequest&) {
+      return HttpReply{.body = std::string(asset.body),
+                       .content_type = std::string(asset.content_type),
+                       .headers = {{"Content-Security-Policy",
+                                    "default-src 'self'; base-uri 'none'; form-action 'none'; "
+                                    "frame-ancestors 'none'"},
+                                   {"Cache-Control", "no-cache"}}};
+    };
+    routes.push_back({"GET", std::string(asset.path), send, Access::open});
+  }
+}
+
+}  // namespace
+
+std::vector<Protocol> make_protocols(Service& service, const lmi::Options& lmi_options) {
+  // Routes that belong to no protocol take OpenAI's error shape.
+  Protocol first = openai::make_protocol(service);
+  add_explain_route(service, lmi_options, first.routes);
+  add_operation_routes(service, first.routes);
+  add_playground_routes(first.routes);
+  return {std::move(first), triton::make_protocol(service),
+          lmi::make_protocol(service, lmi_options)};
+}
+
+}  // namespace tokendraw::server

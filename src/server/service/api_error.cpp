@@ -1,0 +1,36 @@
+#include "server/service/api_error.h"
+
+#include <spdlog/spdlog.h>
+
+#include "tokendraw/engine.h"
+#include "tokendraw/error.h"
+
+namespace tokendraw::server {
+
+ApiError ApiError::from_current_exception() {
+  try {
+    throw;
+  } catch (const ApiError& error) {
+    return error;
+  } catch (const InvalidRequest& error) {
+    return {400, error.what(), error.field()};
+  } catch (const Overloaded& error) {
+    return {429, error.what()};
+  } catch (const std::exception& error) {
+    // The message may quote the request, so only its sender sees it.
+    spdlog::error("a request failed with an unexpected {}", typeid(error).name());
+    return {500, error.what()};
+  }
+}
+
+ApiError ApiError::with_aliases(const FieldAliases& aliases) const {
+  for (const auto& [ours, theirs] : aliases) {
+    if (field_ != ours) continue;
+    std::string message = what();
+    if (message.starts_with(ours + ":")) message.replace(0, ours.size(), theirs);
+    return {status_, message, theirs};
+  }
+  return *this;
+}
+
+}  // namespace tokendraw::server

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "server/service/api_error.h"
+#include "server/service/metrics.h"
+#include "tokendraw/engine.h"
+
+namespace tokendraw::server {
+
+// The tokens, logprobs and logits in an output.
+std::size_t count_values(const Output& output);
+
+// The requests of one call. Dropping it cancels those that have not finished.
+//
+// One thread at a time may take from it; cancel() is safe from any. Both ways of taking throw a
+// ApiError if a request has failed.
+class RequestGroup {
+ public:
+  struct Chunk {
+    std::size_t request = 0;  // Its place in the call.
+    Output output;
+  };
+
+  RequestGroup(std::vector<Generation> generations, FieldAliases aliases, Metrics& metrics,
+               std::size_t reserved_bytes);
+  RequestGroup(const RequestGroup&) = delete;
+  RequestGroup& operator=(const RequestGroup&) = delete;
+  ~RequestGroup();
+
+  // Calls `notify`, from any thread, when there may be more to take, and never once this object is
+  // gone. It must not block or call this object.
+  void on_news(const std::function<void()>& notify);
+
+  // What is new. It is empty until every request has passed its checks, so that no stream starts
+  // for a call that will be refused.
+  std::vector<Chunk> take_chunks();
+
+  // Each request's whole output, once all have finished.
+  std::optional<std::vector<Output>> take_whole();
+
+  // About how much memory the output holds that waits to be taken.
+  std::size_t untaken_bytes();
+
+  // What the service has set aside for its logits.
+  std::size_t reserved_bytes() const { return reserved_bytes_; }
+
+  // Whether all requests had finished at the last take.
+  bool finished() const { return unfinished_ == 0; }
+
+  // Ends the requests early, with what they have made so far.
+  void cancel();
+
+ private:
+  struct Member {
+    Generation generation;
+    std::optional<Output> untaken;
+    bool checked = false;
+  };
+
+  void gather();
+
+  std::vector<Member> members_;
+  std::optional<ApiError> error_;
+  FieldAliases aliases_;
+  Metrics& metrics_;
+  std::size_t reserved_bytes_;
+  std::size_t unchecked_;
+  std::size_t unfinished_;
+};
+
+}  // namespace tokendraw::server

@@ -1,0 +1,154 @@
+#include "tokenizer/unicode.h"
+
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+#include <unicode/regex.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "tokendraw/error.h"
+#include "tokenizer/split_rules.h"
+
+namespace tokendraw::llama {
+namespace {
+
+constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20;
+constexpr std::size_t kMaxMarksToSort = 256;
+
+void check(UErrorCode status) {
+  if (U_FAILURE(status)) throw std::runtime_error(std::string("ICU: ") + u_errorName(status));
+}
+
+// ICU orders the marks on a character by insertion, which takes quadratic time.
+void check_combining_marks(std::string_view text) {
+  std::size_t run = 0;
+  int highest_class = 0;
+  for (std::size_t offset = 0; offset < text.size();) {
+    const int character = next_character(text, offset);
+    const int lead = character < 0x300
+                         ? 0
+                         : u_getIntPropertyValue(character, UCHAR_LEAD_CANONICAL_COMBINING_CLASS);
+    if (lead == 0) {
+      run = 0;
+      highest_class = 0;
+      continue;
+    }
+    if (++run > kMaxMarksToSort && lead < highest_class) {
+      throw InvalidRequest("prompt", "has over 256 unordered combining marks on one character");
+    }
+    highest_class = std::max(
+        highest_class, u_getIntPropertyValue(character, UCHAR_TRAIL_CANONICAL_COMBINING_CLASS));
+  }
+}
+
+}  // namespace
+
+int next_character(std::string_view text, std::size_t& offset) {
+  UChar32 character = 0;
+  U8_NEXT(text, offset, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
+  return character;
+}
+
+void check_text(std::string_view text) {
+  if (text.size() > kMaxTextBytes) throw InvalidRequest("prompt", "is longer than 64 MiB");
+  for (std::size_t offset = 0; offset < text.size();) {
+    const std::size_t start = offset;
+    if (next_character(text, offset) < 0) {
+      throw InvalidRequest("prompt", "is not UTF-8 at byte " + std::to_string(start));
+    }
+  }
+}
+
+std::string to_nfc(std::string_view text) {
+  check_combining_marks(text);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* nfc = icu::Normalizer2::getNFCInstance(status);
+  check(status);
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  nfc->normalizeUTF8(0, text, sink, nullptr, status);
+  check(status);
+  return result;
+}
+
+std::string_view strip_start(std::string_view text) {
+  for (std::size_t end = 0; !text.empty() && u_isUWhiteSpace(next_character(text, end)); end = 0) {
+    text.remove_prefix(end);
+  }
+  return text;
+}
+
+std::string_view strip_end(std::string_view text) {
+  while (!text.empty()) {
+    std::size_t start = text.size() - 1;
+    while (start > 0 && U8_IS_TRAIL(text[start])) --start;
+    std::size_t offset = start;
+    if (!u_isUWhiteSpace(next_character(text, offset))) break;
+    text = text.substr(0, start);
+  }
+  return text;
+}
+
+std::size_t longest_run(std::string_view text) {
+  enum Kind { letter, digit, space, symbol, kinds };
+  std::array<std::size_t, kinds> runs{};
+  std::size_t longest = 0;
+  for (std::size_t offset = 0; offset < text.size();) {
+    const int character = next_character(text, offset);
+    const std::uint32_t category = U_GET_GC_MASK(character);
+    // Patterns differ on whether a mark is a letter or a symbol, so it counts as both.
+    const std::array<bool, kinds> is{
+        (category & (U_GC_L_MASK | U_GC_M_MASK)) != 0, (category & U_GC_N_MASK) != 0,
+        u_isUWhiteSpace(character) != 0,
+        (category & (U_GC_L_MASK | U_GC_N_MASK)) == 0 && u_isUWhiteSpace(character) == 0};
+    for (int kind = 0; kind < kinds; ++kind) {
+      runs[kind] = is[kind] ? runs[kind] + 1 : 0;
+      longest = std::max(longest, runs[kind]);
+    }
+  }
+  return longest;
+}
+
+struct Splitter::Pattern {
+  std::unique_ptr<icu::RegexPattern> regex;
+};
+
+Splitter::Splitter(std::string_view rule) {
+  const auto* found = std::ranges::find(kSplitRules, rule, &SplitRule::name);
+  if (found == kSplitRules.end()) {
+    throw std::runtime_error("the pre-tokenizer \"" + std::string(rule) + "\" is not supported");
+  }
+  // ICU repeats a bracketed set without a stack frame for each character, but not a bare \s.
+  const auto source = icu::UnicodeString::fromUTF8(found->pattern)
+                          .findAndReplace(u"\\s+", u"[\\s]+")
+                          .findAndReplace(u"\\s*", u"[\\s]*");
+  UErrorCode status = U_ZERO_ERROR;
+  auto pattern = std::make_shared<Pattern>();
+  pattern->regex.reset(icu::RegexPattern::compile(source, 0, status));
+  check(status);
+  pattern_ = std::move(pattern);
+}
+
+void Splitter::split(std::string_view text, const Sink& sink) const {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUTextPointer input(
+      utext_openUTF8(nullptr, text.data(), static_cast<std::int64_t>(text.size()), &status));
+  const std::unique_ptr<icu::RegexMatcher> matcher(pattern_->regex->matcher(status));
+  check(status);
+  matcher->reset(input.getAlias());
+  std::size_t done = 0;
+  while (matcher->find(status)) {
+    const auto start = static_cast<std::size_t>(matcher->start64(status));
+    const auto end = static_cast<std::size_t>(matcher->end64(status));
+    if (start > done) sink(text.substr(done, start - done));
+    sink(text.substr(start, end - start));
+    done = end;
+  }
+  check(status);
+  if (done < text.size()) sink(text.substr(done));
+}
+
+}  // namespace tokendraw::llama

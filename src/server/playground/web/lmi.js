@@ -1,11 +1,11 @@
-// DJL Serving's LMI, for the same group as in openai.js.
+// DJL Serving's LMI, for the same job as in openai.js.
 import * as openai from "./openai.js";
 
 const SPELLINGS = { max_tokens: "max_new_tokens", stop: "stop_sequences" };
 
-export function request(group) {
-  if (group.messages) return { path: "invocations", body: openai.request(group).body };
-  const { params, guide } = group;
+export function request(job) {
+  if (job.messages) return { path: "invocations", body: openai.request(job).body };
+  const { params, guide } = job;
   const parameters = params.use_beam_search ? {} : { do_sample: Number(params.temperature) !== 0 };
   for (const [name, value] of Object.entries(params)) {
     parameters[Object.hasOwn(SPELLINGS, name) ? SPELLINGS[name] : name] = value;
@@ -22,5 +22,5 @@ export function request(group) {
   if (guide) {
     parameters.guided_decoding = { [guide.kind]: guide.kind === "json_object" || guide.value };
   }
-  return { path: "invocations", body: { inputs: group.prompt, parameters } };
+  return { path: "invocations", body: { inputs: job.prompt, parameters } };
 }

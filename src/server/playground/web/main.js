@@ -38,20 +38,20 @@ async function refresh() {
   explaining?.abort();
   const { signal } = (explaining = new AbortController());
   expireSnippet();
-  let group = null;
+  let job = null;
   try {
-    group = readJob();
+    job = readJob();
     await new Promise((resolve) => setTimeout(resolve, EXPLAIN_DELAY_MS));
-    showSnippet(group, signal);
-    showExplanation(await api.call("v1/explain", openai.request(group).body, signal));
+    showSnippet(job, signal);
+    showExplanation(await api.call("v1/explain", openai.request(job).body, signal));
   } catch (error) {
-    if (!group) clearSnippet();
+    if (!job) clearSnippet();
     if (!signal.aborted) showExplanation({}, error.status === 401 ? null : error);
   }
 }
 
-async function run(group, signal) {
-  const { path, body } = openai.watchedRequest(group);
+async function run(job, signal) {
+  const { path, body } = openai.watchedRequest(job);
   const sequences = [];
   let tree = null;
   let last = null;
@@ -74,7 +74,7 @@ async function run(group, signal) {
     }
   }
   tree?.finish(sequences.map(({ ids }) => ids));
-  if (group.messages) answer = sequences[0].text;
+  if (job.messages) answer = sequences[0].text;
   const seconds = ((performance.now() - start) / 1000).toFixed(1);
   // An older browser rounds a large seed, and a rounded one would not repeat the draw.
   const isExact = typeof last.seed === "bigint" || Number.isSafeInteger(last.seed);

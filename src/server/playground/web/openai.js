@@ -1,4 +1,4 @@
-// The OpenAI protocol. A group is {model, messages or prompt, params, guide}, whatever the protocol.
+// The OpenAI protocol. A job is {model, messages or prompt, params, guide}, whatever the protocol.
 import { python } from "./literals.js";
 
 const RIVALS = 10;
@@ -23,9 +23,9 @@ export function request({ model, messages, prompt, params, guide }) {
 }
 
 // The same request, with what the page needs to draw it.
-export function watchedRequest(group) {
-  const { path, body } = request(group);
-  const rivals = group.messages ? { logprobs: true, top_logprobs: RIVALS } : { logprobs: RIVALS };
+export function watchedRequest(job) {
+  const { path, body } = request(job);
+  const rivals = job.messages ? { logprobs: true, top_logprobs: RIVALS } : { logprobs: RIVALS };
   const tree = body.use_beam_search ? { return_beam_tree: true } : {};
   return { path, body: { ...rivals, ...tree, ...body, stream: true } };
 }

@@ -15,7 +15,7 @@ function curl({ path, body }, { baseUrl, keyVariable }) {
   ].join(" \\\n  ");
 }
 
-// A protocol's `request` turns a group into {path, body}, and `write` turns that into a program.
+// A protocol's `request` turns a job into {path, body}, and `write` turns that into a program.
 const PROTOCOLS = { OpenAI: openai, Triton: triton, LMI: lmi };
 const SNIPPETS = [
   { label: "curl", protocol: "OpenAI", write: curl },
@@ -35,11 +35,11 @@ export function clearSnippet() {
   byId("resolutions").replaceChildren();
 }
 
-// Each protocol has its own defaults, so one group may resolve to different strategies.
-async function resolve(protocol, group, signal) {
+// Each protocol has its own defaults, so one job may resolve to different strategies.
+async function resolve(protocol, job, signal) {
   const result = { protocol };
   try {
-    result.request = await PROTOCOLS[protocol].request(group, signal);
+    result.request = await PROTOCOLS[protocol].request(job, signal);
     const path = `v1/explain?protocol=${protocol.toLowerCase()}`;
     return { ...result, ...(await call(path, result.request.body, signal)) };
   } catch (error) {
@@ -47,9 +47,9 @@ async function resolve(protocol, group, signal) {
   }
 }
 
-export async function showSnippet(group, signal) {
+export async function showSnippet(job, signal) {
   const names = Object.keys(PROTOCOLS);
-  const results = await Promise.all(names.map((name) => resolve(name, group, signal)));
+  const results = await Promise.all(names.map((name) => resolve(name, job, signal)));
   if (signal.aborted) return;
   const { protocol, write } = SNIPPETS[byId("snippets").querySelector(":checked").value];
   const { request } = results.find((result) => result.protocol === protocol);

@@ -1,4 +1,4 @@
-// Triton's generate route, for the same group as in openai.js.
+// Triton's generate route, for the same job as in openai.js.
 import { call } from "./api.js";
 
 const SPELLINGS = { n: "num_return_sequences", stop: "stop_words" };
@@ -18,9 +18,9 @@ async function textInput({ messages, prompt }, signal) {
   return { text_input: rendered.prompt, add_special_tokens: false };
 }
 
-export async function request(group, signal) {
-  const { use_beam_search, early_stopping, ...params } = group.params;
-  const body = { ...(await textInput(group, signal)), exclude_input_in_output: true };
+export async function request(job, signal) {
+  const { use_beam_search, early_stopping, ...params } = job.params;
+  const body = { ...(await textInput(job, signal)), exclude_input_in_output: true };
   if (use_beam_search) {
     const width = params.best_of ?? params.n ?? 1;
     delete params.best_of;
@@ -33,7 +33,7 @@ export async function request(group, signal) {
   for (const [name, value] of Object.entries(params)) {
     body[Object.hasOwn(SPELLINGS, name) ? SPELLINGS[name] : name] = value;
   }
-  if (group.guide) body.guided_decoding_guide_type = GUIDE_TYPES[group.guide.kind];
-  if (group.guide && group.guide.kind !== "json_object") body.guided_decoding_guide = group.guide.value;
+  if (job.guide) body.guided_decoding_guide_type = GUIDE_TYPES[job.guide.kind];
+  if (job.guide && job.guide.kind !== "json_object") body.guided_decoding_guide = job.guide.value;
   return { path: "v2/models/ensemble/generate", body };
 }

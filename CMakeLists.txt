@@ -28,7 +28,7 @@ endif()
 
 include(cmake/highway.cmake)
 
-# One folder for each layer, lowest first: see docs/architecture.md.
+# One folder for each layer, lowest first: see docs/internals/architecture.md.
 add_subdirectory(src/params)
 add_subdirectory(src/kernels)
 add_subdirectory(src/decode)

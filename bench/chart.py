@@ -1,4 +1,4 @@
-"""Draws docs/images/sampler.svg from the output of `scripts/bench sampler goals`, on stdin."""
+"""Draws docs/images/sampler.svg from what `scripts/bench sampler strategies` pipes in."""
 
 import sys
 from pathlib import Path

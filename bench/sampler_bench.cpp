@@ -233,7 +233,8 @@ void two_threads() {
   }
 }
 
-// The goals' rows again, with the wider vectors turned off for both the read and the kernel.
+// The rows of `strategies` again, with the wider vectors turned off for both the read and the
+// kernel.
 void avx2() {
   hwy::DisableTargets(HWY_AVX2 - 1);
   fmt::println("Target: {}\n", Sampler::target());
@@ -247,7 +248,7 @@ void avx2() {
 int main(int argc, char** argv) {
   using namespace tokendraw::bench;
   const std::vector<std::pair<std::string_view, std::function<void()>>> parts{
-      {"goals", [] { strategies({kVocab}, {kBatch}); }},
+      {"strategies", [] { strategies({kVocab}, {kBatch}); }},
       {"sizes", [] { strategies({32000, kVocab, 262144}, {1, 32, 256}); }},
       {"model", real_model},
       {"hard", hard_inputs},
@@ -257,9 +258,9 @@ int main(int argc, char** argv) {
   const std::set<std::string_view> chosen(argv + 1, argv + argc);
   for (const std::string_view name : chosen) {
     if (std::ranges::any_of(parts, [&](const auto& part) { return part.first == name; })) continue;
-    fmt::println(stderr,
-                 "No part '{}': choose from goals, sizes, model, hard, penalties, threads, avx2",
-                 name);
+    fmt::println(
+        stderr,
+        "No part '{}': choose from strategies, sizes, model, hard, penalties, threads, avx2", name);
     return 2;
   }
   fmt::println("Target: {}", tokendraw::Sampler::target());

@@ -6,7 +6,7 @@
 
 #include "tokendraw/sampler.h"
 
-// The batch sampler on an NVIDIA GPU: see docs/gpu.md. This header needs no CUDA header.
+// The batch sampler on an NVIDIA GPU: see docs/guide/cpp.md. This header needs no CUDA header.
 //
 // Every pointer here, LogitsView::data too, is to memory on the current device. A call only queues
 // kernels: it never allocates or waits, so a CUDA graph can capture it. It throws

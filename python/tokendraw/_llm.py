@@ -26,7 +26,7 @@ ParamsForAll = SamplingParams | Sequence[SamplingParams] | None
 
 _NO_ENGINE = (
     "this tokendraw was built without libllama, so it has the sampler but not LLM. In a clone of"
-    " tokendraw, run scripts/wheel and pip install the wheel that it names: see docs/python.md"
+    " tokendraw, run scripts/wheel and pip install the wheel it names: see docs/guide/python.md"
 )
 
 
@@ -68,7 +68,7 @@ def _close_dropped(engine: _engine.Engine) -> None:
 class LLM:
     """Loads a Hugging Face name, a checkpoint folder or a GGUF file. Safe to share between threads.
 
-    docs/python.md lists the options, which are those of the command line.
+    docs/guide/python.md lists the options, which are those of the command line.
     """
 
     def __init__(

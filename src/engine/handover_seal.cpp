@@ -1,4 +1,4 @@
-// The bytes of a hand-over. docs/disaggregated.md gives the layout.
+// The bytes of a hand-over. docs/guide/scaling.md gives the layout.
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>

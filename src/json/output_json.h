@@ -7,8 +7,8 @@
 
 namespace tokendraw {
 
-// A whole result, as docs/command-line.md describes it. With a tokenizer, each logprob record has
-// its token's text too.
+// A whole result, as docs/reference/command-line.md describes it. With a tokenizer, each logprob
+// record has its token's text too.
 Json to_json(const Output& output, const Tokenizer* tokenizer = nullptr);
 
 // {strategy, reason, values: [{name, value, source, no_effect}]}. A value is JSON of its own type;

@@ -1,4 +1,4 @@
-set(TOKENDRAW_LLAMA_DIR "" CACHE PATH "Where another libllama is installed: see docs/models.md")
+set(TOKENDRAW_LLAMA_DIR "" CACHE PATH "Where another libllama is installed: see docs/guide/models.md")
 # What an earlier choice found must not outlive it.
 foreach(found llama_DIR llama_LIBRARY ggml_DIR GGML_LIBRARY GGML_BASE_LIBRARY GGML_CPU_LIBRARY
     GGML_BLAS_LIBRARY GGML_VULKAN_LIBRARY GGML_CUDA_LIBRARY)

@@ -60,10 +60,11 @@ void start_runtime() {
     }
     llama_backend_init();
     if (const char* extension = idle_extension()) {
-      std::fprintf(stderr,
-                   "note: this libllama leaves the processor's %s units idle; docs/models.md says "
-                   "how to use a faster one\n",
-                   extension);
+      std::fprintf(
+          stderr,
+          "note: this libllama leaves the processor's %s units idle; docs/guide/models.md says "
+          "how to use a faster one\n",
+          extension);
     }
   });
 }

@@ -40,7 +40,8 @@ Weights load_weights(const std::filesystem::path& file, const Metadata& metadata
                      const LoadOptions& options) {
   if (options.gpu_layers > 0 && gpus().empty()) {
     throw std::runtime_error(
-        "gpu_layers is set, but libllama finds no GPU; docs/models.md says how to build for one");
+        "gpu_layers is set, but libllama finds no GPU; docs/guide/models.md says how to build for "
+        "one");
   }
   const std::array<llama_model_kv_override, 2> overrides{
       pinned_rope(metadata, rope_factors(metadata, options))};

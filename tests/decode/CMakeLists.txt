@@ -3,8 +3,8 @@ tokendraw_test(decode
   LINK tokendraw::sampler)
 tokendraw_executable(beam_probe SOURCES beam_probe.cpp LINK tokendraw::sampler)
 
-# The example in docs/library.md is compiled as it stands there.
-set(page ${PROJECT_SOURCE_DIR}/docs/library.md)
+# The example in docs/guide/cpp.md is compiled as it stands there.
+set(page ${PROJECT_SOURCE_DIR}/docs/guide/cpp.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} text)
 string(REGEX MATCH "```cpp\n(#include[^`]*)```[^`]*```text\n([^`]*)```" found "${text}")

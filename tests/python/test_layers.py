@@ -3,7 +3,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).parents[2] / "src"
 
-# Lowest first, as in docs/architecture.md. Folders on one row do not include each other.
+# Lowest first, as in docs/internals/architecture.md. Folders on one row do not include each other.
 ROWS = [
     ["params"],
     ["kernels"],

@@ -1,4 +1,4 @@
-"""Replicas of the tokendraw server on Ray Serve: see docs/ray.md."""
+"""Replicas of the tokendraw server on Ray Serve: see docs/guide/scaling.md."""
 
 import sys
 

@@ -5,7 +5,7 @@
 
 namespace tokendraw::server {
 
-// What one call may ask for, through any protocol. docs/server.md states them all.
+// What one call may ask for, through any protocol. docs/guide/server.md states them all.
 inline constexpr std::size_t kMaxPrompts = 128;
 inline constexpr std::size_t kMaxSequences = 1024;  // Prompts times `best_of` or `n`.
 inline constexpr std::size_t kMaxStopStrings = 64;

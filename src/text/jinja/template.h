@@ -1,4 +1,4 @@
-// The subset of Jinja that chat templates use: see docs/chat-templates.md.
+// The subset of Jinja that chat templates use: see docs/guide/chat.md.
 #pragma once
 
 #include <span>

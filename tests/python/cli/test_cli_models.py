@@ -1,4 +1,4 @@
-"""The program on real models, and the examples of docs/decoding.md."""
+"""The program on real models, and the examples of docs/guide/decoding.md."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from command_line import scripted
 
-PAGE = (Path(__file__).resolve().parents[3] / "docs/decoding.md").read_text()
+PAGE = (Path(__file__).resolve().parents[3] / "docs/guide/decoding.md").read_text()
 MODEL = re.search(r"^MODEL=(.+)$", PAGE, re.MULTILINE)[1]
 EXAMPLES = [
     (section.split("\n")[0], shlex.split(command.replace("\\\n", "")), json.loads(fields or "{}"))

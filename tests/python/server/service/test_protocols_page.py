@@ -1,4 +1,4 @@
-"""Runs the examples of docs/protocols.md on a real model."""
+"""Runs the examples of docs/reference/protocols.md on a real model."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[4] / "docs/protocols.md").read_text()
+PAGE = (Path(__file__).parents[4] / "docs/reference/protocols.md").read_text()
 ROUTES = dict(re.findall(r"^\| (\w+) \| `(/\S+)` \|", PAGE, re.M))
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## "))
 TEXT_OF = {

@@ -45,6 +45,7 @@ if(TOKENDRAW_ENGINE)
   add_subdirectory(src/guide)
   add_subdirectory(src/engine)
   add_subdirectory(src/json)
+  add_subdirectory(src/chat)
 endif()
 
 if(TOKENDRAW_LLAMA)

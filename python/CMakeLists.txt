@@ -38,7 +38,7 @@ target_compile_definitions(_core PRIVATE TOKENDRAW_VERSION="${PROJECT_VERSION}")
 python_module(_cuda SOURCES cuda_module.cpp LINK tokendraw::cuda)
 
 if(TOKENDRAW_LLAMA)
-  python_module(_engine SOURCES engine_module.cpp outputs.cpp values.cpp LINK tokendraw::engine)
+  python_module(_engine SOURCES engine_module.cpp outputs.cpp values.cpp LINK tokendraw::engine tokendraw_json)
   set(programs tokendraw-guide-worker)
   if(TOKENDRAW_PROGRAM)
     list(APPEND programs tokendraw)

@@ -23,6 +23,7 @@ if(TOKENDRAW_ENGINE)
   add_subdirectory(guide)
   add_subdirectory(engine)
   add_subdirectory(json)
+  add_subdirectory(chat)
   add_subdirectory(fuzz)
 endif()
 

@@ -5,14 +5,15 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
 #include <system_error>
 #include <thread>
 
+#include "chat/conversation_json.h"
 #include "gil.h"
 #include "outputs.h"
 #include "params.h"
@@ -94,8 +95,11 @@ LogitsProcessor wrap(PythonProcessor processor, std::shared_ptr<std::thread::id>
 
 class PythonEngine {
  public:
-  PythonEngine(const LoadedModel& target, const LoadedModel* draft, EngineOptions options)
-      : tokenizer_(target.tokenizer), limits_(target.model->limits()) {
+  PythonEngine(const LoadedModel& target, const LoadedModel* draft, EngineOptions options,
+               std::string_view chat_template)
+      : tokenizer_(target.tokenizer),
+        chat_(*tokenizer_, chat_template),
+        limits_(target.model->limits()) {
     if (draft != nullptr) {
       options.draft_model = draft->model;
       options.draft_tokenizer = draft->tokenizer;
@@ -128,19 +132,15 @@ class PythonEngine {
 
   Stream* submit(nb::handle prompt, const Params& params, const SharedSignal& news,
                  const std::vector<PythonProcessor>& processors, nb::handle draft) {
+    // First, since another thread may shut the engine down while a chat is rendered.
+    Request request = request_for(prompt, params.values);
     if (!engine_) throw std::runtime_error("this LLM has been shut down");
     if (getpid() != process_) {
       throw std::runtime_error("this LLM was made before a fork; make one in this process");
     }
     check_caller();
     // The requests of one call share their signal.
-    Request request{.params = params.values,
-                    .call = reinterpret_cast<std::uintptr_t>(news.signal.get())};
-    if (nb::isinstance<nb::str>(prompt)) {
-      request.prompt = read<std::string>(prompt, "prompt");
-    } else {
-      request.prompt = read_list<TokenId>(prompt, "prompt");
-    }
+    request.call = reinterpret_cast<std::uintptr_t>(news.signal.get());
     for (const PythonProcessor& processor : processors)
       request.logits_processors.push_back(wrap(processor, engine_thread_));
     if (nb::isinstance<nb::str>(draft)) {
@@ -157,10 +157,24 @@ class PythonEngine {
     return new Stream(std::move(generation), limits_.vocab_size);
   }
 
+  std::vector<TokenId> encode_chat(const Conversation& conversation) const {
+    return std::get<std::vector<TokenId>>(chat_.build(conversation).prompt);
+  }
+
   const Tokenizer& tokenizer() const { return *tokenizer_; }
 
  private:
+  Request request_for(nb::handle prompt, const SamplingParams& params) const {
+    if (nb::isinstance<nb::str>(prompt)) return {read<std::string>(prompt, "prompt"), params};
+    if (!nb::isinstance<Conversation>(prompt))
+      return {read_list<TokenId>(prompt, "prompt"), params};
+    const auto& conversation = nb::cast<const Conversation&>(prompt);
+    const ReleasedGil released;
+    return chat_.build(conversation, params);
+  }
+
   std::shared_ptr<const Tokenizer> tokenizer_;
+  ChatRequestBuilder chat_;
   ModelLimits limits_;
   std::shared_ptr<Engine> engine_;  // Under the GIL.
   std::shared_ptr<std::thread::id> engine_thread_ = std::make_shared<std::thread::id>();
@@ -197,30 +211,6 @@ void bind_loading(nb::module_& module) {
   });
 }
 
-void bind_chat(nb::module_& module) {
-  using Message = std::tuple<std::string, std::string, std::string>;
-  nb::class_<ChatTemplate>(module, "ChatTemplate")
-      .def(
-          "__init__",
-          [](ChatTemplate* self, const PythonEngine& engine, const std::string& source) {
-            const Tokenizer& tokenizer = engine.tokenizer();
-            new (self)
-                ChatTemplate(source.empty() ? tokenizer.info().chat_template : source, tokenizer);
-          },
-          nb::keep_alive<1, 2>())
-      .def(
-          "encode",
-          [](const ChatTemplate& self, const std::vector<Message>& turns,
-             bool add_generation_prompt, std::string variables) {
-            std::vector<ChatMessage> messages;
-            messages.reserve(turns.size());
-            for (const auto& [role, content, name] : turns)
-              messages.push_back({role, content, name});
-            return self.encode(messages, {add_generation_prompt, std::move(variables)});
-          },
-          WithoutGil());
-}
-
 }  // namespace
 }  // namespace tokendraw::python
 
@@ -236,9 +226,13 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::class_<Stream>(module, "Stream")
       .def("poll", &Stream::poll, nb::sig("def poll(self) -> dict[str, typing.Any] | None"))
       .def("cancel", [](Stream& self) { self.generation->cancel(); }, WithoutGil());
+  nb::class_<Conversation>(module, "Conversation")
+      .def("__init__", [](Conversation* self, std::string_view body) {
+        new (self) Conversation(conversation_from_json(parse_json(body, "messages")));
+      });
   nb::class_<PythonEngine>(module, "Engine")
-      .def(nb::init<const LoadedModel&, const LoadedModel*, EngineOptions>(), "target"_a,
-           "draft"_a.none(), "options"_a)
+      .def(nb::init<const LoadedModel&, const LoadedModel*, EngineOptions, std::string_view>(),
+           "target"_a, "draft"_a.none(), "options"_a, "chat_template"_a)
       .def("submit", &PythonEngine::submit, "prompt"_a.none(), "params"_a, "news"_a, "processors"_a,
            "draft"_a.none())
       .def("piece",
@@ -246,7 +240,7 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
              const std::string_view piece = self.tokenizer().piece(token);
              return nb::bytes(piece.data(), piece.size());
            })
+      .def("encode_chat", &PythonEngine::encode_chat, WithoutGil())
       .def("check_caller", &PythonEngine::check_caller)
       .def("close", &PythonEngine::close);
-  bind_chat(module);
 }

@@ -9,7 +9,6 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tokendraw._core import SamplingParams
@@ -47,13 +46,10 @@ def _set_options(options: dict[str, Any], *targets: object) -> None:
         setattr(known[name], name, value)
 
 
-def _message(message: Any) -> tuple[str, str, str]:
-    if not isinstance(message, Mapping) or message.keys() - {"role", "content", "name"}:
-        raise TypeError("messages: each must be a dict with role, content and perhaps name")
-    fields = message.get("role"), message.get("content"), message.get("name", "")
-    if not all(isinstance(value, str) for value in fields):
-        raise TypeError("messages: role, content and name must be strings")
-    return str(fields[0]), str(fields[1]), fields[2]
+def _to_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"messages: a chat holds only what JSON does, got {type(value).__name__}")
 
 
 def _close_dropped(engine: _engine.Engine) -> None:
@@ -93,9 +89,9 @@ class LLM:
             return native.load_model(os.fspath(name), loading, ProgressBar().update)
 
         target = load(model)
-        self._engine = native.Engine(target, load(draft_model) if draft_model else None, running)
+        draft = load(draft_model) if draft_model else None
+        self._engine = native.Engine(target, draft, running, chat_template or "")
         self._defaults = target.generation_config if generation_config == "auto" else None
-        self._template_source = chat_template or ""
         self._native = native
         # The engine's thread must stop before the interpreter does.
         self._finalizer = weakref.finalize(self, _close_dropped, self._engine)
@@ -149,10 +145,10 @@ class LLM:
             [messages] if messages and isinstance(messages[0], Mapping) else messages
         )
 
-        def encode(conversation: Conversation) -> list[int]:
-            return self.encode_chat(conversation, add_generation_prompt, chat_template_kwargs)
+        def read(conversation: Conversation) -> _engine.Conversation:
+            return self._conversation(conversation, add_generation_prompt, chat_template_kwargs)
 
-        return self._run(batch, encode, sampling_params, logits_processors, use_tqdm)
+        return self._run(batch, read, sampling_params, logits_processors, use_tqdm)
 
     def generate_async(
         self,
@@ -176,14 +172,20 @@ class LLM:
         chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """A conversation as a prompt, through the chat template."""
-        variables = json.dumps(dict(chat_template_kwargs or {}))
-        return self._template.encode(
-            list(map(_message, messages)), add_generation_prompt, variables
+        return self._engine.encode_chat(
+            self._conversation(messages, add_generation_prompt, chat_template_kwargs)
         )
 
-    @cached_property
-    def _template(self) -> _engine.ChatTemplate:
-        return self._native.ChatTemplate(self._engine, self._template_source)
+    def _conversation(
+        self, messages: Conversation, add_prompt: bool, variables: Mapping[str, Any] | None
+    ) -> _engine.Conversation:
+        """Through JSON, so that the server's own reader says what a message may hold."""
+        body = {
+            "messages": list(messages),
+            "add_generation_prompt": add_prompt,
+            "chat_template_kwargs": variables,
+        }
+        return self._native.Conversation(json.dumps(body, default=_to_json))
 
     def _resolve(self, params: SamplingParams | None) -> SamplingParams:
         if not isinstance(params, SamplingParams | None):
@@ -196,7 +198,7 @@ class LLM:
     def _run(
         self,
         batch: Sequence[Any],
-        to_prompt: Callable[[Any], Prompt],
+        to_prompt: Callable[[Any], Prompt | _engine.Conversation],
         params: ParamsForAll,
         processors: Sequence[LogitsProcessor],
         shows_progress: bool | None,

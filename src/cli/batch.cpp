@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "chat/conversation_json.h"
 #include "cli/console.h"
 #include "cli/wakeup.h"
 #include "json/output_json.h"
@@ -33,7 +34,7 @@ Prompt prompt_from_line(const Json& line) {
     } else if (name == "draft") {
       prompt.draft = draft_from_json(value);
     } else if (name == "messages") {
-      prompt.content = messages_from_json(value);
+      prompt.content = conversation_from_json(line);
       ++contents;
     } else {
       std::visit([&](const auto& content) { prompt.content = content; }, prompt_from_json(value));

@@ -11,50 +11,36 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
   return {{"command line", flags}, {"generation_config.json", generation_config}};
 }
 
-RequestMaker::RequestMaker(PromptSettings settings, std::string chat_template,
+RequestMaker::RequestMaker(PromptSettings settings, std::string_view chat_template,
                            const StartedEngine& engine)
-    : settings_(std::move(settings)),
-      tokenizer_(engine.engine->tokenizer()),
-      template_source_(std::move(chat_template)) {
+    : settings_(std::move(settings)), chat_(engine.engine->tokenizer(), chat_template) {
   settings_.params = merge(param_sources(settings_.params, engine.generation_config));
-  if (settings_.draft_text) settings_.draft = {tokenizer_.encode(*settings_.draft_text, false)};
-  if (template_source_.empty()) template_source_ = tokenizer_.info().chat_template;
+  if (settings_.draft_text) {
+    settings_.draft = {engine.engine->tokenizer().encode(*settings_.draft_text, false)};
+  }
   // Fail once, rather than for each line of a batch.
-  if (settings_.wraps_in_chat()) this->chat_template();
+  if (settings_.wraps_in_chat()) chat_.chat_template();
 }
 
-Request RequestMaker::make(Prompt prompt) {
+Request RequestMaker::make(Prompt prompt) const {
+  if (auto* text = std::get_if<std::string>(&prompt.content); text && settings_.wraps_in_chat()) {
+    prompt.content = Conversation{.messages = {{"user", std::move(*text)}}};
+  }
   Request request{.params = prompt.params.over(settings_.params)};
-  request.draft = prompt.draft ? std::move(prompt.draft) : settings_.draft;
-  if (auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt.content)) {
-    request.prompt = encode_chat(std::move(*messages), request.params);
+  if (auto* conversation = std::get_if<Conversation>(&prompt.content)) {
+    std::vector<ChatMessage>& messages = conversation->messages;
+    if (settings_.system && messages.front().role != "system") {
+      messages.insert(messages.begin(), {"system", *settings_.system});
+    }
+    request = chat_.build(*conversation, std::move(request.params));
   } else if (auto* ids = std::get_if<std::vector<TokenId>>(&prompt.content)) {
     if (settings_.wraps_in_chat()) throw InvalidRequest("prompt", "must be text for a chat");
     request.prompt = std::move(*ids);
-  } else if (auto& text = std::get<std::string>(prompt.content); settings_.wraps_in_chat()) {
-    request.prompt = encode_chat({{"user", std::move(text)}}, request.params);
   } else {
-    request.prompt = std::move(text);
+    request.prompt = std::get<std::string>(std::move(prompt.content));
   }
+  request.draft = prompt.draft ? std::move(prompt.draft) : settings_.draft;
   return request;
-}
-
-const ChatTemplate& RequestMaker::chat_template() {
-  if (template_source_.empty()) {
-    throw InvalidRequest("chat_template",
-                         "this model has none; send a plain prompt, or give --chat-template");
-  }
-  if (!template_) template_.emplace(template_source_, tokenizer_);
-  return *template_;
-}
-
-std::vector<TokenId> RequestMaker::encode_chat(std::vector<ChatMessage> messages,
-                                               const SamplingParams& params) {
-  if (settings_.system && messages.front().role != "system") {
-    messages.insert(messages.begin(), {"system", *settings_.system});
-  }
-  if (params.add_special_tokens.value_or(true)) return chat_template().encode(messages);
-  return tokenizer_.encode(chat_template().render(messages), false);
 }
 
 }  // namespace tokendraw::cli

@@ -24,7 +24,7 @@ struct PromptSettings {
 
 // One prompt, with the values that it has of its own.
 struct Prompt {
-  std::variant<std::string, std::vector<TokenId>, std::vector<ChatMessage>> content;
+  std::variant<std::string, std::vector<TokenId>, Conversation> content;
   SamplingParams params;
   std::optional<Draft> draft;
 };
@@ -37,18 +37,14 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
 class RequestMaker {
  public:
   // `engine` must outlive this.
-  RequestMaker(PromptSettings settings, std::string chat_template, const StartedEngine& engine);
+  RequestMaker(PromptSettings settings, std::string_view chat_template,
+               const StartedEngine& engine);
 
-  Request make(Prompt prompt);
+  Request make(Prompt prompt) const;
 
  private:
-  const ChatTemplate& chat_template();
-  std::vector<TokenId> encode_chat(std::vector<ChatMessage> messages, const SamplingParams& params);
-
   PromptSettings settings_;
-  const Tokenizer& tokenizer_;
-  std::string template_source_;
-  std::optional<ChatTemplate> template_;  // Read when first needed: plain prompts do without.
+  ChatRequestBuilder chat_;
 };
 
 }  // namespace tokendraw::cli

@@ -1,5 +1,6 @@
 #include "json/values.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -86,6 +87,27 @@ template std::vector<std::vector<TokenId>> json_as_list(const Json&, std::string
 
 void require_object(const Json& value, std::string_view field) {
   if (!value.is_object()) refuse_value(value, field, "an object");
+}
+
+const Json& member(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
+}
+
+bool flag(const Json& object, std::string_view key, bool when_unset) {
+  const Json& value = member(object, key);
+  return value.is_null() ? when_unset : json_as<bool>(value, key);
+}
+
+void allow_only(const Json& object, const std::string& path,
+                std::initializer_list<std::string_view> keys) {
+  require_object(object, path);
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
+    if (says_nothing || std::ranges::find(keys, key) != keys.end()) continue;
+    throw InvalidRequest(path, "the key " + describe_json(key) + " is not supported");
+  }
 }
 
 std::string describe_json(const Json& value) {

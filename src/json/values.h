@@ -23,6 +23,15 @@ std::vector<T> json_as_list(const Json& value, std::string_view field);
 
 void require_object(const Json& value, std::string_view field);
 
+// Null if it is missing.
+const Json& member(const Json& object, std::string_view key);
+
+bool flag(const Json& object, std::string_view key, bool when_unset);
+
+// Refuses anything but an object whose other keys are all null or empty lists.
+void allow_only(const Json& object, const std::string& path,
+                std::initializer_list<std::string_view> keys);
+
 // A few words on a value, for an error message.
 std::string describe_json(const Json& value);
 

@@ -1,4 +1,3 @@
 tokendraw_library(text SOURCES detokenizer.cpp output_text.cpp stop_strings.cpp)
 
 add_subdirectory(jinja)
-tokendraw_library(chat SOURCES chat.cpp PRIVATE tokendraw_jinja)

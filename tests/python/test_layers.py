@@ -14,6 +14,7 @@ ROWS = [
     ["json"],
     ["hub", "tokenizer"],
     ["llama"],
+    ["chat"],
     ["server/service"],
     ["server/http"],
     ["server/openai", "server/playground"],

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "chat/conversation_json.h"
 #include "json/params_json.h"
 #include "json/request_json.h"
 #include "server/openai/members.h"
@@ -150,15 +151,8 @@ void read_completion_fields(const Json& body, Call& call) {
 }
 
 void read_chat_fields(const Json& body, Call& call) {
-  if (const Json& messages = member(body, "messages"); !messages.is_null()) {
-    call.messages = messages_from_json(messages);
-  }
+  call.conversation = conversation_from_json(body);
   call.aliases.emplace_back("prompt", "messages");
-  call.chat.add_generation_prompt = flag(body, "add_generation_prompt", true);
-  if (const Json& variables = member(body, "chat_template_kwargs"); !variables.is_null()) {
-    require_object(variables, "chat_template_kwargs");
-    call.chat.variables = dump_json(variables);
-  }
 
   if (const Json& value = member(body, "max_completion_tokens"); !value.is_null()) {
     const auto count = json_as<std::int64_t>(value, "max_completion_tokens");

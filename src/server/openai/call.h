@@ -30,8 +30,7 @@ struct Call {
   ReplyOptions reply;
   SamplingParams params;  // Only what the request itself sets.
   std::vector<std::variant<std::string, std::vector<TokenId>>> prompts;
-  std::vector<ChatMessage> messages;
-  ChatOptions chat;
+  Conversation conversation;
   std::optional<std::string> prediction;
   FieldAliases aliases;
 };

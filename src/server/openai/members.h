@@ -11,13 +11,6 @@
 
 namespace tokendraw::server::openai {
 
-// Null if it is missing.
-inline const Json& member(const Json& object, std::string_view key) {
-  static const Json kNull;
-  const auto found = object.find(key);
-  return found == object.end() ? kNull : *found;
-}
-
 // Refuses anything but an object whose other keys are all null.
 inline void allow_keys(const Json& object, const std::string& path,
                        const std::vector<std::string_view>& keys) {
@@ -27,11 +20,6 @@ inline void allow_keys(const Json& object, const std::string& path,
     throw InvalidRequest(path, describe_json(key) + " is not a known key here; the nearest is " +
                                    std::string(nearest_name(key, keys)));
   }
-}
-
-inline bool flag(const Json& object, std::string_view key, bool when_unset) {
-  const Json& value = member(object, key);
-  return value.is_null() ? when_unset : json_as<bool>(value, key);
 }
 
 }  // namespace tokendraw::server::openai

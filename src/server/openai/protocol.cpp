@@ -15,14 +15,8 @@ namespace {
 const ParamSource kDefaults{"OpenAI default",
                             {.temperature = 1.0, .prompt_ignore_length = INT32_MAX}};
 
-std::vector<TokenId> encode_chat(const Service& service, const Call& call) {
-  const ChatTemplate& chat = service.chat_template();
-  if (call.params.add_special_tokens != false) return chat.encode(call.messages, call.chat);
-  return service.engine().tokenizer().encode(chat.render(call.messages, call.chat), false);
-}
-
 void require_prompt(const Call& call) {
-  if (!call.prompts.empty() || !call.messages.empty()) return;
+  if (!call.prompts.empty() || !call.conversation.messages.empty()) return;
   throw InvalidRequest(call.reply.endpoint == Endpoint::chat ? "messages" : "prompt",
                        "is required");
 }
@@ -31,16 +25,17 @@ void require_prompt(const Call& call) {
 std::vector<std::optional<std::string>> echoes_of(const Call& call) {
   if (call.reply.endpoint == Endpoint::chat) {
     // As in trtllm-serve: the last message, if the answer goes on in its role.
-    const ChatMessage& last = call.messages.back();
-    const bool goes_on = last.role == "assistant" || !call.chat.add_generation_prompt;
+    const auto& [messages, options] = call.conversation;
+    const bool goes_on = messages.back().role == "assistant" || !options.add_generation_prompt;
     if (!call.reply.echo || !goes_on) return {std::string()};
+    const std::string last = messages.back().text();
     // The context does not bound a message that the prompt is truncated from.
     const auto copies = static_cast<double>(call.params.n.value_or(1));
-    if (copies * static_cast<double>(last.content.size()) > static_cast<double>(kMaxEchoBytes)) {
+    if (copies * static_cast<double>(last.size()) > static_cast<double>(kMaxEchoBytes)) {
       throw InvalidRequest(
           "echo", fmt::format("is limited to {} bytes over all choices; lower n", kMaxEchoBytes));
     }
-    return {last.content};
+    return {last};
   }
   std::vector<std::optional<std::string>> echoes;
   for (const auto& prompt : call.prompts) {
@@ -63,10 +58,11 @@ HttpReply tokenize(const Service& service, const Json& body) {
   const Call call = read_call(body, endpoint_of(body));
   require_prompt(call);
   const std::vector<TokenId> tokens =
-      call.messages.empty()
+      call.conversation.messages.empty()
           ? service.engine().tokenizer().encode(json_as<std::string>(body["prompt"], "prompt"),
                                                 call.params.add_special_tokens.value_or(true))
-          : encode_chat(service, call);
+          : std::get<std::vector<TokenId>>(
+                service.chat().build(call.conversation, call.params).prompt);
   std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":)", tokens.size(),
                                 service.engine().limits().max_seq_len);
   append_integers(out, tokens);
@@ -97,10 +93,12 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
   if (call.reply.model.empty()) call.reply.model = service.model_name();
   check_copies(call.params, std::max<std::size_t>(call.prompts.size(), 1));
   auto echoes = echoes_of(call);
-  if (endpoint == Endpoint::chat) call.prompts.emplace_back(encode_chat(service, call));
 
-  Request shared{.params = merge(service.sources(std::move(call.params), kDefaults)),
-                 .trace_beams = call.reply.beam_tree};
+  SamplingParams merged = merge(service.sources(std::move(call.params), kDefaults));
+  Request shared = endpoint == Endpoint::chat
+                       ? service.chat().build(call.conversation, std::move(merged))
+                       : Request{.params = std::move(merged)};
+  shared.trace_beams = call.reply.beam_tree;
   SamplingParams& params = shared.params;
   if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs) {
     params.prompt_logprobs = params.logprobs;
@@ -112,8 +110,9 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
     if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
   }
 
-  std::vector<Request> requests(call.prompts.size(), shared);
-  for (std::size_t i = 0; i < requests.size(); ++i) requests[i].prompt = std::move(call.prompts[i]);
+  std::vector<Request> requests(echoes.size(), shared);
+  for (std::size_t i = 0; i < call.prompts.size(); ++i)
+    requests[i].prompt = std::move(call.prompts[i]);
   std::shared_ptr<RequestGroup> group =
       service.submit(std::move(requests), std::move(call.aliases));
 

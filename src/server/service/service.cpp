@@ -26,29 +26,16 @@ Service::Service(Engine& engine, ServiceOptions options)
       options_(std::move(options)),
       metrics_(engine),
       handovers_(engine, options_.limits),
-      logits_(options_.limits.max_total_body_bytes) {
+      logits_(options_.limits.max_total_body_bytes),
+      chat_(engine.tokenizer(), options_.chat_template) {
   if (!options_.context_server.empty()) {
     if (!handovers_.are_on()) throw InvalidRequest("context_server", "needs a handover_key");
     context_client_.emplace(checked_context_url("context_server", options_.context_server),
                             options_.api_key, options_.limits, handovers_.seal());
   }
-  const Tokenizer& tokenizer = engine.tokenizer();
-  if (!options_.chat_template.empty()) {
-    chat_template_.emplace(options_.chat_template, tokenizer);
-  } else if (!tokenizer.info().chat_template.empty()) {
-    try {
-      chat_template_.emplace(tokenizer.info().chat_template, tokenizer);
-    } catch (const InvalidRequest& error) {
-      why_no_chat_ = fmt::format("this model's chat template cannot be used ({})", error.what());
-      spdlog::warn("{}; only plain completions will be served", why_no_chat_);
-    }
+  if (!chat_.problem().empty() && !engine.tokenizer().info().chat_template.empty()) {
+    spdlog::warn("{}; only plain completions will be served", chat_.problem());
   }
-}
-
-const ChatTemplate& Service::chat_template() const {
-  if (chat_template_) return *chat_template_;
-  throw InvalidRequest("messages",
-                       why_no_chat_ + "; send a prompt, or start the server with --chat-template");
 }
 
 std::vector<ParamSource> Service::sources(SamplingParams request,

@@ -38,11 +38,9 @@ class Service {
   const std::string& model_name() const { return options_.model_name; }
   const TransportLimits& limits() const { return options_.limits; }
   const Handovers& handovers() const { return handovers_; }
+  const ChatRequestBuilder& chat() const { return chat_; }
   Metrics& metrics() { return metrics_; }
   NamedGroups& named_groups() { return named_groups_; }
-
-  // Throws InvalidRequest if the model has none that we can use.
-  const ChatTemplate& chat_template() const;
 
   // A request's values, then the model's, then the protocol's: for merge() and explain().
   std::vector<ParamSource> sources(SamplingParams request,
@@ -71,8 +69,7 @@ class Service {
   Handovers handovers_;
   ByteBudget logits_;
   std::optional<ContextClient> context_client_;
-  std::optional<ChatTemplate> chat_template_;
-  std::string why_no_chat_ = "this model has no chat template";
+  ChatRequestBuilder chat_;
   std::atomic<bool> draining_ = false;
   std::atomic<std::uint64_t> calls_ = 0;
 };

@@ -60,6 +60,18 @@ def test_chat_and_guided_decoding(llm):
     )
 
 
+def test_chat_reads_messages_as_the_server_does(llm):
+    parts = [{"type": "text", "text": "Is"}, {"type": "text", "text": "it?"}]
+    messages = [{"role": "user", "content": parts, "refusal": None}]
+    (plain,) = llm.generate("user: Is\nit?\nassistant:", SEEDED)
+    assert llm.chat(messages, SEEDED)[0].prompt_token_ids == plain.prompt_token_ids
+    assert llm.encode_chat(messages) == plain.prompt_token_ids
+    with pytest.raises(ValueError, match=r"^messages\[0\].content\[0\].type: "):
+        llm.chat([{"role": "user", "content": [{"type": "image_url"}]}])
+    with pytest.raises(TypeError, match=r"^messages: .*got bytes"):
+        llm.chat([{"role": "user", "content": b"a"}])
+
+
 def test_logits_processors_in_both_forms(llm):
     def count_up(output_ids, logits, **_):
         logits[100 + len(output_ids)] += 1000

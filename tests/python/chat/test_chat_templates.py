@@ -59,6 +59,28 @@ def test_style(bin_dir, style):
     check(bin_dir, (TEMPLATES / f"{style}.jinja").read_text())
 
 
+def call(name, arguments, **fields):
+    return {**fields, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+TOOL_LOOP = [
+    {"role": "user", "content": "Weather?"},
+    {
+        "role": "assistant",
+        "content": "",
+        "reasoning_content": "Ask the tool.",
+        "tool_calls": [call("weather", {"in": "Köln", "days": [1, 2.5]}, id="a1"), call("now", {})],
+    },
+    {"role": "tool", "content": "Hot", "name": "weather", "tool_call_id": "a1"},
+]
+
+
+def test_tool_calls_and_reasoning_reach_the_template(bin_dir):
+    case = Case("{{ messages | tojson }}", TOOL_LOOP)
+    assert render(bin_dir, [case]) == [expected(case)]
+    assert json.loads(expected(case)["text"]) == TOOL_LOOP
+
+
 def test_the_template_of_smollm2(bin_dir):
     config = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer_config.json")
     check(bin_dir, json.loads(Path(config).read_text())["chat_template"])

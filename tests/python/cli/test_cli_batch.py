@@ -58,7 +58,7 @@ def test_bad_lines_are_reported_by_number_and_the_rest_run(batch):
         b'{"prompt": "a", "top_p": 2}': "top_p: must be in",
         b'{"prompt": [999]}': "prompt: ",
         b'{"prompt": "a", "guided_decoding": {"regex": "("}}': "guided_decoding",
-        b'{"messages": [{"role": "user", "content": "a"}]}': "chat_template: this model has none",
+        b'{"messages": [{"role": "user", "content": "a"}]}': "messages: this model has no chat",
         b"[" * 1000: "line: nests more than",
         b"a" * (17 << 20): "line: is longer than 16 MiB",
     }

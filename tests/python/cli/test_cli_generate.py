@@ -80,7 +80,7 @@ def test_chat(cli, tmp_path):
     (tmp_path / "template").write_text("{{ bos_token }}" + TEMPLATE + "go")
     own = ["--chat", "--chat-template", tmp_path / "template"]
     assert prompt_ids(cli, chat_model(), "hi", *own) == [BOS, *ids("user:hi,go")]
-    assert "this model has none" in cli.refusal("generate", scripted(), "hi", "--chat")
+    assert "this model has no chat template" in cli.refusal("generate", scripted(), "hi", "--chat")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,10 @@
-#include "tokendraw/chat.h"
-
 #include <algorithm>
 #include <array>
 
 #include "text/jinja/from_json.h"
 #include "text/jinja/template.h"
 #include "text/jinja/text.h"
+#include "tokendraw/chat.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -24,13 +23,48 @@ Value text_value(std::string_view text) {
   return Value::string(text);
 }
 
+Value arguments_value(std::string_view json) {
+  try {
+    Value arguments = jinja::from_json(json);
+    arguments.as_dict();
+    return arguments;
+  } catch (const jinja::Error& error) {
+    throw InvalidRequest(
+        "messages",
+        std::string("the arguments of a tool call must be a JSON object: ") + error.what());
+  }
+}
+
+Value tool_calls_value(const std::vector<ToolCall>& calls) {
+  const auto list = jinja::List::make();
+  for (const ToolCall& call : calls) {
+    const auto function = Dict::make();
+    function->set("name", text_value(call.name));
+    function->set("arguments", arguments_value(call.arguments));
+    const auto fields = Dict::make();
+    if (!call.id.empty()) fields->set("id", text_value(call.id));
+    fields->set("type", text_value("function"));
+    fields->set("function", Value::dict(function));
+    list->push(Value::dict(fields));
+  }
+  return Value::sequence(Kind::list, list);
+}
+
 Value messages_value(const std::vector<ChatMessage>& messages) {
   const auto list = jinja::List::make();
   for (const ChatMessage& message : messages) {
     const auto fields = Dict::make();
+    // Templates ask whether a key is defined, so an empty field is left out.
+    const auto set_if_given = [&](const char* key, const std::string& text) {
+      if (!text.empty()) fields->set(key, text_value(text));
+    };
     fields->set("role", text_value(message.role));
-    fields->set("content", text_value(message.content));
-    if (!message.name.empty()) fields->set("name", text_value(message.name));
+    fields->set("content", text_value(message.text()));
+    set_if_given("name", message.name);
+    set_if_given("reasoning_content", message.reasoning_content);
+    if (!message.tool_calls.empty())
+      fields->set("tool_calls", tool_calls_value(message.tool_calls));
+    set_if_given("tool_call_id", message.tool_call_id);
     list->push(Value::dict(fields));
   }
   return Value::sequence(Kind::list, list);
@@ -51,6 +85,16 @@ void add_variables(Dict& variables, std::string_view json) {
 }
 
 }  // namespace
+
+std::string ChatMessage::text() const {
+  if (const auto* whole = std::get_if<std::string>(&content)) return *whole;
+  std::string joined;
+  for (const ContentPart& part : std::get<std::vector<ContentPart>>(content)) {
+    joined += part.text + '\n';
+  }
+  if (!joined.empty()) joined.pop_back();
+  return joined;
+}
 
 struct ChatTemplate::Impl {
   jinja::Block program;

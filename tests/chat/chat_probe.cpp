@@ -7,8 +7,26 @@
 #include "tokendraw/chat.h"
 #include "tokendraw/error.h"
 
-using nlohmann::json;
+using json = nlohmann::ordered_json;
 using namespace tokendraw;
+
+namespace {
+
+ChatMessage message_of(const json& fields) {
+  ChatMessage message{.role = fields.at("role"),
+                      .content = fields.at("content").get<std::string>(),
+                      .name = fields.value("name", ""),
+                      .reasoning_content = fields.value("reasoning_content", ""),
+                      .tool_call_id = fields.value("tool_call_id", "")};
+  for (const json& call : fields.value("tool_calls", json::array())) {
+    const json& function = call.at("function");
+    message.tool_calls.push_back(
+        {call.value("id", ""), function.at("name"), function.at("arguments").dump()});
+  }
+  return message;
+}
+
+}  // namespace
 
 int main() {
   const test::PieceTokenizer tokenizer({"<s>", "</s>"}, {.eos_ids = {1}, .bos_id = 0});
@@ -16,7 +34,7 @@ int main() {
     const json request = json::parse(line);
     std::vector<ChatMessage> messages;
     for (const json& message : request.at("messages")) {
-      messages.push_back({message.at("role"), message.at("content"), message.value("name", "")});
+      messages.push_back(message_of(message));
     }
     json reply;
     try {

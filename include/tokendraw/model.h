@@ -1,3 +1,5 @@
+// Model: the forward pass and KV cache that an Engine drives. load_model() gives one over
+// llama.cpp. For another back end, implement limits(), forward(), share() and truncate().
 #pragma once
 
 #include <cstdint>
@@ -11,66 +13,66 @@
 
 namespace tokendraw {
 
-// Names a run of tokens in a model's cache: 0 to max_sequences - 1.
+/// Names a sequence in a model's KV cache: 0 to max_sequences - 1.
 using SequenceId = std::int32_t;
 
 struct ModelLimits {
-  std::size_t vocab_size = 0;        // The length of a row of logits.
-  std::size_t max_seq_len = 0;       // Tokens in one sequence, prompt included.
-  std::size_t cache_tokens = 0;      // Tokens in all sequences; one that is shared counts once.
-  std::size_t max_sequences = 0;     // Beams and cached prefixes count too.
-  std::size_t max_batch_tokens = 0;  // Tokens in one forward pass.
-  std::size_t idle_tokens = 2048;    // That can stay cached without slowing the passes much.
+  std::size_t vocab_size = 0;        ///< The length of a row of logits.
+  std::size_t max_seq_len = 0;       ///< Tokens in one sequence, prompt included.
+  std::size_t cache_tokens = 0;      ///< Tokens in all sequences; a shared one counts once.
+  std::size_t max_sequences = 0;     ///< Beams and cached prefixes count too.
+  std::size_t max_batch_tokens = 0;  ///< Tokens in one forward pass.
+  std::size_t idle_tokens = 2048;    ///< That can stay cached while idle, at little cost to a pass.
 };
 
 struct BatchToken {
   TokenId token = 0;
-  std::int32_t position = 0;  // Each sequence's tokens come in order, right after those cached.
+  std::int32_t position = 0;  ///< Each sequence's tokens come in order, right after those cached.
   SequenceId sequence = 0;
   bool wants_logits = false;
 };
 
-// What the saved state of a sequence looks like.
+/// What the saved state of a sequence looks like.
 struct StateFormat {
-  std::string identity;  // Equal only between models that can take each other's states.
+  std::string identity;  ///< Equal only between models that can take each other's states.
   std::size_t fixed_bytes = 0;
   std::size_t token_bytes = 0;
 
   std::size_t bytes(std::size_t tokens) const { return fixed_bytes + tokens * token_bytes; }
 };
 
-// A forward pass and its cache. One thread uses it at a time.
+/// A forward pass and its cache. One thread uses it at a time.
 class Model {
  public:
   virtual ~Model() = default;
 
   virtual const ModelLimits& limits() const = 0;
 
-  // Adds the tokens to the cache, and returns a float32 row for each that wants logits, in batch
-  // order, valid until the next forward(). Returns nothing, with the cache as it was, if they do
-  // not fit. Throws std::runtime_error on any other failure.
+  /// Adds the tokens to the cache, and returns a float32 row for each that wants logits, in batch
+  /// order, valid until the next forward(). Returns nothing, with the cache as it was, if they do
+  /// not fit. Throws std::runtime_error on any other failure.
   virtual std::optional<LogitsView> forward(std::span<const BatchToken> batch) = 0;
 
-  // Makes `to`, which is empty, share the first `length` tokens of `from`.
+  /// Makes `to`, which is empty, share the first `length` tokens of `from`.
   virtual void share(SequenceId from, SequenceId to, std::size_t length) = 0;
 
-  // Keeps the first `length` tokens of a sequence; 0 frees it.
+  /// Keeps the first `length` tokens of a sequence; 0 frees it.
   virtual void truncate(SequenceId sequence, std::size_t length) = 0;
 
   // The next three let an engine park idle prefixes in host memory, where no pass pays for them.
   // `spare` is an empty sequence, and is left so. A failure throws, with the cache as it was.
 
-  // The most bytes to keep parked, now that `parked` are. With 0 the other two are never called.
+  /// The most bytes to keep parked, now that `parked` are. With 0 the other two are never called.
   virtual std::size_t parking_limit(std::size_t /*parked*/) { return 0; }
 
-  // The state of a sequence's tokens from `begin` up to `end`.
+  /// The state of a sequence's tokens from `begin` up to `end`.
   virtual std::string park(SequenceId /*sequence*/, std::size_t /*begin*/, std::size_t /*end*/,
                            SequenceId /*spare*/) {
     refuse_state();
   }
 
-  // Extends a sequence to `length` from a state of park() that holds all the tokens between. The
-  // cache has room for that whole state.
+  /// Extends a sequence to `length` from a state of park() that holds all the tokens between. The
+  /// cache has room for that whole state.
   virtual void unpark(SequenceId /*sequence*/, std::string_view /*state*/, std::size_t /*length*/,
                       SequenceId /*spare*/) {
     refuse_state();
@@ -78,15 +80,15 @@ class Model {
 
   // The rest is only for hand-overs. Each throws std::runtime_error if it fails.
 
-  // Called while the cache is empty. It may be slow.
+  /// Called while the cache is empty. It may be slow.
   virtual StateFormat state_format() { refuse_state(); }
 
-  // The state of a sequence that is not empty.
+  /// The state of a sequence that is not empty.
   virtual std::string save(SequenceId /*sequence*/) { refuse_state(); }
 
-  // Fills `to`, which is empty, with the `length` tokens of a saved state, for all of which the
-  // cache has room. The first `shared` are also those of `from`, and end up shared with it. After a
-  // failure the cache is as it was.
+  /// Fills `to`, which is empty, with the `length` tokens of a saved state, for all of which the
+  /// cache has room. The first `shared` are also those of `from`, and end up shared with it. After
+  /// a failure the cache is as it was.
   virtual void restore(SequenceId /*to*/, std::string_view /*state*/, std::size_t /*length*/,
                        SequenceId /*from*/, std::size_t /*shared*/) {
     refuse_state();

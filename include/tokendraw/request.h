@@ -1,3 +1,7 @@
+// What goes into an Engine and what comes out: a Request, and its Output, whole or in chunks.
+//
+//   const Output output = engine.submit({.prompt = "Once", .params = {.max_tokens = 8}}).wait();
+//   std::cout << output.outputs[0].text;
 #pragma once
 
 #include <chrono>
@@ -15,26 +19,36 @@
 
 namespace tokendraw {
 
-// The caller's guess at the output.
+/// The caller's prediction of the output, for speculative decoding.
 struct Draft {
   std::vector<TokenId> tokens;
-  std::vector<float> probs;  // Empty, or the distribution of each token: tokens.size() rows.
+  /// Empty, or the distribution that each token was drawn from: tokens.size() rows.
+  std::vector<float> probs;
 };
 
 struct Request {
+  /// A text or its token ids. For a chat, see ChatRequestBuilder.
   std::variant<std::string, std::vector<TokenId>> prompt;
+  /// How tokens are chosen, and what is returned.
   SamplingParams params;
-  std::vector<LogitsProcessor> logits_processors;  // They run on the engine's thread.
+  /// Edit each row of logits before the draw, in order. They run on the engine's thread.
+  std::vector<LogitsProcessor> logits_processors;
+  /// Saves forward passes where it is right, and leaves the output's distribution as it is.
   std::optional<Draft> draft;
-  bool trace_beams = false;  // Fills Output::beam_steps.
+  /// Fills Output::beam_steps.
+  bool trace_beams = false;
 
-  // Disaggregated serving, for an engine with a handover_key. At most one of these is set.
-  bool context_only = false;       // Only reads the prompt, and fills Output::handover.
-  HandoverPtr handover;            // Of this prompt, which is then not read again.
-  HandoverSource handover_source;  // Called by submit(), if the request passes its checks.
+  // Disaggregated serving, for an engine with a handover_key. At most one of the next three is set.
 
-  // Requests with the same number are one call, which takes turns with the others. With 0, the
-  // request is a call of its own.
+  /// Only prefills the prompt, and fills Output::handover.
+  bool context_only = false;
+  /// Another engine's prefill of this prompt.
+  HandoverPtr handover;
+  /// Fetches the hand-over. submit() calls it if the request passes its checks.
+  HandoverSource handover_source;
+
+  /// Requests with the same number are one call, and calls take turns in the scheduler. With 0, the
+  /// request is a call of its own.
   std::uint64_t call = 0;
 };
 
@@ -45,23 +59,23 @@ std::string_view to_string(FinishReason reason);
 struct LogprobRecord {
   TokenId token = 0;
   float logprob = 0;
-  std::int32_t rank = 0;          // From 1; 0 for a prompt's first token, which has no logprob.
-  std::vector<TokenLogprob> top;  // Best first.
+  std::int32_t rank = 0;          ///< From 1; 0 for a prompt's first token, which has no logprob.
+  std::vector<TokenLogprob> top;  ///< Best first.
 
   bool operator==(const LogprobRecord&) const = default;
 };
 
 struct SequenceOutput {
-  std::size_t index = 0;                 // 0 to n - 1.
-  std::string text;                      // Always valid UTF-8.
-  std::vector<TokenId> token_ids;        // Every token generated, the one that stopped it too.
-  std::vector<LogprobRecord> logprobs;   // One for each token, if asked for.
-  std::vector<float> generation_logits;  // A row for each token, if asked for.
+  std::size_t index = 0;                 ///< 0 to n - 1.
+  std::string text;                      ///< Always valid UTF-8.
+  std::vector<TokenId> token_ids;        ///< Every token generated, the one that stopped it too.
+  std::vector<LogprobRecord> logprobs;   ///< One for each token, if asked for.
+  std::vector<float> generation_logits;  ///< A row for each token, if asked for.
 
-  // The rest is set once the sequence has finished.
+  // The next four are set once the sequence has finished.
   std::optional<FinishReason> finish_reason;
-  std::variant<std::monostate, TokenId, std::string> stop_reason;  // Nothing for EOS.
-  std::optional<double> cumulative_logprob;  // With logprobs, best_of or beam search.
+  std::variant<std::monostate, TokenId, std::string> stop_reason;  ///< Nothing for EOS.
+  std::optional<double> cumulative_logprob;  ///< With logprobs, best_of or beam search.
   std::optional<double> beam_score;
 
   /// With `logprobs`, the characters that each token completes. Joined, they are `text` before a
@@ -78,34 +92,34 @@ struct Usage {
 
   std::size_t prompt_tokens = 0;
   std::size_t cached_prompt_tokens = 0;
-  std::size_t completion_tokens = 0;  // Over the sequences returned.
+  std::size_t completion_tokens = 0;  ///< Over the sequences returned.
   std::size_t drafted_tokens = 0;
   std::size_t accepted_tokens = 0;
   Time arrived, first_scheduled, first_token, last_token;
 };
 
 struct RequestFailure {
-  std::string field;         // The field at fault, or empty if the fault is not the caller's.
-  std::string message;       // Reads "FIELD: problem" if there is a field.
-  std::exception_ptr cause;  // An InvalidRequest has the field and the problem apart.
+  std::string field;         ///< The field at fault, or empty if the fault is not the caller's.
+  std::string message;       ///< Reads "FIELD: problem" if there is a field.
+  std::exception_ptr cause;  ///< An InvalidRequest has the field and the problem apart.
 };
 
-// A request's whole result, or in a stream what is new since the last one.
+/// A request's whole result, or one chunk of a stream: what is new since the last chunk.
 struct Output {
   Strategy strategy = Strategy::greedy;
-  std::uint64_t seed = 0;                      // The one in use, given or fresh.
-  std::vector<TokenId> prompt_token_ids;       // In a stream, in the first piece only.
-  std::vector<LogprobRecord> prompt_logprobs;  // In a stream, whole and no later than any token.
-  std::vector<float> context_logits;           // Likewise.
-  std::vector<SequenceOutput> outputs;         // In a stream, those that have news.
+  std::uint64_t seed = 0;                      ///< The one in use, given or fresh.
+  std::vector<TokenId> prompt_token_ids;       ///< In a stream, in the first chunk only.
+  std::vector<LogprobRecord> prompt_logprobs;  ///< In a stream, whole and no later than any token.
+  std::vector<float> context_logits;           ///< Likewise.
+  std::vector<SequenceOutput> outputs;         ///< In a stream, those with something new.
   std::vector<std::vector<BeamNode>> beam_steps;
-  HandoverPtr handover;  // With `finished`.
-  Usage usage;           // Totals so far.
+  HandoverPtr handover;  ///< With `finished`.
+  Usage usage;           ///< Totals so far.
   bool finished = false;
-  std::optional<RequestFailure> failure;  // With `finished`.
+  std::optional<RequestFailure> failure;  ///< With `finished`.
 
-  // Appending every piece of a stream gives the unstreamed result.
-  void append(Output&& piece);
+  /// Appending every chunk of a stream gives the unstreamed result.
+  void append(Output&& chunk);
 };
 
 }  // namespace tokendraw

@@ -14,8 +14,8 @@ nb::list to_python(const std::vector<LogprobRecord>& records) {
   nb::list converted;
   for (const LogprobRecord& record : records) {
     nb::list top;
-    for (const TokenLogprob& rival : record.top)
-      top.append(nb::make_tuple(rival.token, rival.logprob));
+    for (const TokenLogprob& entry : record.top)
+      top.append(nb::make_tuple(entry.token, entry.logprob));
     converted.append(nb::make_tuple(record.token, record.logprob, record.rank, top));
   }
   return converted;
@@ -48,26 +48,26 @@ nb::object to_numpy(std::vector<float> values, std::size_t width) {
   return nb::ndarray<nb::numpy, float>(owned->data(), width == 0 ? 1 : 2, shape, owner).cast();
 }
 
-nb::dict to_python(Output piece, std::size_t vocab_size) {
+nb::dict to_python(Output chunk, std::size_t vocab_size) {
   nb::dict converted;
-  converted["strategy"] = to_string(piece.strategy);
-  converted["seed"] = piece.seed;
-  converted["prompt_token_ids"] = piece.prompt_token_ids;
-  converted["prompt_logprobs"] = to_python(piece.prompt_logprobs);
-  if (!piece.context_logits.empty())
-    converted["context_logits"] = to_numpy(std::move(piece.context_logits), vocab_size);
+  converted["strategy"] = to_string(chunk.strategy);
+  converted["seed"] = chunk.seed;
+  converted["prompt_token_ids"] = chunk.prompt_token_ids;
+  converted["prompt_logprobs"] = to_python(chunk.prompt_logprobs);
+  if (!chunk.context_logits.empty())
+    converted["context_logits"] = to_numpy(std::move(chunk.context_logits), vocab_size);
   nb::list sequences;
-  for (SequenceOutput& sequence : piece.outputs) sequences.append(to_python(sequence, vocab_size));
+  for (SequenceOutput& sequence : chunk.outputs) sequences.append(to_python(sequence, vocab_size));
   converted["outputs"] = sequences;
-  const Usage& usage = piece.usage;
+  const Usage& usage = chunk.usage;
   converted["usage"] =
       nb::make_tuple(usage.prompt_tokens, usage.cached_prompt_tokens, usage.completion_tokens,
                      usage.drafted_tokens, usage.accepted_tokens);
-  converted["finished"] = piece.finished;
-  if (piece.failure) {
-    const std::string& message = piece.failure->message;
+  converted["finished"] = chunk.finished;
+  if (chunk.failure) {
+    const std::string& message = chunk.failure->message;
     converted["failure"] =
-        nb::make_tuple(!piece.failure->field.empty(), nb::bytes(message.data(), message.size()));
+        nb::make_tuple(!chunk.failure->field.empty(), nb::bytes(message.data(), message.size()));
   }
   return converted;
 }

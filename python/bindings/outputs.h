@@ -5,8 +5,8 @@
 
 namespace tokendraw::python {
 
-// A piece of a stream as plain Python values, for tokendraw._outputs to gather.
-nb::dict to_python(Output piece, std::size_t vocab_size);
+// A chunk of a stream as plain Python values, for tokendraw._outputs to gather.
+nb::dict to_python(Output chunk, std::size_t vocab_size);
 
 // A NumPy array that owns these values. A `width` of 0 gives one dimension.
 nb::object to_numpy(std::vector<float> values, std::size_t width);

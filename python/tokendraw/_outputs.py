@@ -1,4 +1,4 @@
-"""What LLM returns, gathered from the pieces of a stream."""
+"""What LLM returns, gathered from the chunks of a stream."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class CompletionOutput:
     text: str = ""
     text_diff: str = field(default="", compare=False, repr=False)  # New since the last update.
     token_ids: list[int] = field(default_factory=list)
-    logprobs: list[dict[int, Logprob]] | None = None  # The chosen token first, then its rivals.
+    logprobs: list[dict[int, Logprob]] | None = None  # The chosen token, then the likeliest.
     cumulative_logprob: float | None = None
     beam_score: float | None = None
     finish_reason: str | None = None
@@ -62,39 +62,39 @@ def _logprobs(record: Any, piece_of: Callable[[int], bytes]) -> dict[int, Logpro
     token, logprob, rank, top = record
     ranked = [(token, logprob, rank)]
     first_place: dict[float, int] = {}  # Tied tokens share a rank.
-    for place, (rival, value) in enumerate(top, 1):
-        rival_rank = first_place.setdefault(value, place)
-        if rival != token:
-            ranked.append((rival, value, rival_rank))
+    for place, (other, value) in enumerate(top, 1):
+        other_rank = first_place.setdefault(value, place)
+        if other != token:
+            ranked.append((other, value, other_rank))
     return {t: Logprob(v, r, piece_of(t).decode(errors="replace")) for t, v, r in ranked}
 
 
 def _extend(
-    output: CompletionOutput, news: dict[str, Any], piece_of: Callable[[int], bytes]
+    output: CompletionOutput, update: dict[str, Any], piece_of: Callable[[int], bytes]
 ) -> None:
-    output.text_diff = news["text"]
-    output.text += news["text"]
-    output.token_ids += news["token_ids"]
-    if news["logprobs"]:
+    output.text_diff = update["text"]
+    output.text += update["text"]
+    output.token_ids += update["token_ids"]
+    if update["logprobs"]:
         output.logprobs = output.logprobs or []
-        output.logprobs += [_logprobs(record, piece_of) for record in news["logprobs"]]
-    if "generation_logits" in news:
-        output._logit_rows.append(news["generation_logits"])
+        output.logprobs += [_logprobs(record, piece_of) for record in update["logprobs"]]
+    if "generation_logits" in update:
+        output._logit_rows.append(update["generation_logits"])
     for name in ("finish_reason", "stop_reason", "cumulative_logprob", "beam_score"):
-        if name in news:
-            setattr(output, name, news[name])
+        if name in update:
+            setattr(output, name, update[name])
 
 
-def append(result: RequestOutput, piece: dict[str, Any], piece_of: Callable[[int], bytes]) -> None:
-    result.strategy, result.seed = piece["strategy"], piece["seed"]
-    result.usage, result.finished = Usage(*piece["usage"]), piece["finished"]
-    result.prompt_token_ids += piece["prompt_token_ids"]
-    if piece["prompt_logprobs"]:
-        scored = piece["prompt_logprobs"][1:]
+def append(result: RequestOutput, chunk: dict[str, Any], piece_of: Callable[[int], bytes]) -> None:
+    result.strategy, result.seed = chunk["strategy"], chunk["seed"]
+    result.usage, result.finished = Usage(*chunk["usage"]), chunk["finished"]
+    result.prompt_token_ids += chunk["prompt_token_ids"]
+    if chunk["prompt_logprobs"]:
+        scored = chunk["prompt_logprobs"][1:]
         result.prompt_logprobs = [None, *(_logprobs(record, piece_of) for record in scored)]
-    result.context_logits = piece.get("context_logits", result.context_logits)
+    result.context_logits = chunk.get("context_logits", result.context_logits)
     for output in result.outputs:
         output.text_diff = ""
-    for news in piece["outputs"]:
-        result.outputs += map(CompletionOutput, range(len(result.outputs), news["index"] + 1))
-        _extend(result.outputs[news["index"]], news, piece_of)
+    for update in chunk["outputs"]:
+        result.outputs += map(CompletionOutput, range(len(result.outputs), update["index"] + 1))
+        _extend(result.outputs[update["index"]], update, piece_of)

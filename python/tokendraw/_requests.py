@@ -54,7 +54,7 @@ class Request:
     def __init__(
         self,
         engine: _engine.Engine,
-        news: _engine.Signal,
+        signal: _engine.Signal,
         prompt: Any,
         params: SamplingParams,
         processors: Sequence[LogitsProcessor],
@@ -65,22 +65,22 @@ class Request:
         self._errors: list[BaseException] = []
         self._failure: BaseException | None = None
         adapted = [_adapt(processor, self._errors) for processor in processors]
-        self._stream = engine.submit(prompt, params, news, adapted, draft)
+        self._stream = engine.submit(prompt, params, signal, adapted, draft)
 
     def update(self) -> bool:
         """Takes in what is new, and says whether anything was. Raises if the request failed."""
-        piece = self._stream.poll()
-        if piece is not None and self._errors:
+        chunk = self._stream.poll()
+        if chunk is not None and self._errors:
             self._failure = self._errors.pop()
-        elif piece is not None and "failure" in piece:
-            is_callers_fault, message = piece["failure"]
+        elif chunk is not None and "failure" in chunk:
+            is_callers_fault, message = chunk["failure"]
             kind = ValueError if is_callers_fault else RuntimeError
             self._failure = self._failure or kind(message.decode(errors="replace"))
         if self._failure is not None:
             raise self._failure
-        if piece is None:
+        if chunk is None:
             return False
-        _outputs.append(self.result, piece, self._engine.piece)
+        _outputs.append(self.result, chunk, self._engine.piece)
         return True
 
     def check_may_wait(self) -> None:
@@ -97,10 +97,10 @@ class AsyncRequest:
     """
 
     def __init__(
-        self, request: Request, news: _engine.Signal, streaming: bool, owner: object
+        self, request: Request, signal: _engine.Signal, streaming: bool, owner: object
     ) -> None:
         self._request = request
-        self._news = news
+        self._signal = signal
         self._streaming = streaming
         self._owner = owner  # The engine shuts down when its LLM is dropped.
         # A descriptor has one reader, and a loop that was left is closed only later.
@@ -110,7 +110,7 @@ class AsyncRequest:
         self._request.cancel()
 
     def _wake(self) -> None:
-        self._news.clear()
+        self._signal.clear()
         for ready in self._waiters:
             ready.set()
 
@@ -120,9 +120,9 @@ class AsyncRequest:
         self._request.check_may_wait()
         loop = asyncio.get_running_loop()
         ready = asyncio.Event()
-        ready.set()  # An earlier waiter may have cleared the signal and left the news.
+        ready.set()  # An earlier waiter may have cleared the signal and left the output.
         result = self._request.result
-        loop.add_reader(self._news.fileno(), self._wake)
+        loop.add_reader(self._signal.fileno(), self._wake)
         self._waiters.add(ready)
         try:
             while not result.finished:
@@ -137,9 +137,9 @@ class AsyncRequest:
         finally:
             self._waiters.remove(ready)
             if self._waiters:
-                self._wake()  # This one may have taken the last piece.
+                self._wake()  # This one may have taken the last chunk.
             else:
-                loop.remove_reader(self._news.fileno())
+                loop.remove_reader(self._signal.fileno())
             self.abort()
 
     def __await__(self) -> Generator[Any, None, RequestOutput]:
@@ -152,14 +152,14 @@ class AsyncRequest:
 
 
 def run_all(
-    start: Callable[[int], Request], count: int, news: _engine.Signal, bar: ProgressBar
+    start: Callable[[int], Request], count: int, signal: _engine.Signal, bar: ProgressBar
 ) -> list[RequestOutput]:
     results: list[Any] = [None] * count
     errors: dict[int, Exception] = {}
     running: dict[int, Request] = {}
     started = 0
     waiter = select.poll()
-    waiter.register(news.fileno(), select.POLLIN)
+    waiter.register(signal.fileno(), select.POLLIN)
     try:
         while started < count or running:
             while started < count and len(running) < _WINDOW:
@@ -170,7 +170,7 @@ def run_all(
                 started += 1
             if running:
                 waiter.poll()
-                news.clear()
+                signal.clear()
             for index, request in list(running.items()):
                 try:
                     if request.update() and request.result.finished:

@@ -2,10 +2,10 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 tokendraw_library(engine
   SOURCES
-    bad_words.cpp beam_reports.cpp beam_request.cpp kv_cache.cpp channel.cpp prefill_request.cpp
-    draft_cursor.cpp draft_model.cpp engine.cpp guesser.cpp guide_drafter.cpp handover_seal.cpp
-    prepared_request.cpp json_layout.cpp output.cpp parked_prefixes.cpp pass_costs.cpp prompt_scores.cpp active_request.cpp
-    sampled_request.cpp scheduler.cpp speculator.cpp step.cpp sequence_text.cpp waiting_queue.cpp
+    active_request.cpp bad_words.cpp beam_reports.cpp beam_request.cpp channel.cpp draft_cursor.cpp
+    draft_model.cpp engine.cpp guide_drafter.cpp handover_seal.cpp json_layout.cpp kv_cache.cpp output.cpp
+    parked_prefixes.cpp pass_costs.cpp prefill_request.cpp prepared_request.cpp prompt_scores.cpp proposer.cpp
+    sampled_request.cpp scheduler.cpp sequence_text.cpp speculator.cpp step.cpp waiting_queue.cpp
   PUBLIC tokendraw_sampler Threads::Threads
   PRIVATE tokendraw_guide tokendraw_text OpenSSL::Crypto)
 

@@ -92,8 +92,8 @@ void ActiveRequest::check(RowStatus status) const {
 void ActiveRequest::fail(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
-  } catch (const InvalidRequest& refusal) {
-    pending_output_.failure = {.field = refusal.field(), .message = refusal.what()};
+  } catch (const InvalidRequest& invalid) {
+    pending_output_.failure = {.field = invalid.field(), .message = invalid.what()};
   } catch (const std::exception& fault) {
     pending_output_.failure = {.message = fault.what()};
   } catch (...) {
@@ -105,7 +105,7 @@ void ActiveRequest::fail(const std::exception_ptr& error) {
 
 void ActiveRequest::cancel() {
   guarded([&] {
-    if (started_) end_early();
+    if (started_) end_cancelled();
     for (std::size_t index = 0; !started_ && index < prepared_.returned(); ++index) {
       pending_output_.outputs.push_back({.index = index, .finish_reason = FinishReason::cancelled});
     }

@@ -5,16 +5,16 @@
 #include <optional>
 #include <vector>
 
-#include "engine/guess.h"
 #include "engine/kv_cache.h"
 #include "engine/pass.h"
 #include "engine/prepared_request.h"
 #include "engine/prompt_scores.h"
+#include "engine/proposal.h"
 
 namespace tokendraw::engine {
 
-// One sequence or beam, as the scheduler sees it. It may lose its slot between any two steps, and
-// is then read again from `tokens`.
+// One sequence or beam, as the scheduler sees it. It may be preempted between any two steps. It
+// then loses its `kv`, which is recomputed from `tokens`.
 struct ActiveSequence {
   std::vector<TokenId> tokens;  // The prompt and the output.
   bool needs_row = true;        // False once it has ended, or while a beam waits for the others.
@@ -23,10 +23,10 @@ struct ActiveSequence {
   std::size_t draft_agreed = 0;  // where at least this many tokens are right.
 
   // Its part in the present step.
-  std::size_t scheduled_tokens = 0;  // How many of `tokens`.
-  std::vector<TokenId> draft;        // Read after the last of them.
-  HitRate* draft_rate = nullptr;     // Hears how the draft fared, if the draft model made it.
-  std::size_t first_row = 0;         // Its rows of logits follow one another.
+  std::size_t scheduled_tokens = 0;      // How many of the uncomputed `tokens` run.
+  std::vector<TokenId> draft;            // Runs after the last of them.
+  AcceptanceRate* draft_rate = nullptr;  // Set if the draft model made the draft.
+  std::size_t first_row = 0;             // Its rows of logits follow one another.
   std::size_t rows = 0;
 
   std::size_t uncomputed() const { return tokens.size() - kv.length(); }
@@ -37,7 +37,7 @@ struct ActiveSequence {
   }
 };
 
-// One request in flight. Each kind of run turns rows of logits into tokens in its own way; the
+// One request in flight. Each subclass turns rows of logits into tokens in its own way; the
 // scheduler and the step see only its sequences.
 class ActiveRequest {
  public:
@@ -45,19 +45,18 @@ class ActiveRequest {
   ActiveRequest(const ActiveRequest&) = delete;
   virtual ~ActiveRequest() = default;
 
-  // Makes the decoding state, the last check that may throw InvalidRequest, and the first piece.
+  // Makes the decoding state. This is the last check that may throw InvalidRequest.
   void start(std::unique_ptr<Constraint> constraint);
 
-  // Takes the prompt as read, before it runs. Throws InvalidRequest if the hand-over is not its
-  // own.
+  // Accepts another engine's prefill. Throws InvalidRequest if it is of another prompt or model.
   void take_over(HandoverPtr handover);
-  const Handover* handover() const { return handover_.get(); }  // Until it is first seated.
+  const Handover* handover() const { return handover_.get(); }  // Null once it is scheduled.
 
   const PreparedRequest& prepared() const { return prepared_; }
   std::vector<ActiveSequence>& sequences() { return sequences_; }
   const std::vector<ActiveSequence>& sequences() const { return sequences_; }
   std::size_t length() const;  // Its prompt, and the output of each sequence that goes on.
-  virtual std::size_t width() const { return prepared_.width; }  // The most slots it will yet hold.
+  virtual std::size_t width() const { return prepared_.width; }  // KV sequences still needed.
 
   // The first position of a sequence whose logits are needed. Only what comes before may be reused.
   std::size_t first_wanted(const ActiveSequence& sequence) const {
@@ -71,14 +70,15 @@ class ActiveRequest {
   // Notes that it runs, with `cached` tokens that it found in the cache.
   void on_scheduled(std::size_t cached, EngineStats& stats);
 
-  // Speculation: how many draft tokens a sequence could use, its own guess at them, and a copy of
-  // its state for a draft model to draw with.
-  virtual std::size_t draft_room(std::size_t /*sequence*/) const { return 0; }
-  virtual Guess guess(std::size_t /*sequence*/, std::size_t /*count*/) { return {}; }
+  // Speculation: how many draft tokens a sequence could use, its own proposal for them, and a copy
+  // of its state for a draft model to draw with.
+  virtual std::size_t max_draft_len(std::size_t /*sequence*/) const { return 0; }
+  virtual Proposal propose(std::size_t /*sequence*/, std::size_t /*count*/) { return {}; }
   virtual const SequenceState* state(std::size_t /*sequence*/) const { return nullptr; }
 
-  // Uses its sequences' rows. It may add to pass.draws, and gets each result in take(), which may
-  // too.
+  // Consumes its sequences' rows of logits. Draws are batched across requests: advance() adds them
+  // to pass.draws, and take() gets each result. After an accepted draft token, take() adds the
+  // next.
   void advance(Pass& pass);
   virtual void take(std::size_t /*sequence*/, const RowResult& /*result*/, Pass& /*pass*/) {}
 
@@ -97,27 +97,29 @@ class ActiveRequest {
   void cancel();
   bool finished() const { return finished_; }
 
-  // The piece to send, if there is news.
+  // Takes the next chunk of output, if anything is new.
   std::optional<Output> collect(Usage::Time now);
 
-  // The scheduler's notes on a run that waits.
+  // The scheduler's notes on a waiting request.
   std::size_t expected_prefill = 0;
   std::size_t overtaken_steps = 0;
 
  protected:
   virtual void begin(std::unique_ptr<Constraint> constraint) = 0;
 
-  // Lanes with `rows` have the row for their last token at first_row, then those of their draft.
+  // Sequences with `rows` have the row for their last token at first_row, then those of their
+  // draft.
   virtual void decode(Pass& pass) = 0;
 
-  virtual void end_early() = 0;  // For a cancellation, after begin().
-  virtual void gather(std::vector<SequenceOutput>& /*pending_output*/) {
-  }  // What is not in news() yet.
+  virtual void end_cancelled() = 0;  // For a cancellation, after begin().
+
+  // Adds the outputs that a subclass keeps outside pending_output().
+  virtual void gather(std::vector<SequenceOutput>& /*outputs*/) {}
 
   void check(RowStatus status) const;  // Throws unless it is ok.
-  void finish();                       // Frees the slots that its sequences still have.
+  void finish();                       // Frees the KV cache that it still holds.
 
-  Output& pending_output() { return pending_output_; }  // The next piece. Its `usage` holds totals.
+  Output& pending_output() { return pending_output_; }  // The next chunk. Its `usage` holds totals.
 
  private:
   PreparedRequest prepared_;

@@ -19,7 +19,7 @@ class BeamReports {
 
   BeamHooks hooks();
 
-  // Completes the reports of the tokens that the step kept. Takes what that step took.
+  // Completes the reports of the tokens that the step kept. The arguments are that step's.
   RowStatus after_step(const Pass& pass, const LogitsView& logits,
                        std::span<const std::size_t> rows, std::span<const BeamNode> live);
 
@@ -53,7 +53,8 @@ class BeamReports {
   SequenceText start_;
   std::vector<Fresh> fresh_;  // Made in this step.
 
-  // The search keeps its beams' edits and grammars to itself. These follow them where needed.
+  // BeamSearch does not expose its beams' states, so they are mirrored here when a report needs
+  // them.
   std::vector<SequenceState> states_;
   std::vector<float> processed_rows_;  // Each live beam's, after the logits processors.
 };

@@ -7,7 +7,7 @@
 namespace tokendraw::engine {
 namespace {
 
-// A beam search. Lane i is live beam i.
+// A beam search. Sequence i is live beam i.
 class BeamRequest : public ActiveRequest {
  public:
   using ActiveRequest::ActiveRequest;
@@ -63,7 +63,7 @@ class BeamRequest : public ActiveRequest {
     return LogitsView{.data = waiting_rows_.data(), .rows = beams.size(), .vocab_size = size};
   }
 
-  // A parent's last child takes over its slot, and the others share its cells.
+  // A parent's last child takes over its KV sequence, and the others share its cells.
   void follow_beams() {
     std::vector<ActiveSequence> parents = std::exchange(sequences(), {});
     std::vector<std::size_t> children(parents.size());
@@ -90,7 +90,8 @@ class BeamRequest : public ActiveRequest {
     return output;
   }
 
-  // Only to the outputs that there are hypotheses for: a grammar may have fewer than n texts.
+  // Streams what all beams agree on. A grammar may allow fewer than n texts, so an output begins
+  // only when there is a hypothesis for it.
   void send_shared_prefix() {
     const std::span<const BeamToken> prefix = search_->shared_prefix();
     const std::size_t count =
@@ -112,7 +113,7 @@ class BeamRequest : public ActiveRequest {
     }
   }
 
-  void end_early() override {
+  void end_cancelled() override {
     send_results(true);
     // Even a hypothesis that had ended is only the best so far.
     for (SequenceOutput& output : pending_output().outputs) {

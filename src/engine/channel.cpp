@@ -23,15 +23,15 @@ bool engine::Wakeup::rings_within(std::chrono::nanoseconds time) {
   return ringing_.wait_for(lock, time, [&] { return rung_; });
 }
 
-void Generation::Channel::send(Output&& piece) {
-  const bool last = piece.finished;
+void Generation::Channel::send(Output&& chunk) {
+  const bool last = chunk.finished;
   {
     const std::scoped_lock lock(mutex);
     finished = last;
     if (pending_output) {
-      pending_output->append(std::move(piece));
+      pending_output->append(std::move(chunk));
     } else {
-      pending_output = std::move(piece);
+      pending_output = std::move(chunk);
     }
     // Under the lock, so that no call is in flight once the Generation is gone.
     if (notify) notify();

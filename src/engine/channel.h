@@ -9,7 +9,7 @@
 namespace tokendraw {
 namespace engine {
 
-// Wakes the decode loop. Those who ring it may outlive the engine.
+// Wakes the engine's thread. It is shared, since those who ring it may outlive the engine.
 class Wakeup {
  public:
   void ring();
@@ -17,7 +17,7 @@ class Wakeup {
   // Whether it has rung since the last call. With `wait`, blocks until it has.
   bool answer(bool wait);
 
-  bool rings_within(std::chrono::nanoseconds time);  // It stays to be answered.
+  bool rings_within(std::chrono::nanoseconds time);  // Does not reset it.
 
  private:
   std::mutex mutex_;
@@ -27,9 +27,9 @@ class Wakeup {
 
 }  // namespace engine
 
-// Carries a request's output from the decode loop to its caller, and a cancellation back.
+// Carries a request's output from the engine's thread to its caller, and a cancellation back.
 struct Generation::Channel {
-  void send(Output&& piece);
+  void send(Output&& chunk);
 
   std::shared_ptr<engine::Wakeup> wakeup;
   std::atomic<bool> cancelled = false;

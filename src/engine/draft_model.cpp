@@ -27,8 +27,9 @@ std::size_t DraftModel::backlog(const ActiveRequest& request,
   return sequence.tokens.size() - std::min(read, sequence.tokens.size() - 1);
 }
 
-// Leaves the sequence's slot with a proper prefix of its tokens, and room for the rest and a draft.
-bool DraftModel::seat(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count) {
+// Leaves `draft_kv` with a proper prefix of its tokens, and room for the rest and a draft.
+bool DraftModel::allocate_cache(const ActiveRequest& request, ActiveSequence& sequence,
+                                std::size_t count) {
   const auto prefix = std::span(sequence.tokens).first(sequence.tokens.size() - 1);
   const std::size_t length = prefix.size() + count;
   if (length > cache_.limits().max_seq_len) return false;
@@ -61,7 +62,7 @@ void DraftModel::feed(TokenId token, const ActiveSequence& sequence, std::size_t
 
 void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t count) {
   ActiveSequence& sequence = request.sequences()[index];
-  if (!seat(request, sequence, count)) return sequence.draft_kv.keep_for_reuse();
+  if (!allocate_cache(request, sequence, count)) return sequence.draft_kv.keep_for_reuse();
   // A long prompt takes several steps to catch up with, and gets no draft until then.
   const std::size_t first = sequence.draft_kv.length();
   const std::size_t end =
@@ -72,7 +73,7 @@ void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t coun
   };
   if (std::ranges::any_of(uncomputed, is_padding)) return;
   if (end == sequence.tokens.size())
-    wishes_.push_back({&sequence, request.state(index)->fork(), count});
+    drafting_.push_back({&sequence, request.state(index)->fork(), count});
   for (std::size_t position = first; position < end; ++position) {
     feed(sequence.tokens[position], sequence, position, position + 1 == sequence.tokens.size());
   }
@@ -89,7 +90,7 @@ std::vector<std::size_t> DraftModel::draft(Sampler& sampler, EngineStats& stats)
     // The drafts so far stand, and a fault that matters shows in the target's draw.
     batch_.clear();
   }
-  wishes_.clear();
+  drafting_.clear();
   reserved_ = 0;
   return passes;
 }
@@ -102,14 +103,14 @@ void DraftModel::draw(Sampler& sampler, EngineStats& stats) {
     logits = cache_.forward(batch_);
   }
   batch_.clear();
-  if (!logits || wishes_.empty()) return;
+  if (!logits || drafting_.empty()) return;
 
   // The two models may pad their rows differently.
-  logits->vocab_size = std::min(logits->vocab_size, wishes_.front().state.vocab_size());
+  logits->vocab_size = std::min(logits->vocab_size, drafting_.front().state.vocab_size());
   std::vector<RowParams> rows;
-  rows.reserve(wishes_.size());
-  for (Wish& wish : wishes_) {
-    RowEdits& edits = rows.emplace_back(wish.state.next_row()).edits;
+  rows.reserve(drafting_.size());
+  for (Drafting& drafting : drafting_) {
+    RowEdits& edits = rows.emplace_back(drafting.state.next_row()).edits;
     edits.bias = edits.bias.first(std::min(edits.bias.size(), logits->vocab_size));
     std::span<const std::uint32_t>& seen = edits.penalties.mask;
     seen = seen.first(std::min(seen.size(), mask_words(logits->vocab_size)));
@@ -120,16 +121,17 @@ void DraftModel::draw(Sampler& sampler, EngineStats& stats) {
     sampler.sample(*logits, rows, results);
   }
 
-  std::vector<Wish> asked = std::exchange(wishes_, {});
+  std::vector<Drafting> asked = std::exchange(drafting_, {});
   for (std::size_t i = 0; i < asked.size(); ++i) {
     if (results[i].status != RowStatus::ok) continue;
-    Wish& wish = asked[i];
+    Drafting& drafting = asked[i];
     const TokenId token = results[i].token;
-    ActiveSequence& sequence = *wish.sequence;
+    ActiveSequence& sequence = *drafting.sequence;
     sequence.draft.push_back(token);
-    if (sequence.draft.size() == wish.count || wish.state.accept(token) != Ending::none) continue;
+    if (sequence.draft.size() == drafting.count || drafting.state.accept(token) != Ending::none)
+      continue;
     feed(token, sequence, sequence.draft_kv.length(), true);
-    wishes_.push_back(std::move(wish));
+    drafting_.push_back(std::move(drafting));
   }
 }
 

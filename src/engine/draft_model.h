@@ -18,7 +18,7 @@ class DraftModel {
   explicit DraftModel(const EngineOptions& options)
       : cache_(*options.draft_model, *options.draft_tokenizer, options) {}
 
-  // How many of a sequence's tokens it would have to read before it could draft.
+  // How many of a sequence's tokens it would have to prefill before it could draft.
   std::size_t backlog(const ActiveRequest& request, const ActiveSequence& sequence) const;
 
   // Asks for up to `count` tokens in the sequence's draft.
@@ -28,19 +28,19 @@ class DraftModel {
   std::vector<std::size_t> draft(Sampler& sampler, EngineStats& stats);
 
  private:
-  struct Wish {
+  struct Drafting {
     ActiveSequence* sequence;
     SequenceState state;
     std::size_t count;
   };
 
-  bool seat(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count);
+  bool allocate_cache(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count);
   void feed(TokenId token, const ActiveSequence& sequence, std::size_t position, bool wants_logits);
   void draw(Sampler& sampler, EngineStats& stats);
 
   KvCache cache_;
-  std::size_t reserved_ = 0;  // Cells, in this step.
-  std::vector<Wish> wishes_;  // One for each row of the batch.
+  std::size_t reserved_ = 0;        // Cells, in this step.
+  std::vector<Drafting> drafting_;  // One for each row of the batch.
   std::vector<BatchToken> batch_;
 };
 

@@ -1,3 +1,13 @@
+// The engine: continuous batching over a Model, on a thread of its own.
+//
+//   caller's thread     submit(): tokenize and check (PreparedRequest), then queue an Arrival
+//                          │
+//   engine's thread     receive(): wait for its grammar and hand-over, give it to the Scheduler
+//                       ┌─▶ Scheduler::plan(): who holds the KV cache, and which tokens run
+//                       │   Stepper::step(): drafts, one forward pass, and every request's draws
+//                       └── send_outputs(): a chunk to each request's Channel
+//                          │
+//   caller's thread     Generation::poll(), next() or wait()
 #include "tokendraw/engine.h"
 
 #include <future>
@@ -88,14 +98,14 @@ class Engine::Impl {
     if (const auto& guide = arrival.active->prepared().params.guided_decoding) {
       const auto promise = std::make_shared<std::promise<CompileResult>>();
       arrival.grammar = promise->get_future();
-      arrival.ticket = compiler_.compile(*guide, [promise, bell = wakeup_](CompileResult result) {
+      arrival.ticket = compiler_.compile(*guide, [promise, wakeup = wakeup_](CompileResult result) {
         promise->set_value(std::move(result));
-        bell->ring();
+        wakeup->ring();
       });
     } else {
       arrival.active->start(nullptr);
     }
-    if (source) order_handover(arrival, source);
+    if (source) request_handover(arrival, source);
     if (!arrival.waits()) channel->send(*arrival.active->collect({}));
     {
       const std::scoped_lock lock(mutex_);
@@ -125,9 +135,9 @@ class Engine::Impl {
     std::future<CompileResult> grammar;
     GuideCompiler::Ticket ticket;
     std::future<HandoverPtr> handover;
-    std::shared_ptr<void> handover_ticket;
+    HandoverTicket handover_ticket;
 
-    // Its first piece is sent once this is over.
+    // Its first chunk is held back while this is true.
     bool waits() const { return grammar.valid() || handover.valid(); }
   };
 
@@ -142,7 +152,7 @@ class Engine::Impl {
     engine::PreparedRequest prepared =
         engine::prepare_request(std::move(request), *tokenizer_, limits(), options_);
     if (roles > 0) prepared.model_digest = seal_->model_digest();
-    prepared.hit_rates = &hit_rates_;
+    prepared.acceptance_rates = &acceptance_rates_;
     prepared.channel = std::make_shared<Generation::Channel>();
     prepared.channel->wakeup = wakeup_;
     if (context_only) return engine::make_prefill_request(std::move(prepared));
@@ -153,26 +163,26 @@ class Engine::Impl {
     return active;
   }
 
-  void order_handover(Arrival& arrival, const HandoverSource& source) const {
+  void request_handover(Arrival& arrival, const HandoverSource& source) const {
     auto promise = std::make_shared<std::promise<HandoverPtr>>();
     arrival.handover = promise->get_future();
-    // The promise goes once it is kept, or it would hold the state for as long as the source liked.
-    auto deliver = [promise = std::move(promise), bell = wakeup_](
+    // A source may keep this callback. Dropping the promise stops that from pinning the KV state.
+    auto deliver = [promise = std::move(promise), wakeup = wakeup_](
                        HandoverPtr handover, const std::exception_ptr& error) mutable {
       error ? promise->set_exception(error) : promise->set_value(std::move(handover));
       promise.reset();
-      bell->ring();
+      wakeup->ring();
     };
     const engine::PreparedRequest& prepared = arrival.active->prepared();
     arrival.handover_ticket =
         source(prepared.prompt, PromptScoring::of(prepared.params), std::move(deliver));
   }
 
-  // A burst that the batch has room for is not a queue, although the loop has yet to see it.
+  // Requests that the batch has room for do not count as queued, even before the loop sees them.
   void check_queue() const {
     if (closing_) throw Overloaded("the engine is closing");
-    const std::size_t seats = crowded_ ? published_.running_requests : options_.max_batch_size;
-    if (unfinished_ < seats || unfinished_ - seats < options_.max_queue_size) return;
+    const std::size_t capacity = crowded_ ? published_.running_requests : options_.max_batch_size;
+    if (unfinished_ < capacity || unfinished_ - capacity < options_.max_queue_size) return;
     throw Overloaded("the queue is full: " + std::to_string(options_.max_queue_size) +
                      " requests are waiting");
   }
@@ -182,7 +192,7 @@ class Engine::Impl {
       if (scheduler_.idle()) park_while_quiet();
       if (wakeup_->answer(scheduler_.idle())) {
         receive();
-        report();
+        send_outputs();
       }
       if (scheduler_.idle()) continue;
       const auto started = Clock::now();
@@ -194,7 +204,7 @@ class Engine::Impl {
         ++stats_.steps;
       }
       const std::size_t running = scheduler_.running().size();
-      report();
+      send_outputs();
       if (scheduler_.running().size() < running) await_follow_up(Clock::now() - started);
     }
   }
@@ -207,15 +217,16 @@ class Engine::Impl {
            wakeup_->rings_within(end - Clock::now())) {
       wakeup_->answer(false);
       receive();
-      report();
+      send_outputs();
       if (Clock::now() >= end) return;
     }
   }
 
-  // Saves requests the work of parking, and leaves them a cache with its free cells together.
+  // Parks prefixes in idle time, so that the next request need not, and finds contiguous free
+  // cells.
   void park_while_quiet() {
-    if (!cache_.can_tidy() || wakeup_->rings_within(kQuietTime)) return;
-    while (cache_.tidy() && !wakeup_->rings_within({})) {
+    if (!cache_.can_park() || wakeup_->rings_within(kQuietTime)) return;
+    while (cache_.park_oldest() && !wakeup_->rings_within({})) {
     }
     publish(0);
   }
@@ -233,7 +244,7 @@ class Engine::Impl {
       if (has_closed_ || active.prepared().channel->cancelled) {
         active.cancel();
       } else if (arrival.waits()) {
-        active.guarded([&] { take_what_has_come(arrival); });
+        active.guarded([&] { take_ready_results(arrival); });
         if (arrival.waits() && !active.finished()) continue;
       }
       if (active.finished()) {
@@ -246,7 +257,7 @@ class Engine::Impl {
     scheduler_.cancel(has_closed_);
   }
 
-  static void take_what_has_come(Arrival& arrival) {
+  static void take_ready_results(Arrival& arrival) {
     ActiveRequest& active = *arrival.active;
     if (arrival.grammar.valid() && is_ready(arrival.grammar)) {
       CompileResult grammar = arrival.grammar.get();
@@ -260,23 +271,23 @@ class Engine::Impl {
   }
 
   // The statistics go first, so that whoever sees a request end also sees its cache freed.
-  void report() {
+  void send_outputs() {
     const engine::Stopwatch watch(stats_.step_seconds);
     scheduler_.reap(done_);
     const Usage::Time now = std::chrono::steady_clock::now();
     const auto collect = [&](const std::vector<std::unique_ptr<ActiveRequest>>& requests) {
       for (const auto& active : requests) {
-        std::optional<Output> piece = active->collect(now);
-        if (!piece) continue;
-        for (const auto& output : piece->outputs)
+        std::optional<Output> chunk = active->collect(now);
+        if (!chunk) continue;
+        for (const auto& output : chunk->outputs)
           stats_.generated_tokens += output.token_ids.size();
-        outbox_.emplace_back(active->prepared().channel.get(), std::move(*piece));
+        outbox_.emplace_back(active->prepared().channel.get(), std::move(*chunk));
       }
     };
     collect(done_);
     collect(scheduler_.running());
     publish(done_.size());
-    for (auto& [channel, piece] : outbox_) channel->send(std::move(piece));
+    for (auto& [channel, chunk] : outbox_) channel->send(std::move(chunk));
     outbox_.clear();
     done_.clear();
   }
@@ -299,10 +310,10 @@ class Engine::Impl {
   const std::shared_ptr<engine::Wakeup> wakeup_ = std::make_shared<engine::Wakeup>();
   GuideCompiler compiler_;
 
-  // The loop's own.
+  // Only the engine's thread touches these.
   bool has_closed_ = false;
   EngineStats stats_;
-  engine::SharedHitRates hit_rates_;
+  engine::EngineRates acceptance_rates_;
   engine::KvCache cache_;
   engine::Speculator speculator_{options_, stats_};
   engine::Scheduler scheduler_{cache_, options_, stats_};

@@ -33,7 +33,7 @@ void GuideDrafter::follow(TokenId token) {
   expected_.resize(hit ? expected_.size() - 1 : 0);
 }
 
-Guess GuideDrafter::guess(std::size_t count, const Constraint& grammar) {
+Proposal GuideDrafter::propose(std::size_t count, const Constraint& grammar) {
   if (expected_.empty()) {
     Lookahead ahead{layout_};
     for (std::size_t round = 0; round < kLookaheadRounds && ahead.text.size() < kLookaheadBytes;
@@ -47,11 +47,11 @@ Guess GuideDrafter::guess(std::size_t count, const Constraint& grammar) {
       tokenize(ahead, "\n", Ground::usual);
     }
   }
-  Guess guess;
+  Proposal proposal;
   for (const auto& [token, ground] : expected_ | std::views::reverse | std::views::take(count)) {
-    guess.add(token, rates_.chance(static_cast<std::size_t>(ground)));
+    proposal.add(token, rates_.chance(static_cast<std::size_t>(ground)));
   }
-  return guess;
+  return proposal;
 }
 
 void GuideDrafter::Lookahead::append(std::string_view more, Ground ground) {

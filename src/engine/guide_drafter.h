@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/guess.h"
 #include "engine/json_layout.h"
+#include "engine/proposal.h"
 #include "tokendraw/constraint.h"
 #include "tokendraw/tokenizer.h"
 
@@ -18,19 +18,19 @@ class GuideDrafter {
   GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, SharedRates& shared_rates);
 
   void follow(TokenId token);
-  Guess guess(std::size_t count, const Constraint& grammar);
+  Proposal propose(std::size_t count, const Constraint& grammar);
 
  private:
-  // Why a token is expected, the surest first. Each ground has a hit rate of its own.
+  // Why a token is expected, the surest first. Each has its own acceptance rate.
   enum class Ground {
-    forced,
-    habit,
-    word,  // Forced, but a model may cut a word that it does not expect into odd pieces.
-    last_token,
-    usual,
-    end_of_number,
-    end_of_digit,
-    odd_word,  // After one that it did cut so.
+    forced,         // The grammar allows no other text.
+    habit,          // Whitespace or punctuation as this sequence has written it so far.
+    word,           // Forced, but a model may cut a word that it does not expect into odd pieces.
+    last_token,     // It could merge with the unknown text that follows.
+    usual,          // As most JSON is written.
+    end_of_number,  // A number of several digits may have ended.
+    end_of_digit,   // So may a number of one digit.
+    odd_word,       // A word, after this sequence has cut one into odd pieces.
   };
 
   struct Expected {

@@ -8,12 +8,12 @@
 
 namespace tokendraw {
 
-// The state leaves out the prompt's last token. Reading that is the generating engine's first step,
-// which gives it the first row of logits, so nothing here depends on how tokens are drawn.
+// The state leaves out the prompt's last token. The generating engine runs that token itself to get
+// its first row of logits, so nothing here depends on how tokens are drawn.
 struct Handover {
   std::string model_digest;
   std::vector<TokenId> prompt;
-  std::size_t cached_tokens = 0;  // Those that its reader found in its cache.
+  std::size_t cached_tokens = 0;  // Those that the prefilling engine had cached.
   PromptScoring scoring;
   std::vector<LogprobRecord> prompt_logprobs;
   std::vector<float> context_logits;

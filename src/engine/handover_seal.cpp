@@ -137,7 +137,7 @@ HandoverSeal::HandoverSeal(std::string key, const StateFormat& format, std::size
       model_digest_(engine::sha256(std::to_string(vocab_size) + ' ' +
                                    std::to_string(format.fixed_bytes) + ' ' +
                                    std::to_string(format.token_bytes) + ' ' + format.identity)) {
-  // Any client can get sealed bytes, and try keys against them at leisure.
+  // Any client can get sealed bytes and try keys offline, so the key must be long.
   if (key_.size() < kMinHandoverKeyBytes) {
     throw std::invalid_argument("handover_key: must have at least " +
                                 std::to_string(kMinHandoverKeyBytes) + " characters");

@@ -11,7 +11,7 @@ namespace {
 // A call to truncate() may scan the whole cache, so a full cache does not evict cell by cell.
 constexpr std::size_t kEvictionsPerCache = 128;
 
-// Every lookup goes through these.
+// Every lookup compares the prompt with each of them.
 constexpr std::size_t kMostReusableSequences = 64;
 
 }  // namespace
@@ -184,8 +184,8 @@ void KvCache::drop_reusable() {
   while (const auto id = least_recently_used()) release(*id);
 }
 
-bool KvCache::tidy() {
-  if (!can_tidy()) return false;
+bool KvCache::park_oldest() {
+  if (!can_park()) return false;
   const SequenceId oldest = *least_recently_used();
   if (!park(oldest)) return false;
   release(oldest);
@@ -280,7 +280,7 @@ void KvCache::make_room(std::size_t cells) {
   }
 }
 
-// Unless it can be parked, a sequence is evicted from its end, since its start is the likelier to
+// Unless it can be parked, a sequence is evicted from its end, since its prefix is more likely to
 // be asked for again.
 void KvCache::evict(SequenceId victim, std::size_t cells) {
   if (park(victim)) return release(victim);
@@ -291,7 +291,7 @@ void KvCache::evict(SequenceId victim, std::size_t cells) {
   if (cells >= length || before - used_.count() < cells) release(victim);
 }
 
-// A failure here, or in unpark(), only means that some tokens are read again.
+// A failure here, or in unpark(), only means that some tokens are recomputed.
 bool KvCache::park(SequenceId id) {
   if (max_parked_bytes_ == 0 || free_sequences_.empty()) return false;
   const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_.bytes()));

@@ -1,3 +1,11 @@
+// The engine's account of a model's KV cache. A cell holds one token's keys and values, and
+// sequences with a common prefix share its cells. Each sequence of the model is in one state:
+//
+//            acquire(), fork()           keep_for_reuse()              evicted
+//     free ───────────────────▶ held ───────────────────▶ reusable ────────────▶ free
+//                          (by a request)             (a cached prefix)   │
+//                                                                         ▼
+//                                                          ParkedPrefixes, in host memory
 #pragma once
 
 #include <cstdint>
@@ -28,9 +36,9 @@ class KvSequence {
   std::span<const TokenId> tokens() const;
   std::size_t length() const { return tokens().size(); }
 
-  KvSequence fork() const;  // Shares every cell. An empty Slot gives an empty one.
+  KvSequence fork() const;  // Shares every cell. An empty one gives an empty one.
   void shorten(std::size_t length);
-  void end_here();           // A whole answer ends at its length: see ReuseRule.
+  void end_here();           // Marks the end of an answer, for ReuseRule.
   std::string save() const;  // The model's state; empty if there are no tokens.
   void keep_for_reuse();     // Lets go, but leaves the tokens cached while there is room.
 
@@ -42,14 +50,11 @@ class KvSequence {
 // What a request looks for in the cache.
 struct Lookup {
   std::span<const TokenId> tokens;
-  std::size_t most = 0;  // Of them that may come from the cache; the rest need their logits.
+  std::size_t most = 0;  // How many may come from the cache; the rest need their logits.
   std::size_t prompt_length = 0;
   std::string salt;  // Only equal salts share.
 };
 
-// The exact account of a model's cache: which cells each sequence uses, which of them requests
-// hold, and which are only kept for reuse.
-//
 // A forward pass may pay for every cell in use. So even with room to spare, only a few ended
 // sequences stay in the model's cache, and the others are parked in host memory.
 class KvCache {
@@ -58,7 +63,7 @@ class KvCache {
   KvCache(const KvCache&) = delete;
   ~KvCache();
 
-  // The longest start of some tokens that can be reused.
+  // The longest prefix of some tokens that can be reused.
   struct Match {
     std::size_t length = 0;
     SequenceId source = 0;
@@ -68,12 +73,12 @@ class KvCache {
   };
   Match find(const Lookup& lookup) const;
 
-  // A sequence that starts with a fresh match, or with less if parked tokens cannot come back.
-  // Needs has_slot().
+  // A sequence that starts with the match, or with less if parked tokens cannot be loaded. The
+  // cache must not have changed since find(). Needs has_free_sequence().
   KvSequence acquire(const Lookup& lookup, const Match& match);
   bool has_free_sequence() const { return held_sequences_ < sequences_.size(); }
 
-  // Fills an empty slot with the first `lookup.most` tokens from their saved state, which needs
+  // Fills an empty sequence with the first `lookup.most` tokens from their saved state, which needs
   // room() for all of them. Returns how many were cached already, and so are shared.
   std::size_t restore(KvSequence& kv, const Lookup& lookup, std::string_view state);
 
@@ -84,8 +89,8 @@ class KvCache {
   void drop_reusable();
 
   // For idle time: parks one ended sequence, but never the latest. False if it did not.
-  bool tidy();
-  bool can_tidy() const { return max_parked_bytes_ > 0 && reusable_sequences() > 1; }
+  bool park_oldest();
+  bool can_park() const { return max_parked_bytes_ > 0 && reusable_sequences() > 1; }
 
   const ModelLimits& limits() const { return limits_; }
   std::size_t held() const { return held_.count(); }
@@ -97,11 +102,15 @@ class KvCache {
   friend class KvSequence;
   using Cell = std::uint32_t;
 
-  // Counts the distinct cells of some sequences. Cells form a tree, and each is referred to by its
-  // children and by the sequences that end at it, so shared cells are never walked:
+  // Counts the distinct cells of a set of sequences. Shared prefixes make the cells a tree, and a
+  // sequence is a path from a root. A cell's references are its children plus the sequences that
+  // end at it. With the sequences abc and abde:
   //
-  //   a(1) ── b(2) ─┬─ c(1)            two sequences, abc and abde, with each cell's references
-  //                 └─ d(1) ── e(1)
+  //   a(1) ── b(2) ─┬─ c(1)
+  //                 └─ d(1) ── e(1)       count() is 5
+  //
+  // Adding or removing a path walks from its end and stops at the first cell that stays in use, so
+  // forking a long sequence costs nothing here. Removing abde frees e and d, and stops at b(1).
   class CellCount {
    public:
     void add(std::span<const Cell> path);
@@ -154,7 +163,7 @@ class KvCache {
   std::vector<Sequence> sequences_;
   std::vector<SequenceId> free_sequences_;
   std::vector<Cell> free_cells_;
-  CellCount used_;
+  CellCount used_;  // By held and reusable sequences.
   CellCount held_;
   std::size_t held_sequences_ = 0;
   std::uint64_t clock_ = 0;

@@ -43,14 +43,14 @@ std::string_view to_string(FinishReason reason) {
   return "unknown";
 }
 
-void Output::append(Output&& piece) {
-  strategy = piece.strategy;
-  seed = piece.seed;
-  extend(prompt_token_ids, piece.prompt_token_ids);
-  extend(prompt_logprobs, piece.prompt_logprobs);
-  extend(context_logits, piece.context_logits);
-  extend(beam_steps, piece.beam_steps);
-  for (SequenceOutput& more : piece.outputs) {
+void Output::append(Output&& chunk) {
+  strategy = chunk.strategy;
+  seed = chunk.seed;
+  extend(prompt_token_ids, chunk.prompt_token_ids);
+  extend(prompt_logprobs, chunk.prompt_logprobs);
+  extend(context_logits, chunk.context_logits);
+  extend(beam_steps, chunk.beam_steps);
+  for (SequenceOutput& more : chunk.outputs) {
     const auto place = std::ranges::lower_bound(outputs, more.index, {}, &SequenceOutput::index);
     if (place != outputs.end() && place->index == more.index) {
       extend(*place, more);
@@ -58,10 +58,10 @@ void Output::append(Output&& piece) {
       outputs.insert(place, std::move(more));
     }
   }
-  if (piece.handover) handover = std::move(piece.handover);
-  usage = piece.usage;
-  finished = piece.finished;
-  failure = std::move(piece.failure);
+  if (chunk.handover) handover = std::move(chunk.handover);
+  usage = chunk.usage;
+  finished = chunk.finished;
+  failure = std::move(chunk.failure);
 }
 
 }  // namespace tokendraw

@@ -24,7 +24,7 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-// The draws of many runs, for one call of the sampler.
+// The draws of many requests, for one call of the sampler.
 struct Draws {
   struct Owner {
     ActiveRequest* request;
@@ -34,7 +34,7 @@ struct Draws {
   std::vector<Owner> owners;
 };
 
-// What runs work with after a forward pass.
+// What requests work with after a forward pass.
 struct Pass {
   LogitsView logits;
   Sampler& sampler;

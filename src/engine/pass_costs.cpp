@@ -14,10 +14,10 @@ constexpr double kBatchingGain = 0.85;
 
 constexpr double kLearningRate = 0.3;
 
-// A pass that the machine held up must not teach much.
+// Limits the effect of a pass that other work on the machine delayed.
 constexpr double kLargestSurprise = 0.4;
 
-// A size that once looked dear is not tried again, so what was learnt slowly wears off.
+// A size that once looked expensive is not tried again, so what was learnt slowly wears off.
 constexpr double kForgetting = 0.0005;
 
 }  // namespace

@@ -6,7 +6,7 @@
 namespace tokendraw::engine {
 namespace {
 
-// A request that only reads its prompt, and hands it over.
+// A request that only prefills its prompt, and hands the KV state over.
 class PrefillRequest : public ActiveRequest {
  public:
   using ActiveRequest::ActiveRequest;
@@ -28,7 +28,7 @@ class PrefillRequest : public ActiveRequest {
     finish();
   }
 
-  void end_early() override {
+  void end_cancelled() override {
     pending_output().outputs.push_back({.finish_reason = FinishReason::cancelled});
   }
 };

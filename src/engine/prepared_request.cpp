@@ -121,7 +121,7 @@ std::string salt_of(const SamplingParams& params, const EngineOptions& options) 
 }
 
 // The other parameters have been checked, and take effect where the tokens are generated.
-void keep_to_the_prompt(PreparedRequest& prepared) {
+void reduce_to_prefill(PreparedRequest& prepared) {
   prepared.params = {.seed = prepared.params.seed,
                      .max_tokens = 0,
                      .prompt_logprobs = prepared.params.prompt_logprobs,
@@ -162,7 +162,7 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
   for (LogitsProcessor& processor : request.logits_processors) {
     prepared.logits_processors.push_back(blaming_the_caller(std::move(processor)));
   }
-  if (request.context_only) keep_to_the_prompt(prepared);
+  if (request.context_only) reduce_to_prefill(prepared);
   return prepared;
 }
 

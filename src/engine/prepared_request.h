@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/guess.h"
+#include "engine/proposal.h"
 #include "tokendraw/engine.h"
 
 namespace tokendraw::engine {
@@ -21,7 +21,7 @@ struct PreparedRequest {
   std::size_t ngram_draft_size = 0;
   Vocabulary vocabulary;
   const Tokenizer* tokenizer = nullptr;
-  SharedHitRates* hit_rates = nullptr;
+  EngineRates* acceptance_rates = nullptr;
   std::string model_digest;  // If it makes or takes a hand-over.
   std::string salt;          // A digest of cache_salt, so that a long one costs nothing to keep.
   std::uint64_t call = 0;

@@ -15,7 +15,7 @@ struct ScoredToken {
 RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
                        std::span<const ScoredToken> tokens, std::size_t top_count);
 
-// Gathers a prompt's logprobs and logits as its chunks are read, so that only one chunk's logits
+// Gathers a prompt's logprobs and logits during chunked prefill, so that only one chunk's logits
 // exist at a time.
 class PromptScores {
  public:

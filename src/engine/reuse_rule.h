@@ -8,8 +8,9 @@
 
 namespace tokendraw::engine {
 
-// Lengths at which the request that made some cached tokens ended its prompt or its answer. They
-// never pass to a request that reuses the tokens, or a guess could leave its mark on a secret.
+// Lengths at which the request that made some cached tokens ended its prompt or its answer. A
+// request that reuses the tokens does not inherit them. Otherwise a caller could plant a boundary
+// inside another's prompt, and then test that prompt one token at a time.
 using Ends = std::vector<std::size_t>;
 
 inline bool has_end(const Ends& ends, std::size_t length) {
@@ -40,8 +41,8 @@ class ReuseRule {
     return length;
   }
 
-  // Whether cached `tokens` make it needless to keep their first `length` apart, as a chat's turn
-  // does the turn before.
+  // Whether cached `tokens` can serve every request that their first `length`, cached separately,
+  // could. A chat's turn supersedes the turn before.
   bool supersedes(std::span<const TokenId> tokens, const Ends& ends, std::size_t length) const {
     return reusable(tokens.first(length), ends) == length ||
            (length < tokens.size() && is_eos(tokens[length]));

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "engine/active_request.h"
-#include "engine/guesser.h"
+#include "engine/proposer.h"
 #include "engine/sequence_text.h"
 #include "tokendraw/draft.h"
 
@@ -12,17 +12,17 @@ namespace {
 struct Sample {
   SequenceState state;
   SequenceText text;
-  Guesser guesser;
+  Proposer proposer;
 
   SequenceOutput pending_output;
   bool has_output = false;
-  std::vector<TokenLogprob> top;  // Of the draw in hand.
+  std::vector<TokenLogprob> top;  // Of the current draw.
   double logprob = 0;             // The sum of those reported.
   double raw_logprob = 0;
   std::size_t accepted = 0;  // Of this step's draft.
 };
 
-// A greedy or sampled request. Lane i is sequence i; until the prompt is read there is only one.
+// A greedy or sampled request. It has one sequence during prefill, and then branches.
 //
 // A draft is checked one position at a time, by the same draw that would be made without it, so
 // nothing ever has to be undone but the cache.
@@ -32,15 +32,15 @@ class SampledRequest : public ActiveRequest {
 
   std::size_t width() const override { return prepared().width - ended_; }
 
-  std::size_t draft_room(std::size_t sequence) const override {
+  std::size_t max_draft_len(std::size_t sequence) const override {
     const SequenceState& state = samples_[sequence].state;
     if (samples_.size() < prepared().width || state.ending() != Ending::none) return 0;
     return *prepared().params.max_tokens - state.length() - 1;
   }
 
-  Guess guess(std::size_t sequence, std::size_t count) override {
+  Proposal propose(std::size_t sequence, std::size_t count) override {
     Sample& sample = samples_[sequence];
-    return sample.guesser.guess(count, sample.state.constraint());
+    return sample.proposer.propose(count, sample.state.constraint());
   }
 
   const SequenceState* state(std::size_t sequence) const override {
@@ -52,9 +52,9 @@ class SampledRequest : public ActiveRequest {
     Sample& sample = samples_[index];
     ActiveSequence& sequence = sequences()[index];
     const TokenId token = result.token;
-    report(index, result, pass);
+    add_to_output(index, result, pass);
     sequence.tokens.push_back(token);
-    sample.guesser.follow(output(index));
+    sample.proposer.follow(output(index));
 
     const bool was_drafted = sample.accepted < sequence.draft.size();
     const bool accepted = was_drafted && sequence.draft[sample.accepted] == token;
@@ -75,7 +75,7 @@ class SampledRequest : public ActiveRequest {
       set_ending(sample.pending_output, ending, token, stop);
       retire(index);
     } else if (accepted) {
-      ask(index, pass);
+      request_draw(index, pass);
     }
   }
 
@@ -87,7 +87,7 @@ class SampledRequest : public ActiveRequest {
     samples_.push_back(
         {.state = {prepared.params, prepared.prompt, prepared.vocabulary, std::move(constraint)},
          .text = text,
-         .guesser = Guesser(prepared)});
+         .proposer = Proposer(prepared)});
     samples_.front().top.resize(prepared.params.logprobs.value_or(0));
   }
 
@@ -100,7 +100,7 @@ class SampledRequest : public ActiveRequest {
     for (std::size_t index = samples_.size(); index < prepared().width; ++index) {
       samples_.push_back({.state = first.state.fork(index),
                           .text = first.text,
-                          .guesser = first.guesser,
+                          .proposer = first.proposer,
                           .top = first.top});
       sequences().push_back({.tokens = sequence.tokens,
                              .kv = sequence.kv.fork(),
@@ -111,7 +111,7 @@ class SampledRequest : public ActiveRequest {
 
   void decode(Pass& pass) override {
     if (sequences().front().rows > 0) {
-      samples_.front().guesser.index_prompt();
+      samples_.front().proposer.index_prompt();
       branch();
     }
     for (std::size_t index = 0; index < sequences().size(); ++index) {
@@ -124,7 +124,7 @@ class SampledRequest : public ActiveRequest {
         set_ending(sample.pending_output, ending, 0, nullptr);
         retire(index);
       } else {
-        ask(index, pass);
+        request_draw(index, pass);
       }
     }
   }
@@ -147,10 +147,10 @@ class SampledRequest : public ActiveRequest {
   }
 
   // The distribution that the caller drew this position's draft from, if it still applies. Only one
-  // sequence may lean on the caller's draw, or they would not be independent.
+  // sequence may depend on the caller's draw, or they would not be independent.
   std::span<const float> draft_probs(std::size_t index) const {
     const Sample& sample = samples_[index];
-    if (index > 0 || !sample.guesser.follows_callers_draft() || prepared().draft->probs.empty()) {
+    if (index > 0 || !sample.proposer.follows_callers_draft() || prepared().draft->probs.empty()) {
       return {};
     }
     const std::size_t size = prepared().vocabulary.size;
@@ -158,7 +158,7 @@ class SampledRequest : public ActiveRequest {
   }
 
   // Adds the sequence's next draw to the batch, or makes it here if it needs more than the kernel.
-  void ask(std::size_t index, Pass& pass) {
+  void request_draw(std::size_t index, Pass& pass) {
     Sample& sample = samples_[index];
     RowParams row = sample.state.next_row();
     row.logits_row = row_of(index);
@@ -217,7 +217,7 @@ class SampledRequest : public ActiveRequest {
     return result;
   }
 
-  void report(std::size_t index, const RowResult& result, Pass& pass) {
+  void add_to_output(std::size_t index, const RowResult& result, Pass& pass) {
     Sample& sample = samples_[index];
     SequenceOutput& pending_output = sample.pending_output;
     sample.logprob += result.logprob;
@@ -258,7 +258,7 @@ class SampledRequest : public ActiveRequest {
     if (width() == 0) finish();
   }
 
-  void end_early() override {
+  void end_cancelled() override {
     sequences().front().kv = {};  // Sequences that never ran need no share of it.
     branch();
     for (std::size_t index = 0; index < samples_.size(); ++index) {
@@ -270,7 +270,7 @@ class SampledRequest : public ActiveRequest {
     }
   }
 
-  void gather(std::vector<SequenceOutput>& pending_output) override {
+  void gather(std::vector<SequenceOutput>& outputs) override {
     if (picks_best()) {
       if (width() > 0) return;  // Which sequences to return is known only at the end.
       std::ranges::stable_sort(samples_, std::greater(), &Sample::raw_logprob);
@@ -279,7 +279,7 @@ class SampledRequest : public ActiveRequest {
       Sample& sample = samples_[index];
       if (!std::exchange(sample.has_output, false)) continue;
       sample.pending_output.index = index;
-      pending_output.push_back(std::exchange(sample.pending_output, {}));
+      outputs.push_back(std::exchange(sample.pending_output, {}));
     }
   }
 

@@ -21,7 +21,7 @@ constexpr std::size_t kScoredBytes = 32 << 20;
 constexpr std::size_t kFruitlessLookups = 16;
 
 bool is_busy(const ActiveSequence& sequence) { return sequence.kv && sequence.needs_row; }
-bool is_reading(const ActiveSequence& sequence) {
+bool is_prefilling(const ActiveSequence& sequence) {
   return is_busy(sequence) && sequence.uncomputed() > 1;
 }
 
@@ -31,13 +31,13 @@ bool restores(const ActiveRequest& request, const ActiveSequence& sequence,
   return request.handover() && match.length + 1 < sequence.tokens.size();
 }
 
-// A state is loaded whole, before it can share any cells.
-std::size_t cells_to_seat(const ActiveRequest& request, const ActiveSequence& sequence,
-                          const KvCache::Match& match) {
+// A hand-over is loaded whole before it can share any cells, so it needs room for all of them.
+std::size_t cells_to_allocate(const ActiveRequest& request, const ActiveSequence& sequence,
+                              const KvCache::Match& match) {
   return sequence.tokens.size() - (restores(request, sequence, match) ? 0 : match.held);
 }
 
-// What a running request has yet to read, beyond this step's plan.
+// The prefill that a running request has left, beyond this step's plan.
 std::size_t prefill_left(const ActiveRequest& request) {
   std::size_t tokens = 0;
   for (const ActiveSequence& sequence : request.sequences())
@@ -67,7 +67,7 @@ std::size_t Scheduler::plan() {
   while (!fits(0) && preempt_for_room(true)) {
   }
   all_allocated_ = true;
-  // By index, since seating may preempt the runs at the end.
+  // By index, since allocating may preempt the requests at the end.
   for (std::size_t i = 0; i < running_.size(); ++i) all_allocated_ &= allocate_cache(*running_[i]);
   std::vector<ActiveRequest*> waiting = waiting_.candidates(running_);
   if (!waiting.empty() && give_turn(*waiting.front())) waiting.resize(1);
@@ -82,11 +82,11 @@ std::size_t Scheduler::plan() {
       tokens_left_ -= sequence.scheduled_tokens;
     }
   }
-  // Prompts may add a chunk to the step of running streams, or at most double it.
-  const std::size_t streams = limits.max_batch_tokens - tokens_left_;
-  const std::size_t chunk = std::max(options_.max_prompt_chunk, streams);
+  // Decoding sequences wait for the step, so prefill adds only one chunk, or doubles it at most.
+  const std::size_t decoding = limits.max_batch_tokens - tokens_left_;
+  const std::size_t chunk = std::max(options_.max_prompt_chunk, decoding);
   scored_rows_left_ = std::max<std::size_t>(1, kScoredBytes / (limits.vocab_size * sizeof(float)));
-  schedule_prefill(waiting, streams == 0 ? tokens_left_ : std::min(tokens_left_, chunk));
+  schedule_prefill(waiting, decoding == 0 ? tokens_left_ : std::min(tokens_left_, chunk));
   blocked_ = !waiting_.empty();
   return std::min(tokens_left_, cache_.room() - reserved_);
 }
@@ -101,8 +101,8 @@ void Scheduler::count_reserved() {
   }
 }
 
-// Preempts the run that started last, or one sequence of the only run: first a beam that has its
-// row.
+// Preempts the request that started last. If only one is running, preempts one of its sequences,
+// preferring a beam that already has its logits.
 bool Scheduler::preempt_for_room(bool may_take_busy_sequence) {
   if (running_.size() > 1) {
     preempt(running_.size() - 1);
@@ -120,7 +120,7 @@ bool Scheduler::preempt_for_room(bool may_take_busy_sequence) {
   return true;
 }
 
-// Its tokens stay cached until their room is needed, so it may have little to read again.
+// Its tokens stay cached until their room is needed, so it may have little to recompute.
 void Scheduler::preempt(std::size_t index) {
   for (ActiveSequence& sequence : running_[index]->sequences()) {
     sequence.release_cache();
@@ -135,14 +135,14 @@ void Scheduler::preempt(std::size_t index) {
   count_reserved();
 }
 
-// Returns whether every sequence that needs a slot has one.
+// Returns whether every sequence that needs KV cache has it.
 bool Scheduler::allocate_cache(ActiveRequest& request) {
   for (ActiveSequence& sequence : request.sequences()) {
     if (sequence.kv || !sequence.needs_row) continue;
-    // What a sibling is still reading, this sequence can share later.
-    if (std::ranges::any_of(request.sequences(), is_reading)) return false;
+    // Wait for a sibling's prefill, which this sequence can then share.
+    if (std::ranges::any_of(request.sequences(), is_prefilling)) return false;
     KvCache::Match match = cache_.find(request.lookup(sequence));
-    while (!fits(cells_to_seat(request, sequence, match))) {
+    while (!fits(cells_to_allocate(request, sequence, match))) {
       const bool preempts_itself = running_.size() > 1 && running_.back().get() == &request;
       if (!preempt_for_room(false) || preempts_itself) return false;
       match = cache_.find(request.lookup(sequence));
@@ -155,7 +155,7 @@ bool Scheduler::allocate_cache(ActiveRequest& request) {
   return true;
 }
 
-// Seats the one sequence that a run has before its first step. A failure ends the run.
+// Loads a hand-over into the request's first sequence. A failure ends the request.
 bool Scheduler::restore(ActiveRequest& request, ActiveSequence& sequence) {
   request.guarded([&] {
     const Lookup lookup = request.lookup(sequence);
@@ -178,18 +178,20 @@ bool Scheduler::give_turn(ActiveRequest& newcomer) {
   std::size_t latest = running_.size() - 1;
   while (running_[latest]->prepared().call != most->first) --latest;
   const ActiveRequest& victim = *running_[latest];
-  const std::size_t slots = kv_sequences_ - victim.width() + newcomer.width();
-  if (slots > cache_.limits().max_sequences ||
-      reserved_ + newcomer.length() + kHeadroomSteps * slots > cache_.room() + victim.length()) {
+  const std::size_t kv_sequences = kv_sequences_ - victim.width() + newcomer.width();
+  if (kv_sequences > cache_.limits().max_sequences ||
+      reserved_ + newcomer.length() + kHeadroomSteps * kv_sequences >
+          cache_.room() + victim.length()) {
     return false;
   }
   preempt(latest);
-  newcomer.overtaken_steps = WaitingQueue::kPatientSteps + 1;  // The place is its own.
+  newcomer.overtaken_steps =
+      WaitingQueue::kPatientSteps + 1;  // No other request may take the place.
   return true;
 }
 
-// Prompts are read in turn, which gives the earliest first tokens on average. But those that are
-// far shorter than the one in hand may go ahead, on half of the budget.
+// Prompts are prefilled one after another, which gives the earliest first tokens on average. Those
+// under half the length of the current one may go ahead, on half of the budget.
 void Scheduler::schedule_prefill(const std::vector<ActiveRequest*>& waiting, std::size_t budget) {
   struct Prompt {
     ActiveRequest* request;
@@ -214,7 +216,7 @@ void Scheduler::schedule_prefill(const std::vector<ActiveRequest*>& waiting, std
   std::ranges::stable_sort(short_prompts, {}, &Prompt::left);
 
   lookups_left_ = kFruitlessLookups;
-  const auto read = [&](const std::vector<Prompt>& queue, std::size_t most) {
+  const auto schedule = [&](const std::vector<Prompt>& queue, std::size_t most) {
     std::size_t tokens = 0;
     for (const Prompt& prompt : queue) {
       if (tokens == most) break;
@@ -227,16 +229,17 @@ void Scheduler::schedule_prefill(const std::vector<ActiveRequest*>& waiting, std
     return tokens;
   };
   if (prompts[0].left + (short_prompts.empty() ? 0 : short_prompts[0].left) > budget) {
-    budget -= read(short_prompts, budget / 2);
+    budget -= schedule(short_prompts, budget / 2);
   }
-  read(prompts, budget);
+  schedule(prompts, budget);
 }
 
 bool Scheduler::has_room_for(const ActiveRequest& request, std::size_t cells) const {
   if (running_.empty()) return true;
-  const std::size_t slots = kv_sequences_ + request.width();
+  const std::size_t kv_sequences = kv_sequences_ + request.width();
   return admitting_ && all_allocated_ && running_.size() < options_.max_batch_size &&
-         slots <= cache_.limits().max_sequences && fits(cells + kHeadroomSteps * slots);
+         kv_sequences <= cache_.limits().max_sequences &&
+         fits(cells + kHeadroomSteps * kv_sequences);
 }
 
 bool Scheduler::admit(ActiveRequest& request) {
@@ -246,7 +249,7 @@ bool Scheduler::admit(ActiveRequest& request) {
         *std::ranges::find_if(request.sequences(), &ActiveSequence::needs_row);
     const KvCache::Match match = cache_.find(request.lookup(sequence));
     const std::size_t cells =
-        cells_to_seat(request, sequence, match) + request.length() - sequence.tokens.size();
+        cells_to_allocate(request, sequence, match) + request.length() - sequence.tokens.size();
     if (!has_room_for(request, cells) || would_repeat_a_prefill(request, match.length)) {
       request.expected_prefill = request.length() - match.length;
       --lookups_left_;
@@ -259,14 +262,14 @@ bool Scheduler::admit(ActiveRequest& request) {
   return true;
 }
 
-// Whether another request is reading a start of its prompt that it could soon share. Only whole
-// strides count, so waiting tells no more than reusing does.
+// Whether another request is prefilling a prefix that this one could soon share. Only multiples of
+// the stride count, so the wait reveals no more about another's prompt than the cache does.
 bool Scheduler::would_repeat_a_prefill(const ActiveRequest& request, std::size_t cached) const {
   const ActiveSequence& sequence = request.sequences().front();
   const auto reusable = std::span(sequence.tokens).first(request.first_wanted(sequence));
   return !request.handover() && std::ranges::any_of(running_, [&](const auto& other) {
     if (other->prepared().salt != request.prepared().salt) return false;
-    if (std::ranges::none_of(other->sequences(), is_reading)) return false;
+    if (std::ranges::none_of(other->sequences(), is_prefilling)) return false;
     const std::size_t common = common_length(reusable, other->prepared().prompt);
     return common - common % ReuseRule::kStride >= cached + ReuseRule::kStride;
   });

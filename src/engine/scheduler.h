@@ -9,11 +9,12 @@
 
 namespace tokendraw::engine {
 
-// Decides who holds the cache and what each step reads.
+// Decides which requests hold the KV cache, and which tokens each step runs: first one token for
+// every decoding sequence, then chunks of prefill.
 //
-// The request that started last is preempted when the cache fills, so the first always moves. If it
-// does not fit even alone, its sequences take turns: any one of them fits, or it would have been
-// refused.
+// When the cache fills, the request that started last is preempted, so the first always advances.
+// If it does not fit even alone, its sequences take turns: any one of them fits, or it would have
+// been refused.
 class Scheduler {
  public:
   Scheduler(KvCache& cache, const EngineOptions& options, EngineStats& stats)
@@ -21,16 +22,18 @@ class Scheduler {
 
   void add(std::unique_ptr<ActiveRequest> request);
 
-  // Sets `reading` in every sequence that runs. Returns how many more tokens the step could take.
+  // Sets each running sequence's scheduled_tokens. Returns how many more tokens the step could
+  // take.
   std::size_t plan();
 
-  // For a model that refused a batch which should have fitted. False if there is no more to give.
+  // Frees cache after the model refused a batch that should have fitted. False if none can be
+  // freed.
   bool relieve();
 
-  // Cancels the runs whose callers asked, or all.
+  // Cancels the requests whose callers asked, or all.
   void cancel(bool all);
 
-  // Moves the runs that have finished to `done`.
+  // Moves the requests that have finished to `done`.
   void reap(ActiveRequests& done);
 
   const ActiveRequests& running() const { return running_; }
@@ -61,11 +64,11 @@ class Scheduler {
   WaitingQueue waiting_{cache_.limits(), options_.max_batch_size};
   bool blocked_ = false;
   bool cancelled_waiting_ = false;
-  bool admitting_ = true;  // False from relieve() until a run finishes.
+  bool admitting_ = true;  // False from relieve() until a request finishes.
 
   // Of the step being planned.
   bool all_allocated_ = true;
-  std::size_t reserved_ = 0;      // Cells that seated sequences have yet to fill.
+  std::size_t reserved_ = 0;      // Cells that running sequences have yet to fill.
   std::size_t kv_sequences_ = 0;  // That running requests hold or will.
   std::size_t tokens_left_ = 0;
   std::size_t scored_rows_left_ = 0;

@@ -9,8 +9,8 @@ namespace {
 // Chances and prices are estimates, so drafts must promise this gain.
 constexpr double kLeastGain = 1.04;
 
-// Hopeful, so that a draft model is tried. Measurements replace them, and slowly wear off.
-constexpr double kModelHitPrior = 0.75;
+// Optimistic, so that a draft model is tried. Measurements replace them, and slowly wear off.
+constexpr double kModelAcceptancePrior = 0.75;
 constexpr double kModelCostPrior = 0.2;
 constexpr double kModelCostLearning = 0.3;
 constexpr double kModelCostForgetting = 0.001;
@@ -19,9 +19,9 @@ constexpr double kModelCostForgetting = 0.001;
 constexpr std::size_t kLeastHorizon = 64;
 
 // A tokenizer or a grammar that fails here only costs a draft.
-Guess guess_or_nothing(ActiveRequest& request, std::size_t sequence, std::size_t count) {
+Proposal propose_or_nothing(ActiveRequest& request, std::size_t sequence, std::size_t count) {
   try {
-    return request.guess(sequence, count);
+    return request.propose(sequence, count);
   } catch (const std::exception&) {
     return {};
   }
@@ -36,44 +36,45 @@ Speculator::Speculator(const EngineOptions& options, EngineStats& stats)
 
 void Speculator::draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens,
                        Sampler& sampler) {
-  const std::size_t drawing = find_streams(requests);
-  const Yield yield = take_guesses(drawing, spare_tokens);
+  const std::size_t drawing = find_candidates(requests);
+  const Yield yield = take_proposals(drawing, spare_tokens);
   model_work_ = 0;
   if (!model_) return;
-  std::erase_if(streams_, [](const Stream& stream) { return !stream.sequence().draft.empty(); });
+  std::erase_if(candidates_,
+                [](const Candidate& candidate) { return !candidate.sequence().draft.empty(); });
   spare_tokens -= yield.size - drawing;
   ask_model(model_depth(yield, spare_tokens), spare_tokens, sampler);
 }
 
 // Returns how many sequences will draw a token.
-std::size_t Speculator::find_streams(std::span<ActiveRequest* const> requests) {
-  streams_.clear();
-  reads_prompts_ = false;
+std::size_t Speculator::find_candidates(std::span<ActiveRequest* const> requests) {
+  candidates_.clear();
+  has_prefill_ = false;
   std::size_t drawing = 0;
   for (ActiveRequest* request : requests) {
     for (std::size_t index = 0; index < request->sequences().size(); ++index) {
       ActiveSequence& sequence = request->sequences()[index];
       sequence.draft_rate = nullptr;
-      reads_prompts_ |= sequence.scheduled_tokens > 1;
+      has_prefill_ |= sequence.scheduled_tokens > 1;
       if (sequence.scheduled_tokens == 0 || sequence.scheduled_tokens < sequence.uncomputed())
         continue;
       ++drawing;
       // A draft would delay the first token.
       if (sequence.tokens.size() == request->prepared().prompt.size() && !options_.fixed_draft_len)
         continue;
-      const std::size_t room = std::min(options_.max_draft_len, request->draft_room(index));
+      const std::size_t room = std::min(options_.max_draft_len, request->max_draft_len(index));
       if (room > 0)
-        streams_.push_back({request, index, room, guess_or_nothing(*request, index, room)});
+        candidates_.push_back({request, index, room, propose_or_nothing(*request, index, room)});
     }
   }
   return drawing;
 }
 
-// Takes the guessed tokens of all sequences, the likeliest first, as far as that pays best.
-Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spare_tokens) {
-  std::vector<std::pair<double, const Stream*>> offers;
-  for (const Stream& stream : streams_) {
-    for (const double chance : stream.guess.chances) offers.emplace_back(chance, &stream);
+// Takes the proposed tokens of all sequences, the likeliest first, as far as that pays best.
+Speculator::Yield Speculator::take_proposals(std::size_t drawing, std::size_t spare_tokens) {
+  std::vector<std::pair<double, const Candidate*>> offers;
+  for (const Candidate& candidate : candidates_) {
+    for (const double chance : candidate.proposal.chances) offers.emplace_back(chance, &candidate);
   }
   std::ranges::stable_sort(offers, std::greater(), [](const auto& offer) { return offer.first; });
   offers.resize(std::min(offers.size(), spare_tokens));
@@ -81,16 +82,16 @@ Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spar
   Yield yield{drawing, static_cast<double>(drawing)};
   Yield best = yield;
   double best_rate = kLeastGain * yield.tokens / costs_.cost(drawing);
-  for (const auto& [chance, stream] : offers) {
+  for (const auto& [chance, candidate] : offers) {
     yield = {yield.size + 1, yield.tokens + chance};
     const double rate = yield.tokens / costs_.cost(yield.size);
     if (rate <= best_rate && !options_.fixed_draft_len) continue;
     best = yield;
     best_rate = rate;
   }
-  for (const auto& [chance, stream] : std::span(offers).first(best.size - drawing)) {
-    std::vector<TokenId>& draft = stream->sequence().draft;
-    draft.push_back(stream->guess.tokens[draft.size()]);
+  for (const auto& [chance, candidate] : std::span(offers).first(best.size - drawing)) {
+    std::vector<TokenId>& draft = candidate->sequence().draft;
+    draft.push_back(candidate->proposal.tokens[draft.size()]);
   }
   return best;
 }
@@ -98,12 +99,13 @@ Speculator::Yield Speculator::take_guesses(std::size_t drawing, std::size_t spar
 // How many tokens the draft model should add to each sequence that has no draft.
 std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens) const {
   if (options_.fixed_draft_len) return options_.max_draft_len;
-  if (streams_.empty()) return 0;
-  const double hit = model_rate_.chance(kModelHitPrior);
-  const std::size_t sequences = streams_.size();
+  if (candidates_.empty()) return 0;
+  const double hit = model_rate_.chance(kModelAcceptancePrior);
+  const std::size_t sequences = candidates_.size();
   const double plain_rate = yield.tokens / costs_.cost(yield.size);
 
-  // Reading a prompt is paid for once, so it is spread over the tokens that are yet to come.
+  // The draft model's prefill is paid for once, so it is spread over the tokens that are yet to
+  // come.
   const auto best_depth = [&](double catching_up) {
     std::size_t best = 0;
     double best_rate = kLeastGain * plain_rate;
@@ -123,10 +125,11 @@ std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens
   if (best_depth(0) == 0) return 0;
   std::size_t backlog = 0;
   std::size_t horizon = 0;
-  for (const Stream& stream : streams_) {
-    backlog += model_->backlog(*stream.request, stream.sequence());
-    const std::size_t written = stream.request->state(stream.index)->length();
-    horizon += std::min(stream.request->draft_room(stream.index), std::max(kLeastHorizon, written));
+  for (const Candidate& candidate : candidates_) {
+    backlog += model_->backlog(*candidate.request, candidate.sequence());
+    const std::size_t written = candidate.request->state(candidate.index)->length();
+    horizon += std::min(candidate.request->max_draft_len(candidate.index),
+                        std::max(kLeastHorizon, written));
   }
   return best_depth(model_cost_ * (costs_.cost(backlog) - costs_.cost(sequences)) /
                     static_cast<double>(horizon));
@@ -138,11 +141,11 @@ void Speculator::ask_model(std::size_t depth, std::size_t spare_tokens, Sampler&
     model_cost_ += kModelCostForgetting * (kModelCostPrior - model_cost_);
     return;
   }
-  for (const Stream& stream : streams_) {
-    const std::size_t count = std::min({depth, stream.room, spare_tokens});
+  for (const Candidate& candidate : candidates_) {
+    const std::size_t count = std::min({depth, candidate.room, spare_tokens});
     if (count == 0) continue;
-    model_->ask(*stream.request, stream.index, count);
-    stream.sequence().draft_rate = &model_rate_;
+    model_->ask(*candidate.request, candidate.index, count);
+    candidate.sequence().draft_rate = &model_rate_;
     spare_tokens -= count;
   }
   model_seconds_ = 0;
@@ -151,7 +154,7 @@ void Speculator::ask_model(std::size_t depth, std::size_t spare_tokens, Sampler&
 }
 
 void Speculator::observe(std::size_t tokens, double seconds) {
-  if (reads_prompts_) return costs_.interrupt();
+  if (has_prefill_) return costs_.interrupt();
   costs_.observe(tokens, seconds);
   if (model_work_ == 0 || seconds <= 0) return;
   const double measured = model_seconds_ / model_work_ / (seconds / costs_.cost(tokens));

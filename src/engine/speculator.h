@@ -15,7 +15,7 @@ class Speculator {
  public:
   Speculator(const EngineOptions& options, EngineStats& stats);
 
-  // Fills the drafts of the runs' sequences, with at most `spare_tokens` in all.
+  // Fills the drafts of the requests' sequences, with at most `spare_tokens` in all.
   void draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens, Sampler& sampler);
 
   // The size and the time of the target's pass that followed.
@@ -23,11 +23,11 @@ class Speculator {
 
  private:
   // A sequence that could use a draft.
-  struct Stream {
+  struct Candidate {
     ActiveRequest* request;
     std::size_t index;
     std::size_t room;
-    Guess guess;
+    Proposal proposal;
 
     ActiveSequence& sequence() const { return request->sequences()[index]; }
   };
@@ -38,8 +38,8 @@ class Speculator {
     double tokens = 0;
   };
 
-  std::size_t find_streams(std::span<ActiveRequest* const> requests);
-  Yield take_guesses(std::size_t drawing, std::size_t spare_tokens);
+  std::size_t find_candidates(std::span<ActiveRequest* const> requests);
+  Yield take_proposals(std::size_t drawing, std::size_t spare_tokens);
   std::size_t model_depth(const Yield& yield, std::size_t spare_tokens) const;
   void ask_model(std::size_t depth, std::size_t spare_tokens, Sampler& sampler);
 
@@ -47,12 +47,12 @@ class Speculator {
   EngineStats& stats_;
   PassCosts costs_;
   std::optional<DraftModel> model_;
-  HitRate model_rate_;
+  AcceptanceRate model_rate_;
   double model_cost_;  // Of a pass of the draft model, over the target's of the same size.
 
   // Of the present step.
-  std::vector<Stream> streams_;
-  bool reads_prompts_ = false;
+  std::vector<Candidate> candidates_;
+  bool has_prefill_ = false;
   double model_seconds_ = 0;
   double model_work_ = 0;  // What its passes would have cost the target.
 };

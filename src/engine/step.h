@@ -9,7 +9,7 @@
 
 namespace tokendraw::engine {
 
-// Carries out a planned step: drafts, one forward pass, and the draws of every run.
+// Carries out a planned step: drafts, one forward pass, and the draws of every request.
 class Stepper {
  public:
   Stepper(KvCache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)

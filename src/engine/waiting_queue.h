@@ -18,8 +18,8 @@ CallCounts count_calls(const ActiveRequests& requests);
 // The requests that wait to start, and the order in which they may try.
 //
 // Calls take turns: a request's turn is how many of its call are running or ahead of it. One that
-// does not fit lets others past. But once only they have kept it out for kPatientSteps, it is the
-// sole candidate until it starts.
+// does not fit lets others past. So that it cannot starve, once younger requests alone have kept
+// it out for kPatientSteps, it is the only candidate until it starts.
 class WaitingQueue {
  public:
   static constexpr std::size_t kPatientSteps = 32;

@@ -1,7 +1,7 @@
 // The speculator under a clock of the test's own.
 #include <random>
 
-#include "engine/guesser.h"
+#include "engine/proposer.h"
 #include "engine/rig.h"
 #include "engine/speculator.h"
 
@@ -62,18 +62,18 @@ class Clockwork {
   // A run with one sequence, which has no cache and so always has one token to read.
   struct GuessingRequest : engine::ActiveRequest {
     GuessingRequest(engine::PreparedRequest prepared, std::size_t tokens)
-        : ActiveRequest(std::move(prepared)), guesser(this->prepared()), room(tokens) {
+        : ActiveRequest(std::move(prepared)), proposer(this->prepared()), room(tokens) {
       sequences().push_back({.tokens = {0}, .scheduled_tokens = 1});
     }
-    std::size_t draft_room(std::size_t /*sequence*/) const override { return room - 1; }
-    engine::Guess guess(std::size_t /*sequence*/, std::size_t count) override {
-      return guesser.guess(count, nullptr);
+    std::size_t max_draft_len(std::size_t /*sequence*/) const override { return room - 1; }
+    engine::Proposal propose(std::size_t /*sequence*/, std::size_t count) override {
+      return proposer.propose(count, nullptr);
     }
     void begin(std::unique_ptr<Constraint> /*constraint*/) override {}
     void decode(engine::Pass& /*pass*/) override {}
-    void end_early() override {}
+    void end_cancelled() override {}
 
-    engine::Guesser guesser;
+    engine::Proposer proposer;
     std::size_t room;
   };
 
@@ -86,7 +86,7 @@ class Clockwork {
       const Tokens draft = std::exchange(request->sequences()[0].draft, {});
       for (std::size_t i = 0;; ++i) {
         const auto output = std::span(answer).first(answer.size() - --request->room);
-        request->guesser.follow(output);
+        request->proposer.follow(output);
         if (i == draft.size() || draft[i] != output.back()) return 1 + draft.size();
       }
     }
@@ -100,7 +100,7 @@ class Clockwork {
       answer[i] = prompt[source++];
     }
     engine::PreparedRequest prepared{
-        .prompt = prompt, .drafts = true, .ngram_draft_size = 4, .hit_rates = &rates_};
+        .prompt = prompt, .drafts = true, .ngram_draft_size = 4, .acceptance_rates = &rates_};
     return {std::make_unique<GuessingRequest>(std::move(prepared), tokens), answer};
   }
 
@@ -108,7 +108,7 @@ class Clockwork {
   std::mt19937 random_{1};
   EngineOptions options_;
   EngineStats stats_;
-  engine::SharedHitRates rates_;
+  engine::EngineRates rates_;
   engine::Speculator speculator_{options_, stats_};
   Sampler sampler_;
 };

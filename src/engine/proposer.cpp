@@ -1,4 +1,4 @@
-#include "engine/guesser.h"
+#include "engine/proposer.h"
 
 #include <algorithm>
 #include <numeric>
@@ -21,25 +21,26 @@ std::size_t match_class(std::size_t matched) {
   return std::ranges::upper_bound(kMatchLengths, matched) - kMatchLengths.begin() - 1;
 }
 
-double expected_tokens(const Guess& guess) {
-  return std::reduce(guess.chances.begin(), guess.chances.end());
+double expected_tokens(const Proposal& proposal) {
+  return std::reduce(proposal.chances.begin(), proposal.chances.end());
 }
 
-Guess price_copy(std::span<const TokenId> tokens, std::size_t matched, const SourceRates& rates) {
-  Guess guess;
+Proposal price_copy(std::span<const TokenId> tokens, std::size_t matched,
+                    const SourceRates& rates) {
+  Proposal proposal;
   for (const TokenId token : tokens) {
-    guess.add(token, rates.chance(match_class(matched++)));
-    if (guess.chances.back() < kLeastChance) break;
+    proposal.add(token, rates.chance(match_class(matched++)));
+    if (proposal.chances.back() < kLeastChance) break;
   }
-  return guess;
+  return proposal;
 }
 
 }  // namespace
 
-Guesser::Guesser(const PreparedRequest& prepared)
+Proposer::Proposer(const PreparedRequest& prepared)
     : cursor_matched_(kCallersCredit),
-      cursor_rates_(kCopyPriors, prepared.hit_rates->callers_draft),
-      ngram_rates_(kCopyPriors, prepared.hit_rates->ngrams) {
+      cursor_rates_(kCopyPriors, prepared.acceptance_rates->callers_draft),
+      ngram_rates_(kCopyPriors, prepared.acceptance_rates->ngrams) {
   if (prepared.draft) cursor_.emplace(prepared.draft->tokens);
   if (!prepared.drafts) return;
   if (const std::size_t longest = prepared.ngram_draft_size; longest > 0) {
@@ -47,14 +48,14 @@ Guesser::Guesser(const PreparedRequest& prepared)
     unindexed_ = prepared.prompt;
   }
   if (prepared.params.guided_decoding)
-    guide_.emplace(*prepared.tokenizer, prepared.vocabulary.size, prepared.hit_rates->guide);
+    guide_.emplace(*prepared.tokenizer, prepared.vocabulary.size, prepared.acceptance_rates->guide);
 }
 
-void Guesser::index_prompt() {
+void Proposer::index_prompt() {
   if (!unindexed_.empty()) ngrams_->append(std::exchange(unindexed_, {}));
 }
 
-void Guesser::follow(std::span<const TokenId> output) {
+void Proposer::follow(std::span<const TokenId> output) {
   const TokenId token = output.back();
   if (cursor_) {
     const std::span<const TokenId> next = cursor_->ahead(1);
@@ -72,14 +73,14 @@ void Guesser::follow(std::span<const TokenId> output) {
   if (guide_) guide_->follow(token);
 }
 
-Guess Guesser::guess(std::size_t count, const Constraint* grammar) {
+Proposal Proposer::propose(std::size_t count, const Constraint* grammar) {
   index_prompt();
-  std::array<Guess, 3> guesses;
-  if (cursor_) guesses[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
+  std::array<Proposal, 3> proposals;
+  if (cursor_) proposals[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
   if (ngrams_)
-    guesses[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
-  if (guide_) guesses[2] = guide_->guess(count, *grammar);
-  return std::move(*std::ranges::max_element(guesses, {}, expected_tokens));
+    proposals[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
+  if (guide_) proposals[2] = guide_->propose(count, *grammar);
+  return std::move(*std::ranges::max_element(proposals, {}, expected_tokens));
 }
 
 }  // namespace tokendraw::engine

@@ -1,3 +1,4 @@
+// Draft proposals, and the acceptance rates from which their chances are estimated.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 namespace tokendraw::engine {
 
 // Tokens that may come next.
-struct Guess {
+struct Proposal {
   std::vector<TokenId> tokens;
   std::vector<double> chances;  // That each is right, and all before it too.
 
@@ -22,8 +23,8 @@ struct Guess {
   }
 };
 
-// How often one kind of guess has been right of late.
-class HitRate {
+// How often one kind of draft token has been accepted recently.
+class AcceptanceRate {
  public:
   // With little evidence it stays near `prior`.
   double chance(double prior) const {
@@ -49,27 +50,27 @@ class HitRate {
   double tries_ = 0;
 };
 
-// A hit rate for each kind of guess that one source makes.
-using HitRates = std::array<HitRate, 8>;
+// One rate for each kind of token that a source proposes, such as each length of n-gram match.
+using AcceptanceRates = std::array<AcceptanceRate, 8>;
 
 // What an engine has learnt of one source from all its requests. It is counts alone, never text.
 struct SharedRates {
-  HitRates rates;
+  AcceptanceRates rates;
   double trust = 0.5;  // How well they have described recent sequences.
 };
 
-struct SharedHitRates {
+struct EngineRates {
   SharedRates callers_draft;
   SharedRates ngrams;
   SharedRates guide;
 };
 
-// A sequence's own hit rates for one source. They start from the engine's, as far as the sequence
-// behaves as the earlier ones did, and otherwise from fixed priors. So after a run of requests that
-// copy, one that does not wastes a long draft or two, and no more.
+// A sequence's own acceptance rates for one source. Their prior mixes the engine's rates with fixed
+// ones, weighted by which of the two has predicted this sequence better. So if earlier requests
+// copied their prompts and this one does not, it wastes only a long draft or two.
 class SourceRates {
  public:
-  using Priors = std::array<double, std::tuple_size_v<HitRates>>;
+  using Priors = std::array<double, std::tuple_size_v<AcceptanceRates>>;
 
   // Both must outlive it. Only the engine's thread may call the methods.
   SourceRates(const Priors& priors, SharedRates& shared) : priors_(&priors), shared_(&shared) {}
@@ -99,7 +100,7 @@ class SourceRates {
 
   const Priors* priors_;
   SharedRates* shared_;
-  HitRates own_;
+  AcceptanceRates own_;
   std::optional<double> trust_;  // The chance that the engine's rates are the ones that apply.
 };
 

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "engine/draft_cursor.h"
-#include "engine/guess.h"
 #include "engine/guide_drafter.h"
 #include "engine/prepared_request.h"
+#include "engine/proposal.h"
 #include "tokendraw/draft.h"
 
 namespace tokendraw::engine {
@@ -13,9 +13,9 @@ namespace tokendraw::engine {
 // One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
 // and from its guide. It sees no other request's text. Each source is scored at every token,
 // drafted or not, so learning its chances costs no pass. A copy is independent.
-class Guesser {
+class Proposer {
  public:
-  explicit Guesser(const PreparedRequest& prepared);  // Which must outlive it.
+  explicit Proposer(const PreparedRequest& prepared);  // Which must outlive it.
 
   // Call it before the first follow(), and before copies are made, which share the index. It is
   // not made sooner, since it would take much memory in a long queue.
@@ -24,8 +24,8 @@ class Guesser {
   // Moves past the last token of `output`.
   void follow(std::span<const TokenId> output);
 
-  // The most promising guess, of at most `count` tokens.
-  Guess guess(std::size_t count, const Constraint* grammar);
+  // The most promising proposal, of at most `count` tokens.
+  Proposal propose(std::size_t count, const Constraint* grammar);
 
   // Whether the output so far is a proper prefix of the caller's draft.
   bool follows_callers_draft() const { return cursor_ && cursor_->unbroken(); }

@@ -14,6 +14,7 @@ std::vector<Output> saying(Strings said, SamplingParams params) {
 
   params.use_beam_search = true;
   const SequenceOutput beam = rig.first(params);
+  EXPECT_EQ(beam.token_texts, whole.token_texts);
   EXPECT_EQ(std::tie(beam.text, beam.token_ids, beam.finish_reason, beam.stop_reason),
             std::tie(whole.text, whole.token_ids, whole.finish_reason, whole.stop_reason));
   return stream;
@@ -85,6 +86,20 @@ TEST(Text, ByteTokensAreSentAsWholeCharacters) {
   EXPECT_EQ(texts(stream), Strings{"€"});
   EXPECT_EQ(joined(stream).outputs.at(0).logprobs.size(), 3U);
   EXPECT_EQ(said({"\xE2", "\x82", "\xAC"}, {.max_tokens = 2}).text, "\uFFFD");
+}
+
+TEST(Text, EachTokenHasTheCharactersThatItCompletes) {
+  const auto token_texts = [](Strings list, SamplingParams params) {
+    params.logprobs = 0;
+    return said(std::move(list), params).token_texts;
+  };
+  EXPECT_EQ(token_texts({"a\xE2", "\x82", "\xAC!"}, {}), Strings({"a", "", "€!", ""}));
+  EXPECT_EQ(token_texts({"ok<", "E", ">x"}, {.stop = Strings{"<E>"}}), Strings({"ok<", "E", ">x"}));
+  EXPECT_EQ(token_texts({"a", "b"}, {.stop_token_ids = Tokens{1}}), Strings({"a", ""}));
+  EXPECT_EQ(
+      token_texts({"a", "b"}, {.stop_token_ids = Tokens{1}, .include_stop_str_in_output = true}),
+      Strings({"a", "b"}));
+  EXPECT_EQ(token_texts({"a"}, {.detokenize = false}), Strings({"", ""}));
 }
 
 }  // namespace

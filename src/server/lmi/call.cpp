@@ -11,8 +11,6 @@ namespace tokendraw::server::lmi {
 namespace {
 
 using openai::allow_keys;
-using openai::flag;
-using openai::member;
 using openai::UnsupportedField;
 
 constexpr std::int64_t kDefaultMaxTokens = 30;

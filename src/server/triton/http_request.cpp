@@ -14,8 +14,6 @@ namespace tokendraw::server::triton {
 namespace {
 
 using openai::allow_keys;
-using openai::flag;
-using openai::member;
 
 std::string_view text_of(const Json& value) {
   return value.is_string() ? value.get_ref<const std::string&>() : std::string_view();

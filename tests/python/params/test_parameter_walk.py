@@ -2,7 +2,7 @@
 
 import pytest
 from lmi_client import invoke
-from parameter_values import AS_TENSORS, TRITON_VALUES, VALUES
+from parameter_values import AS_TENSORS, LMI_SPELLINGS, TRITON_VALUES, VALUES
 from triton_clients import GENERATING, TRANSPORTS, prompt_for
 
 
@@ -21,17 +21,6 @@ def openai_chat(server, params):
 
 def lmi_own_names(server, params):
     invoke(server, "abc", **{"n": 1} | params)  # Left out, n would follow best_of.
-
-
-LMI_SPELLINGS = {
-    "max_tokens": "max_new_tokens",
-    "min_tokens": "min_length",
-    "stop": "stop_sequences",
-    "bad": "bad_sequences",
-    "ignore_eos": "ignore_eos_token",
-    "logprobs": "top_n_tokens",
-    "truncate_prompt_tokens": "truncate",
-}
 
 
 def lmi(server, params):

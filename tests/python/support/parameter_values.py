@@ -59,3 +59,12 @@ AS_TENSORS = {
     "bad_token_ids": [97, 98, 2, -1],
     "early_stopping": 2,
 }
+LMI_SPELLINGS = {
+    "max_tokens": "max_new_tokens",
+    "min_tokens": "min_length",
+    "stop": "stop_sequences",
+    "bad": "bad_sequences",
+    "ignore_eos": "ignore_eos_token",
+    "logprobs": "top_n_tokens",
+    "truncate_prompt_tokens": "truncate",
+}

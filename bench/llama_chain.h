@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "params/filter_table.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::bench {
@@ -16,15 +17,15 @@ class LlamaChain {
   explicit LlamaChain(const RowParams& params)
       : chain_(llama_sampler_chain_init(llama_sampler_chain_default_params())) {
     const auto add = [&](llama_sampler* link) { llama_sampler_chain_add(chain_.get(), link); };
-    if (params.is_greedy()) {
+    if (is_greedy(params.filters)) {
       add(llama_sampler_init_greedy());
       return;
     }
-    if (params.top_k > 0) add(llama_sampler_init_top_k(params.top_k));
-    if (params.min_p > 0)
-      add(llama_sampler_init_min_p(std::pow(params.min_p, params.temperature), 1));
-    add(llama_sampler_init_temp(params.temperature));
-    if (params.top_p < 1) add(llama_sampler_init_top_p(params.top_p, 1));
+    if (params.filters.top_k > 0) add(llama_sampler_init_top_k(params.filters.top_k));
+    if (params.filters.min_p > 0)
+      add(llama_sampler_init_min_p(std::pow(params.filters.min_p, params.filters.temperature), 1));
+    add(llama_sampler_init_temp(params.filters.temperature));
+    if (params.filters.top_p < 1) add(llama_sampler_init_top_p(params.filters.top_p, 1));
     add(llama_sampler_init_dist(1));
   }
 

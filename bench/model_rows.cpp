@@ -21,7 +21,7 @@ Rows model_rows(std::size_t count) {
     batch.back().wants_logits = true;
     const LogitsView logits = loaded.model->forward(batch).value();
     std::copy_n(static_cast<const float*>(logits.data), logits.vocab_size, rows.row(step));
-    const RowParams params{.temperature = 0.8, .seed = 1, .position = step};
+    const RowParams params{.filters = {.temperature = 0.8}, .seed = 1, .position = step};
     RowResult result;
     sampler.sample(logits, {&params, 1}, {&result, 1});
     batch = {{result.token, position++}};

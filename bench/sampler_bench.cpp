@@ -31,11 +31,11 @@ struct Setting {
 };
 
 const std::vector<Setting> kStrategies{
-    {"greedy", {.temperature = 0}},
-    {"top-k 50, top-p 0.9", {.temperature = 0.8, .top_k = 50, .top_p = 0.9}},
-    {"min-p 0.05", {.temperature = 0.8, .min_p = 0.05}},
-    {"temperature", {.temperature = 0.8}},
-    {"top-p 0.9", {.temperature = 0.8, .top_p = 0.9}}};
+    {"greedy", {.filters = {.temperature = 0}}},
+    {"top-k 50, top-p 0.9", {.filters = {.temperature = 0.8, .top_k = 50, .top_p = 0.9}}},
+    {"min-p 0.05", {.filters = {.temperature = 0.8, .min_p = 0.05}}},
+    {"temperature", {.filters = {.temperature = 0.8}}},
+    {"top-p 0.9", {.filters = {.temperature = 0.8, .top_p = 0.9}}}};
 
 constexpr std::pair<const char*, float> kShapes[] = {{"peaked", kPeaked}, {"flat", kFlat}};
 
@@ -127,10 +127,11 @@ void real_model() {
 
 void hard_inputs() {
   std::vector<Setting> settings = kStrategies;
-  settings.push_back({"k = 50,000", {.temperature = 0.8, .top_k = 50000}});
-  settings.push_back({"k = 50,000, p = 0.9", {.temperature = 0.8, .top_k = 50000, .top_p = 0.9}});
-  settings.push_back({"p = 0.9999", {.temperature = 0.8, .top_p = 0.9999}});
-  settings.push_back({"p = 0.01", {.temperature = 0.8, .top_p = 0.01}});
+  settings.push_back({"k = 50,000", {.filters = {.temperature = 0.8, .top_k = 50000}}});
+  settings.push_back(
+      {"k = 50,000, p = 0.9", {.filters = {.temperature = 0.8, .top_k = 50000, .top_p = 0.9}}});
+  settings.push_back({"p = 0.9999", {.filters = {.temperature = 0.8, .top_p = 0.9999}}});
+  settings.push_back({"p = 0.01", {.filters = {.temperature = 0.8, .top_p = 0.01}}});
   fmt::println("Reads.\n\n| rows |{}", column_names(settings));
 
   Rows rows = synthetic_rows(kBatch, kVocab, kFlat);

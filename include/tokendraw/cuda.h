@@ -1,3 +1,16 @@
+// The batch sampler on an NVIDIA GPU. It draws the CPU's tokens, and needs no CUDA header.
+//
+//   const cuda::SampleBatch batch{.input = {.logits = logits},
+//                                 .params = {.temperature = {0.8}, .seed = {.each = seeds}},
+//                                 .tokens = tokens,
+//                                 .status = status};
+//   cuda::DeviceMemory workspace(cuda::workspace_bytes(batch));  // Once.
+//   cuda::sample(batch, {workspace.data(), workspace.size(), stream});
+//
+// Every pointer here, LogitsView::data too, is to memory on the current device. A call only queues
+// kernels: it never allocates or waits, so a CUDA graph can capture it. It throws
+// std::invalid_argument for a fault in the call as a whole, and std::runtime_error if CUDA fails
+// or was not built in. A bad row fails alone, in its status.
 #pragma once
 
 #include <cstddef>
@@ -6,127 +19,129 @@
 
 #include "tokendraw/sampler.h"
 
-// The batch sampler on an NVIDIA GPU: see docs/guide/cpp.md. This header needs no CUDA header.
-//
-// Every pointer here, LogitsView::data too, is to memory on the current device. A call only queues
-// kernels: it never allocates or waits, so a CUDA graph can capture it. It throws
-// std::invalid_argument for a fault in the call as a whole, and std::runtime_error if CUDA fails
-// or was not built in. A bad row fails alone, in its status.
 namespace tokendraw::cuda {
 
-// Throws std::runtime_error, with the reason, unless the current device can run the kernels.
+/// Throws std::runtime_error, with the reason, unless the current device can run the kernels.
 void require_device();
 
-// One value for all rows, or an array with one for each.
+/// One value for all rows, or an array with one for each.
 template <typename T>
 struct PerRow {
-  T all{};
-  const T* each = nullptr;
+  T all{};                  ///< Read if `each` is null.
+  const T* each = nullptr;  ///< Optional, [rows].
 };
 
-// Rows of masks or biases.
+/// Rows of masks or biases.
 template <typename T>
 struct Table {
-  const T* data = nullptr;  // Null is off.
-  std::size_t rows = 0;     // A row of the batch that would read past them fails.
-  std::size_t width = 0;
-  std::ptrdiff_t row_stride = static_cast<std::ptrdiff_t>(width);  // In elements; 0 repeats a row.
-  const std::int32_t* index = nullptr;  // The row to read, if not one's own. Negative is none.
+  const T* data = nullptr;  ///< Null is off.
+  std::size_t rows = 0;     ///< A row of the batch that would read past them fails.
+  std::size_t width = 0;    ///< Elements in a row.
+  std::ptrdiff_t row_stride =
+      static_cast<std::ptrdiff_t>(width);  ///< In elements; 0 repeats a row.
+  const std::int32_t* index = nullptr;     ///< The row to read, if not one's own. Negative is none.
 };
 
-// As RowEdits. Row i gets tokens[starts[i]] up to but not including tokens[starts[i + 1]].
+/// As RowEdits. Row i gets tokens[starts[i]] up to but not including tokens[starts[i + 1]].
 struct Edits {
-  Table<std::uint32_t> mask;  // At least mask_words(vocab_size) wide.
-  Table<float> bias;          // vocab_size wide.
-  const TokenEdit* tokens = nullptr;
-  std::size_t token_count = 0;
-  const std::int32_t* starts = nullptr;  // rows + 1 of them. Null is off.
+  Table<std::uint32_t> mask;             ///< At least mask_words(vocab_size) wide.
+  Table<float> bias;                     ///< vocab_size wide.
+  const TokenEdit* tokens = nullptr;     ///< The edits of all rows, one row after another.
+  std::size_t token_count = 0;           ///< The length of `tokens`.
+  const std::int32_t* starts = nullptr;  ///< rows + 1 of them. Null is off.
 };
 
+/// The rows that a call reads.
 struct Input {
-  LogitsView logits;
-  std::size_t rows = logits.rows;
-  const std::int32_t* logits_row = nullptr;  // The row that each reads, if not its own.
-  Edits edits;
+  LogitsView logits;               ///< In device memory, and never written.
+  std::size_t rows = logits.rows;  ///< The batch's size. Several rows may read the same logits.
+  const std::int32_t* logits_row = nullptr;  ///< The row that each reads, if not its own.
+  Edits edits;                               ///< Masks, biases, penalties and bans.
 };
 
-// As RowParams.
+/// As RowParams. The four filters that serving engines keep as tensors can be given that way;
+/// `filters` takes any.
 struct Params {
-  PerRow<double> temperature{1};
-  PerRow<std::int64_t> top_k;
-  PerRow<double> top_p{1};
-  PerRow<double> min_p;
-  PerRow<std::uint64_t> seed;
-  PerRow<std::uint32_t> sequence;
-  PerRow<std::uint32_t> position;
+  PerRow<double> temperature{1};     ///< As Filters::temperature.
+  PerRow<std::int64_t> top_k;        ///< As Filters::top_k.
+  PerRow<double> top_p{1};           ///< As Filters::top_p.
+  PerRow<double> min_p;              ///< As Filters::min_p.
+  PerRow<std::uint64_t> seed;        ///< With `sequence` and `position`, chooses the noise.
+  PerRow<std::uint32_t> sequence;    ///< Tells apart the sequences of one request.
+  PerRow<std::uint32_t> position;    ///< Tells apart the draws of one sequence.
+  const Filters* filters = nullptr;  ///< Optional, [rows], read in place of the first four.
 };
 
-// Outputs are contiguous, and always written in full: a place with nothing to report gets token -1,
-// logprob or score -infinity, rank 0 and probability 0.
+/// As Sampler::sample. Outputs are contiguous, and always written in full: a place with nothing to
+/// report gets token -1, logprob or score -infinity, rank 0 and probability 0.
 struct SampleBatch {
-  Input input;
-  Params params;
-  const TokenId* forced_tokens = nullptr;  // [rows], reported in place of the draws.
+  Input input;                             ///< The logits and their edits.
+  Params params;                           ///< Each row's filters and noise.
+  const TokenId* forced_tokens = nullptr;  ///< [rows], reported in place of the draws.
 
-  TokenId* tokens = nullptr;    // [rows]
-  RowStatus* status = nullptr;  // [rows], 32-bit integers.
-  float* probs = nullptr;       // Optional, [rows][vocab_size].
+  TokenId* tokens = nullptr;    ///< [rows]
+  RowStatus* status = nullptr;  ///< [rows], 32-bit integers.
+  float* probs = nullptr;       ///< Optional, [rows][vocab_size].
 
-  float* logprobs = nullptr;  // Optional, [rows]. The fields below count only with it.
-  LogprobsMode logprobs_mode = LogprobsMode::raw;
-  std::int32_t* ranks = nullptr;  // Optional, [rows].
-  std::size_t top_count = 0;
-  TokenId* top_tokens = nullptr;  // [rows][top_count]
-  float* top_logprobs = nullptr;  // [rows][top_count]
-  bool* top_kept = nullptr;       // Optional, [rows][top_count].
+  float* logprobs = nullptr;  ///< Optional, [rows]. The fields below count only with it.
+  LogprobsMode logprobs_mode = LogprobsMode::raw;  ///< One for all rows.
+  std::int32_t* ranks = nullptr;                   ///< Optional, [rows].
+  std::size_t top_count = 0;                       ///< Top logprobs for each row.
+  TokenId* top_tokens = nullptr;                   ///< [rows][top_count]
+  float* top_logprobs = nullptr;                   ///< [rows][top_count]
+  bool* top_kept = nullptr;                        ///< Optional, [rows][top_count].
 };
 
-// As Sampler::candidates.
+/// As Sampler::candidates.
 struct CandidateBatch {
-  Input input;
-  std::size_t count = 0;
+  Input input;            ///< The logits and their edits.
+  std::size_t count = 0;  ///< Candidates for each row.
 
-  RowStatus* status = nullptr;  // [rows]
-  TokenId* tokens = nullptr;    // [rows][count]
-  float* scores = nullptr;      // [rows][count]
-  float* logprobs = nullptr;    // [rows][count]
+  RowStatus* status = nullptr;  ///< [rows]
+  TokenId* tokens = nullptr;    ///< [rows][count]
+  float* scores = nullptr;      ///< [rows][count]
+  float* logprobs = nullptr;    ///< [rows][count]
 };
 
-// As verify_draft, for many sequences. Each has length + 1 rows in turn, and each row has its own
-// parameters and edits, so the positions of a sequence count up.
+/// As verify_draft, for many sequences. Each has length + 1 rows in turn, and each row has its own
+/// parameters and edits, so the positions of a sequence count up.
 struct DraftBatch {
-  Input input;
-  Params params;
-  std::size_t length = 0;
-  const TokenId* draft = nullptr;         // [sequences][length]
-  const std::int32_t* lengths = nullptr;  // Optional, [sequences], for drafts that are shorter.
-  const float* draft_probs = nullptr;     // Optional, [sequences][length][vocab_size].
+  Input input;                            ///< The logits and their edits.
+  Params params;                          ///< Each row's filters and noise.
+  std::size_t length = 0;                 ///< Tokens in the longest draft.
+  const TokenId* draft = nullptr;         ///< [sequences][length]
+  const std::int32_t* lengths = nullptr;  ///< Optional, [sequences], for drafts that are shorter.
+  const float* draft_probs = nullptr;     ///< Optional, [sequences][length][vocab_size].
 
-  RowStatus* status = nullptr;       // [sequences]. A draft that the CPU refuses is bad_params.
-  std::int32_t* accepted = nullptr;  // [sequences]
-  TokenId* tokens = nullptr;         // [sequences][length + 1]: those accepted, and one more.
+  RowStatus* status = nullptr;       ///< [sequences]. A draft that the CPU refuses is bad_params.
+  std::int32_t* accepted = nullptr;  ///< [sequences]
+  TokenId* tokens = nullptr;         ///< [sequences][length + 1]: those accepted, and one more.
 };
 
+/// Where a call runs.
 struct Context {
-  // Aligned to 16 bytes, and all zeros before its first use. After that it serves calls of any
-  // kind and shape that fit, one at a time.
+  /// Aligned to 16 bytes, and all zeros before its first use. After that it serves calls of any
+  /// kind and shape that fit, one at a time.
   void* workspace = nullptr;
-  std::size_t workspace_bytes = 0;
-  void* stream = nullptr;          // A cudaStream_t.
-  std::size_t blocks_per_row = 0;  // 0 chooses by the batch's size. No result depends on it.
+  std::size_t workspace_bytes = 0;  ///< At least workspace_bytes(batch).
+  void* stream = nullptr;           ///< A cudaStream_t.
+  std::size_t blocks_per_row = 0;   ///< 0 chooses by the batch's size. No result depends on it.
 };
 
-// These depend on the sizes, and on which pointers are null.
+/// The workspace that a batch needs. It depends on the sizes, and on which pointers are null.
 std::size_t workspace_bytes(const SampleBatch& batch);
 std::size_t workspace_bytes(const CandidateBatch& batch);
 std::size_t workspace_bytes(const DraftBatch& batch);
 
+/// Queues one kernel, which draws a token for each row.
 void sample(const SampleBatch& batch, const Context& context);
+/// Queues two kernels, which find each beam's best next tokens.
 void candidates(const CandidateBatch& batch, const Context& context);
+/// Queues two kernels that check the drafts, or three with `draft_probs`.
 void verify_draft(const DraftBatch& batch, const Context& context);
 
-// Zeroed memory on the current device, for callers who have no allocator of their own. Unlike the
-// calls above, each of these waits for the whole device.
+/// Zeroed memory on the current device, for callers who have no allocator of their own. Unlike the
+/// calls above, each of these waits for the whole device.
 class DeviceMemory {
  public:
   explicit DeviceMemory(std::size_t bytes);
@@ -134,7 +149,7 @@ class DeviceMemory {
   void* data() const { return data_.get(); }
   std::size_t size() const { return size_; }
 
-  // Both copy size() bytes.
+  /// Both copy size() bytes.
   void upload(const void* source);
   void download(void* destination) const;
 

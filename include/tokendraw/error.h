@@ -1,4 +1,10 @@
 // The exception by which every part of tokendraw refuses bad input.
+//
+//   try {
+//     params.validate();
+//   } catch (const InvalidRequest& error) {
+//     reply(400, error.field(), error.problem());
+//   }
 #pragma once
 
 #include <stdexcept>

@@ -1,3 +1,8 @@
+// SamplingParams: all that a request can ask of decoding. A field has the same name and meaning in
+// C++, Python, JSON and flags.
+//
+//   const SamplingParams params{.temperature = 0.8, .top_p = 0.9, .seed = 7, .max_tokens = 64};
+//   params.validate(vocab_size);
 #pragma once
 
 #include <cstdint>
@@ -11,99 +16,146 @@
 
 namespace tokendraw {
 
+/// How tokens are chosen. It follows from the parameters: see SamplingParams::strategy().
 enum class Strategy { greedy, temperature, top_k, top_p, top_k_top_p, min_p, beam_search };
 
 std::string_view to_string(Strategy strategy);
 
-// When a beam search that has `width` finished hypotheses stops.
+/// When a beam search that has `width` finished hypotheses stops.
 enum class EarlyStopping {
-  heuristic = 0,  // false: when the best live beam, at its present length, cannot beat the worst.
-  at_once = 1,    // true.
-  never = 2,      // As heuristic, but scored at max_tokens if length_penalty > 0.
+  heuristic = 0,  ///< false: when the best live beam, at its present length, cannot beat the worst.
+  at_once = 1,    ///< true: immediately.
+  never = 2,      ///< As heuristic, but scored at max_tokens if length_penalty > 0.
 };
 
+/// A grammar that the output must satisfy.
 struct GuidedDecoding {
   enum class Kind { json, json_object, regex, grammar, choice, structural_tag };
 
-  Kind kind = Kind::json_object;
-  std::string guide;                 // The schema, pattern, EBNF or tag, as text.
-  std::vector<std::string> choices;  // For Kind::choice.
+  Kind kind = Kind::json_object;     ///< What `guide` holds. json_object and choice take none.
+  std::string guide;                 ///< The schema, pattern, EBNF or tag, as text.
+  std::vector<std::string> choices;  ///< For Kind::choice.
 
   bool operator==(const GuidedDecoding&) const = default;
 };
 
 std::string_view to_string(GuidedDecoding::Kind kind);
 
-inline constexpr std::int64_t kMaxBeamWidth = 1024;
-inline constexpr std::int64_t kMaxLogprobs = 100;
+inline constexpr std::int64_t kMaxBeamWidth = 1024;  ///< The widest beam search.
+inline constexpr std::int64_t kMaxLogprobs = 100;    ///< The most top logprobs for one token.
 
-// Stands for the vocabulary size where there is no model: ids then have no upper limit.
+/// Stands for the vocabulary size where there is no model: ids then have no upper limit.
 inline constexpr std::size_t kUnknownVocabSize = INT32_MAX;
 
-// Unset differs from neutral: `temperature = 1` samples, while nothing set is greedy. Each field
-// has a row in parameters() with its range and meaning; docs/reference/parameters.md is made from
-// those rows.
+/// Unset differs from neutral: `temperature = 1` samples, while nothing set is greedy. In the
+/// formulas x is a token's logit and p its probability. Each field has a row in parameters().
 struct SamplingParams {
+  /// p = softmax(x / temperature). 0 is greedy. Unset: 1, if another field asks for sampling.
   std::optional<double> temperature;
+  /// Keeps a token if fewer than k are likelier. 0 is off, and 1 is greedy.
   std::optional<std::int64_t> top_k;
+  /// Nucleus sampling: keeps a token if the likelier ones hold less than this share of what min-p
+  /// and top-k left. 1 is off, and 0 is greedy.
   std::optional<double> top_p;
+  /// Keeps a token if p >= min_p * max(p). 0 is off, and 1 is greedy.
   std::optional<double> min_p;
+  /// After each token, top_p = max(top_p * top_p_decay, top_p_min). Unset: 1, which is off.
   std::optional<double> top_p_decay;
+  /// The least that top_p decays to. Unset: 1e-6.
   std::optional<double> top_p_min;
+  /// The token after which a decayed top_p goes back to its first value.
   std::optional<TokenId> top_p_reset_ids;
-  std::optional<std::uint64_t> seed;  // A negative seed stands for its two's complement.
+  /// Makes the draws repeatable. A negative seed stands for its two's complement. Unset: a fresh
+  /// one, which the output reports.
+  std::optional<std::uint64_t> seed;
 
+  /// How many sequences to return. Unset: 1.
   std::optional<std::int64_t> n;
+  /// How many sequences to run, of which the `n` likeliest are returned. Unset: `n`.
   std::optional<std::int64_t> best_of;
+  /// The most tokens to generate; 0 only scores the prompt. Unset: the rest of the context.
   std::optional<std::int64_t> max_tokens;
+  /// Nothing stops a sequence before it has this many tokens. Unset: 0.
   std::optional<std::int64_t> min_tokens;
 
+  /// For a token in the prompt or the output, x = x >= 0 ? x / penalty : x * penalty. 1 is off.
   std::optional<double> repetition_penalty;
+  /// For a token in the prompt or the output, x -= presence_penalty. 0 is off.
   std::optional<double> presence_penalty;
+  /// x -= frequency_penalty * (the token's count in the prompt and the output). 0 is off.
   std::optional<double> frequency_penalty;
+  /// How many leading prompt tokens the presence and frequency penalties skip. Unset: 0.
   std::optional<std::int64_t> prompt_ignore_length;
+  /// x += logit_bias[id] for the ids given, before the penalties.
   std::optional<std::map<TokenId, double>> logit_bias;
+  /// x += embedding_bias[id], before the penalties. It has a number for every token.
   std::optional<std::vector<float>> embedding_bias;
+  /// The only tokens that may be generated. Unset: all.
   std::optional<std::vector<TokenId>> allowed_token_ids;
+  /// Words whose tokens may not be generated, with or without a leading space.
   std::optional<std::vector<std::string>> bad;
+  /// Token sequences that may not be completed. One may start in the prompt.
   std::optional<std::vector<std::vector<TokenId>>> bad_token_ids;
+  /// No n-gram of this size may come twice, the prompt included. 0 is off.
   std::optional<std::int64_t> no_repeat_ngram_size;
 
+  /// Strings that end a sequence. They are matched in the text, across token boundaries.
   std::optional<std::vector<std::string>> stop;
+  /// Tokens that end a sequence, beside EOS.
   std::optional<std::vector<TokenId>> stop_token_ids;
+  /// The EOS token. Unset: the model's EOS ids.
   std::optional<TokenId> end_id;
+  /// Goes on past EOS. `stop` and `stop_token_ids` still end a sequence. Unset: false.
   std::optional<bool> ignore_eos;
+  /// Keeps the stop string or stop token in the text. Unset: false.
   std::optional<bool> include_stop_str_in_output;
 
+  /// Reports each generated token's logprob and rank, with this many top logprobs. Unset: off.
   std::optional<std::int64_t> logprobs;
+  /// Reports the same for each token of the prompt. Unset: off.
   std::optional<std::int64_t> prompt_logprobs;
+  /// Whether `logprobs` are the model's own, or those of the distribution drawn from. Unset: raw.
   std::optional<LogprobsMode> logprobs_mode;
 
+  /// Runs a beam search, as wide as width(), in place of sampling. Unset: false.
   std::optional<bool> use_beam_search;
+  /// A finished hypothesis scores cumulative_logprob / length^length_penalty. Unset: 0.
   std::optional<double> length_penalty;
+  /// When a beam search that has enough finished hypotheses stops. Unset: at_once.
   std::optional<EarlyStopping> early_stopping;
+  /// Candidates are ranked by cumulative_logprob + rate * (their parent's rank, from 0). Unset: 0.
   std::optional<double> beam_search_diversity_rate;
+  /// The beam width at each step; the last one repeats. Unset: width() at every step.
   std::optional<std::vector<std::int64_t>> beam_width_array;
 
+  /// A JSON schema, regex, grammar or list of choices that the text must satisfy.
   std::optional<GuidedDecoding> guided_decoding;
 
+  /// Keeps only this many tokens, from the prompt's end. Unset: all.
   std::optional<std::int64_t> truncate_prompt_tokens;
+  /// Adds what the model expects around a text prompt, such as BOS. Unset: true.
   std::optional<bool> add_special_tokens;
+  /// Leaves special tokens out of the text. Unset: true.
   std::optional<bool> skip_special_tokens;
+  /// Returns text as well as token ids. Unset: true.
   std::optional<bool> detokenize;
+  /// Returns the model's logits at each prompt token. Unset: false.
   std::optional<bool> return_context_logits;
+  /// Returns the model's logits for each generated token. Unset: false.
   std::optional<bool> return_generation_logits;
+  /// Shares the prefix cache only with requests that have the same salt.
   std::optional<std::string> cache_salt;
 
-  // Throws InvalidRequest, which names the first field that is out of range or in conflict.
+  /// Throws InvalidRequest, which names the first field that is out of range or in conflict.
   void validate(std::size_t vocab_size = kUnknownVocabSize) const;
 
+  /// The strategy that these values choose. A top_k of `vocab_size` or more counts as off.
   Strategy strategy(std::size_t vocab_size = kUnknownVocabSize) const;
 
-  // How many sequences run: best_of, else n. In a beam search this is the width.
+  /// How many sequences run: best_of, else n. In a beam search this is the width.
   std::int64_t width() const { return best_of.value_or(n.value_or(1)); }
 
-  // These values, with each unset one taken from `defaults`.
+  /// These values, with each unset one taken from `defaults`.
   SamplingParams over(const SamplingParams& defaults) const;
 
   bool operator==(const SamplingParams&) const = default;

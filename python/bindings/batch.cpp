@@ -46,8 +46,8 @@ ThreadState& thread_state() {
 
 std::shared_ptr<const Params::Prepared> prepare(const Params& params, std::size_t vocab_size) {
   if (params.prepared && params.prepared->state.vocab_size() == vocab_size) return params.prepared;
-  refuse_unapplied(params.values, needs_no_history,
-                   "a single draw cannot apply it; use BatchSampler, BeamSearch or LLM");
+  check_needs(params.values, ParamNeeds::row,
+              "a single draw cannot apply it; use BatchSampler, BeamSearch or LLM");
   SequenceState state(params.values, {}, {.size = vocab_size});
   const RowParams row = state.next_row();
   return params.prepared =
@@ -55,14 +55,6 @@ std::shared_ptr<const Params::Prepared> prepare(const Params& params, std::size_
 }
 
 }  // namespace
-
-bool needs_no_history(std::string_view name) {
-  constexpr std::string_view kNames[] = {
-      "temperature", "top_k",        "top_p",          "min_p",
-      "seed",        "logit_bias",   "embedding_bias", "allowed_token_ids",
-      "logprobs",    "logprobs_mode"};
-  return std::ranges::find(kNames, name) != std::end(kNames);
-}
 
 Sampler& thread_sampler() { return thread_state().sampler; }
 

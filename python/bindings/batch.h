@@ -47,9 +47,6 @@ class Batch {
   std::vector<std::vector<TokenLogprob>> top_;
 };
 
-// Whether a parameter means anything for one draw by itself.
-bool needs_no_history(std::string_view name);
-
 void bind_draws(nb::module_& module);
 void bind_sequences(nb::module_& module);
 

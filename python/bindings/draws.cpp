@@ -199,10 +199,10 @@ nb::dict draw_settings(const Params& params, std::size_t vocab_size) {
   Batch batch(1);
   const RowParams& row = batch.add(params, vocab_size, {});
   nb::dict settings;
-  settings["temperature"] = row.temperature;
-  settings["top_k"] = row.top_k;
-  settings["top_p"] = row.top_p;
-  settings["min_p"] = row.min_p;
+  settings["temperature"] = row.filters.temperature;
+  settings["top_k"] = row.filters.top_k;
+  settings["top_p"] = row.filters.top_p;
+  settings["min_p"] = row.filters.min_p;
   const RowEdits& edits = row.edits;
   if (edits.mask.empty() && edits.bias.empty() && edits.tokens.empty()) return settings;
 

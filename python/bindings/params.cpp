@@ -59,18 +59,6 @@ std::string signature(const std::string& method, const char* returns) {
 
 }  // namespace
 
-void refuse_unapplied(const SamplingParams& values, bool (*is_applied)(std::string_view name),
-                      std::string_view advice) {
-  for (const Parameter& parameter : parameters()) {
-    if (!parameter.is_set(values) || is_applied(parameter.name)) continue;
-    const std::string text = parameter.value_text(values);
-    const bool is_off = text == "[]" || (text == "0" && parameter.name == "no_repeat_ngram_size") ||
-                        (text == "1" && parameter.name == "best_of");
-    if (text == parameter.when_unset || is_off) continue;
-    throw InvalidRequest(std::string(parameter.name), std::string(advice));
-  }
-}
-
 void bind_params(nb::module_& module) {
   nb::class_<Params> type(
       module, "SamplingParams", nb::is_final(),

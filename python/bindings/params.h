@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "tokendraw/param_table.h"
 #include "tokendraw/sequence.h"
 #include "values.h"
 
@@ -26,11 +27,6 @@ inline const Params& read_params(nb::handle value) {
   }
   return *nb::inst_ptr<Params>(value);
 }
-
-// Throws InvalidRequest, which ends with `advice`, if `is_applied` is false for a parameter that
-// has other than its neutral value.
-void refuse_unapplied(const SamplingParams& values, bool (*is_applied)(std::string_view name),
-                      std::string_view advice);
 
 void bind_params(nb::module_& module);
 

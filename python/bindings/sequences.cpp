@@ -31,24 +31,9 @@ class Claim {
   bool& is_busy_;
 };
 
-bool works_on_token_ids(std::string_view name) {
-  constexpr std::string_view kOthers[] = {"stop",
-                                          "bad",
-                                          "guided_decoding",
-                                          "include_stop_str_in_output",
-                                          "prompt_logprobs",
-                                          "truncate_prompt_tokens",
-                                          "add_special_tokens",
-                                          "skip_special_tokens",
-                                          "return_context_logits",
-                                          "return_generation_logits",
-                                          "cache_salt"};
-  return std::ranges::find(kOthers, name) == std::end(kOthers);
-}
-
 const SamplingParams& token_level(nb::handle params) {
   const SamplingParams& values = read_params(params).values;
-  refuse_unapplied(values, works_on_token_ids, "needs a model and its tokenizer; use LLM");
+  check_needs(values, ParamNeeds::history, "needs a model and its tokenizer; use LLM");
   return values;
 }
 

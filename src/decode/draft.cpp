@@ -7,8 +7,9 @@
 #include <stdexcept>
 #include <string>
 
-#include "decode/rules.h"
 #include "kernels/rejection_math.h"
+#include "params/filter_table.h"
+#include "params/validate.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -20,7 +21,7 @@ double total(std::span<const float> values) {
 
 void check_shape(std::span<const TokenId> tokens, std::span<const float> probs,
                  std::size_t vocab_size) {
-  decode::check_ids("draft", tokens, vocab_size);
+  check_ids("draft", tokens, vocab_size);
   if (probs.empty() || probs.size() == tokens.size() * vocab_size) return;
   throw InvalidRequest("draft", "needs " + std::to_string(tokens.size()) + " rows of " +
                                     std::to_string(vocab_size) + " probabilities, got " +
@@ -140,7 +141,8 @@ DraftVerdict verify_draft_token(Sampler& sampler, const LogitsView& logits, cons
   check_shape({&draft, 1}, probs, logits.vocab_size);
   if (!probs.empty()) {
     const double sum = check_distribution(draft, probs);
-    if (!row.is_greedy()) return sample_by_rejection(sampler, logits, row, draft, probs, sum);
+    if (!is_greedy(row.filters))
+      return sample_by_rejection(sampler, logits, row, draft, probs, sum);
   }
   const RowResult result = draw(sampler, logits, row);
   return {result, result.token == draft};

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "params/strategy.h"
+#include "params/validate.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::decode {
@@ -39,17 +41,10 @@ std::size_t checked_size(const SamplingParams& params, const Vocabulary& vocabul
   return vocabulary.size;
 }
 
-RowParams first_draw(const SamplingParams& params, std::size_t vocab_size) {
-  const std::uint64_t seed = params.seed ? *params.seed : fresh_seed();
+Filters first_filters(const SamplingParams& params, std::size_t vocab_size) {
   const Strategy strategy = params.strategy(vocab_size);
-  if (strategy == Strategy::greedy || strategy == Strategy::beam_search) {
-    return {.temperature = 0, .seed = seed};
-  }
-  return {.temperature = params.temperature.value_or(1),
-          .top_k = params.top_k.value_or(0),
-          .top_p = params.top_p.value_or(1),
-          .min_p = params.min_p.value_or(0),
-          .seed = seed};
+  const bool samples = strategy != Strategy::greedy && strategy != Strategy::beam_search;
+  return samples ? filters_of(params) : Filters{.temperature = 0};
 }
 
 }  // namespace
@@ -64,15 +59,6 @@ std::uint64_t fresh_seed() {
   return std::uniform_int_distribution<std::uint64_t>(0, (std::uint64_t{1} << 53) - 1)(device);
 }
 
-void check_ids(const char* field, std::span<const TokenId> ids, std::size_t vocab_size) {
-  for (const TokenId id : ids) {
-    if (id >= 0 && std::cmp_less(id, vocab_size)) continue;
-    throw InvalidRequest(field, "token id " + std::to_string(id) +
-                                    " is outside the vocabulary of " + std::to_string(vocab_size) +
-                                    " tokens");
-  }
-}
-
 std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& vocabulary) {
   if (params.end_id) return {*params.end_id};
   check_ids("eos_ids", vocabulary.eos_ids, vocabulary.size);
@@ -81,7 +67,8 @@ std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& 
 
 Rules::Rules(const SamplingParams& params, const Vocabulary& vocabulary, bool has_constraint)
     : vocab_size(checked_size(params, vocabulary, has_constraint)),
-      draw(first_draw(params, vocab_size)),
+      filters(first_filters(params, vocab_size)),
+      seed(params.seed ? *params.seed : fresh_seed()),
       eos_ids(eos_ids_of(params, vocabulary)),
       stop_ids(sorted_set(params.stop_token_ids.value_or(std::vector<TokenId>()))),
       eos_ends(has_constraint || !params.ignore_eos.value_or(false)),

@@ -12,9 +12,6 @@ namespace tokendraw::decode {
 // The nearest finite float, so that a huge bias or penalty stays a number.
 float saturate(double value);
 
-// Throws InvalidRequest, naming `field`, if an id is outside the vocabulary.
-void check_ids(const char* field, std::span<const TokenId> ids, std::size_t vocab_size);
-
 // Below 2^53, so that a client whose numbers are doubles can send it back.
 std::uint64_t fresh_seed();
 
@@ -27,7 +24,8 @@ struct Rules {
   Rules(const SamplingParams& params, const Vocabulary& vocabulary, bool has_constraint);
 
   std::size_t vocab_size;
-  RowParams draw;  // Of sequence 0 at position 0, without edits.
+  Filters filters;  // Before top_p decays.
+  std::uint64_t seed;
 
   TokenMask mask;  // Without padding ids and one-token bad words. Empty if it would allow all.
   std::vector<float> dense_bias;

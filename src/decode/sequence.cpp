@@ -7,6 +7,7 @@
 #include "decode/ngram_bans.h"
 #include "decode/rules.h"
 #include "decode/token_edits.h"
+#include "params/validate.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -27,7 +28,7 @@ class OwnedConstraint {
 };
 
 std::span<const TokenId> checked_prompt(std::span<const TokenId> prompt, std::size_t vocab_size) {
-  decode::check_ids("prompt", prompt, vocab_size);
+  check_ids("prompt", prompt, vocab_size);
   return prompt;
 }
 
@@ -41,7 +42,7 @@ class SequenceState::Impl {
         constraint_(std::move(constraint)),
         edits_(params, rules_->sparse_bias, checked_prompt(prompt, vocabulary.size),
                vocabulary.size),
-        top_p_(rules_->draw.top_p) {
+        filters_(rules_->filters) {
     if (params.no_repeat_ngram_size > 0) ngrams_.emplace(*params.no_repeat_ngram_size, prompt);
     const auto tail = prompt.last(std::min(prompt.size(), reach()));
     recent_.assign(tail.begin(), tail.end());
@@ -57,18 +58,17 @@ class SequenceState::Impl {
   RowParams next_row() {
     if (ending_ != Ending::none) throw std::logic_error("next_row: the sequence has ended");
     prepare();
-    RowParams row = rules_->draw;
-    row.top_p = top_p_;
-    row.sequence = index_;
-    row.position = static_cast<std::uint32_t>(length_);
-    row.edits = {constraint_.get() ? grammar_mask_ : rules_->mask, rules_->dense_bias,
-                 edits_.list(), edits_.penalties()};
-    return row;
+    return {filters_,
+            rules_->seed,
+            index_,
+            static_cast<std::uint32_t>(length_),
+            {constraint_.get() ? grammar_mask_ : rules_->mask, rules_->dense_bias, edits_.list(),
+             edits_.penalties()}};
   }
 
   Ending accept(TokenId token) {
     if (ending_ != Ending::none) throw std::logic_error("accept: the sequence has ended");
-    decode::check_ids("token", {&token, 1}, rules_->vocab_size);
+    check_ids("token", {&token, 1}, rules_->vocab_size);
     const Ending ending = ending_after(token);
     if (ending == Ending::none || ending == Ending::length) {
       if (constraint_.get()) constraint_.get()->accept(token);
@@ -105,9 +105,9 @@ class SequenceState::Impl {
 
   void decay_top_p(TokenId token) {
     if (rules_->top_p_decay == 1) return;
-    top_p_ = token == rules_->top_p_reset_id
-                 ? rules_->draw.top_p
-                 : std::max(top_p_ * rules_->top_p_decay, rules_->top_p_min);
+    filters_.top_p = token == rules_->top_p_reset_id
+                         ? rules_->filters.top_p
+                         : std::max(filters_.top_p * rules_->top_p_decay, rules_->top_p_min);
   }
 
   // Works out the next draw's mask and bans, once.
@@ -174,7 +174,7 @@ class SequenceState::Impl {
   std::vector<TokenId> bans_;    // Scratch.
   decode::TokenMask grammar_mask_;
   bool is_prepared_ = false;
-  double top_p_;
+  Filters filters_;
   std::uint32_t index_ = 0;
   std::size_t length_ = 0;
   Ending ending_ = Ending::none;
@@ -202,7 +202,7 @@ Ending SequenceState::accept(TokenId token) { return impl_->accept(token); }
 Ending SequenceState::ending_after(TokenId token) const { return impl_->ending_after(token); }
 Ending SequenceState::ending() const { return impl_->ending_; }
 std::size_t SequenceState::length() const { return impl_->length_; }
-std::uint64_t SequenceState::seed() const { return impl_->rules_->draw.seed; }
+std::uint64_t SequenceState::seed() const { return impl_->rules_->seed; }
 std::size_t SequenceState::vocab_size() const { return impl_->rules_->vocab_size; }
 const Constraint* SequenceState::constraint() const { return impl_->constraint_.get(); }
 

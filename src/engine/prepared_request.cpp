@@ -7,6 +7,7 @@
 #include "decode/rules.h"
 #include "engine/bad_words.h"
 #include "engine/digest.h"
+#include "params/validate.h"
 #include "tokendraw/draft.h"
 #include "tokendraw/error.h"
 
@@ -22,7 +23,7 @@ std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
   std::vector<TokenId> tokens =
       text ? tokenizer.encode(*text, params.add_special_tokens.value_or(true))
            : std::move(std::get<std::vector<TokenId>>(request.prompt));
-  decode::check_ids("prompt", tokens, vocab_size);
+  check_ids("prompt", tokens, vocab_size);
   if (tokens.empty()) {
     const std::optional<TokenId> bos = tokenizer.info().bos_id;
     if (!bos)

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/host_device.h"
+#include "params/host_device.h"
 
 // The noise of a draw, shared by every back end.
 //

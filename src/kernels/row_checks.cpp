@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "params/filter_table.h"
+
 namespace tokendraw {
 namespace kernels {
 namespace {
@@ -42,9 +44,7 @@ void check_batch(const LogitsView& logits, std::size_t rows, std::size_t results
 }
 
 bool is_valid(const LogitsView& logits, std::size_t index, const RowParams& row) {
-  return reads_within(logits, index, row) && row.temperature >= 0 &&
-         std::isfinite(row.temperature) && row.top_k >= 0 && row.top_p >= 0 && row.top_p <= 1 &&
-         row.min_p >= 0 && row.min_p <= 1 &&
+  return reads_within(logits, index, row) && is_in_range(row.filters) &&
          static_cast<std::size_t>(row.forced_token.value_or(0)) < logits.vocab_size &&
          (row.probs.empty() || row.probs.size() == logits.vocab_size);
 }

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/host_device.h"
+#include "params/filter_table.h"
 #include "tokendraw/sampler.h"
 
 // The arithmetic on single logits that every back end shares.
@@ -54,6 +54,14 @@ TOKENDRAW_HOST_DEVICE inline float apply_edit(const TokenEdit& edit, float logit
 TOKENDRAW_HOST_DEVICE inline float apply_penalty(float repetition, float offset, float logit) {
   return apply_edit({0, repetition, offset < 0 ? offset : 0}, logit);
 }
+
+// A row's log-softmax. Subtracting in two steps lets the likeliest tokens keep their digits.
+struct Shift {
+  float max = 0;
+  float log_total = 0;
+
+  TOKENDRAW_HOST_DEVICE float operator()(float logit) const { return logit - max - log_total; }
+};
 
 // The log of a token's weight. Subtracting first keeps the smallest temperature from overflowing.
 TOKENDRAW_HOST_DEVICE inline double log_weight(float logit, float max, double temperature) {

@@ -63,7 +63,7 @@ Explanation explain(std::span<const ParamSource> sources, std::size_t vocab_size
   params.validate(vocab_size);
   const StrategyChoice choice = choose_strategy(params, vocab_size);
 
-  Explanation explanation{params, choice.strategy, std::string(choice.reason)};
+  Explanation explanation{params, choice.strategy, choice.reason()};
   for (const Parameter& parameter : parameters()) {
     const auto source = std::ranges::find_if(
         sources, [&](const ParamSource& other) { return parameter.is_set(other.params); });

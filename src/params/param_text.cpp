@@ -1,3 +1,4 @@
+// Parameters' types, ranges and values as text, for messages, help and the reference page.
 #include "params/param_text.h"
 
 #include <array>
@@ -94,6 +95,10 @@ std::string_view to_string(GuidedDecoding::Kind kind) {
   constexpr std::array kNames{"json",    "json_object", "regex",
                               "grammar", "choice",      "structural_tag"};
   return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view to_string(ParamNeeds needs) {
+  return std::array{"row", "history", "text", "model"}.at(static_cast<std::size_t>(needs));
 }
 
 std::string Parameter::type_text() const { return std::visit(TypeText{}, field); }

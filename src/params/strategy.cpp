@@ -3,24 +3,43 @@
 #include <array>
 #include <utility>
 
+#include "params/filter_table.h"
+#include "params/param_text.h"
+
 namespace tokendraw {
+
+std::string StrategyChoice::reason() const {
+  if (deciding_field.empty()) return std::string(rule);
+  return std::string(deciding_field) + " is " + number_text(deciding_value);
+}
+
+Filters filters_of(const SamplingParams& params) {
+  Filters filters;
+  for_each_filter(
+      [&](auto row) { filters.*row.filter = (params.*row.param).value_or(filters.*row.filter); });
+  return filters;
+}
 
 StrategyChoice choose_strategy(const SamplingParams& params, std::size_t vocab_size) {
   using enum Strategy;
   if (params.use_beam_search.value_or(false)) return {beam_search, "use_beam_search is true"};
 
-  if (params.temperature == 0) return {greedy, "temperature is 0", "temperature"};
-  if (params.top_k == 1) return {greedy, "top_k is 1", "top_k"};
-  if (params.top_p == 0) return {greedy, "top_p is 0", "top_p"};
-  if (params.min_p == 1) return {greedy, "min_p is 1", "min_p"};
+  std::optional<StrategyChoice> forced;
+  for_each_filter([&](auto row) {
+    if (!forced && params.*row.param == row.greedy) forced = {greedy, "", row.name, row.greedy};
+  });
+  if (forced) return *forced;
 
-  if (params.min_p > 0) return {min_p, "min_p is above 0"};
-  if (!params.temperature && !params.top_k && !params.top_p && !decays_top_p(params)) {
+  // Any active filter asks for sampling. These three ask for it even at their neutral values.
+  const Filters filters = filters_of(params);
+  const bool names_one = params.temperature || params.top_k || params.top_p;
+  if (filters == Filters{} && !names_one && !decays_top_p(params)) {
     return {greedy, "temperature, top_k and top_p are all unset"};
   }
 
-  const bool cuts_by_rank = params.top_k > 0 && std::cmp_less(*params.top_k, vocab_size);
-  const bool cuts_by_mass = params.top_p.value_or(1) < 1 || decays_top_p(params);
+  if (filters.min_p > 0) return {min_p, "min_p is above 0"};
+  const bool cuts_by_rank = filters.top_k > 0 && std::cmp_less(filters.top_k, vocab_size);
+  const bool cuts_by_mass = filters.top_p < 1 || decays_top_p(params);
   if (cuts_by_rank && cuts_by_mass) return {top_k_top_p, "top-k and top-p are both active"};
   if (cuts_by_rank) return {top_k, "top-k is the only active filter"};
   if (cuts_by_mass) return {top_p, "top-p is the only active filter"};

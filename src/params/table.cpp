@@ -1,7 +1,9 @@
+// The parameter table, after the rows of filter_table.h. The columns are those of Parameter.
 #include <algorithm>
 #include <array>
 #include <numeric>
 
+#include "params/filter_table.h"
 #include "tokendraw/param_table.h"
 
 namespace tokendraw {
@@ -9,113 +11,121 @@ namespace {
 
 using P = SamplingParams;
 using enum ParamScope;
+using enum ParamNeeds;
 
 constexpr ParamRange kAny{};
 constexpr ParamRange kFromZero{.low = 0};
 constexpr ParamRange kFromOne{.low = 1};
 constexpr ParamRange kAboveZero{.low = 0, .excludes_low = true};
-constexpr ParamRange kZeroToOne{.low = 0, .high = 1};
 constexpr ParamRange kAboveZeroToOne{.low = 0, .high = 1, .excludes_low = true};
 constexpr ParamRange kLogprobCount{.low = 0, .high = kMaxLogprobs};
 constexpr ParamRange kBeamWidth{.low = 1, .high = kMaxBeamWidth};
 
 // clang-format off
-constexpr auto kParameters = std::to_array<Parameter>({
-    {"temperature", &P::temperature, kFromZero, sampling, "1",
-     "Divides the logits before the draw; 0 is greedy"},
-    {"top_k", &P::top_k, kFromZero, sampling, "off",
-     "Keeps a token if fewer than k are likelier; 0 is off and 1 is greedy"},
-    {"top_p", &P::top_p, kZeroToOne, sampling, "off",
-     "Keeps a token if the likelier ones hold less than this mass; 1 is off and 0 is greedy"},
-    {"min_p", &P::min_p, kZeroToOne, sampling, "off",
-     "Keeps a token with at least this share of the best one's probability; 0 is off and 1 is greedy"},
-    {"top_p_decay", &P::top_p_decay, kAboveZeroToOne, sampling, "1",
+constexpr auto kOtherRows = std::to_array<Parameter>({
+    {"top_p_decay", &P::top_p_decay, kAboveZeroToOne, sampling, history, "1",
      "Multiplies top_p after each token"},
-    {"top_p_min", &P::top_p_min, kAboveZeroToOne, sampling, "1e-06",
+    {"top_p_min", &P::top_p_min, kAboveZeroToOne, sampling, history, "1e-06",
      "The least that top_p decays to"},
-    {"top_p_reset_ids", &P::top_p_reset_ids, kAny, sampling, "none",
+    {"top_p_reset_ids", &P::top_p_reset_ids, kAny, sampling, history, "none",
      "The token after which a decayed top_p starts again"},
-    {"seed", &P::seed, kAny, sampling, "fresh",
+    {"seed", &P::seed, kAny, sampling, row, "fresh",
      "Makes the draws repeatable; the output reports the seed in use"},
 
-    {"n", &P::n, kFromOne, always, "1",
+    {"n", &P::n, kFromOne, always, history, "1",
      "How many sequences to return"},
-    {"best_of", &P::best_of, kFromOne, always, "n",
-     "How many sequences to run, at least n; the likeliest are returned"},
-    {"max_tokens", &P::max_tokens, kFromZero, always, "the rest of the context",
+    {"best_of", &P::best_of, kFromOne, always, history, "n",
+     "How many sequences to run, at least n; the likeliest are returned", "1"},
+    {"max_tokens", &P::max_tokens, kFromZero, always, history, "the rest of the context",
      "The most tokens to generate; 0 only scores the prompt"},
-    {"min_tokens", &P::min_tokens, kFromZero, always, "0",
+    {"min_tokens", &P::min_tokens, kFromZero, always, history, "0",
      "Nothing stops a sequence before it has this many tokens; at most max_tokens"},
 
-    {"repetition_penalty", &P::repetition_penalty, kAboveZero, always, "1",
+    {"repetition_penalty", &P::repetition_penalty, kAboveZero, always, history, "1",
      "Divides the positive logits of tokens already seen, and multiplies the negative ones"},
-    {"presence_penalty", &P::presence_penalty, kAny, always, "0",
+    {"presence_penalty", &P::presence_penalty, kAny, always, history, "0",
      "Is subtracted from the logit of each token already seen"},
-    {"frequency_penalty", &P::frequency_penalty, kAny, always, "0",
+    {"frequency_penalty", &P::frequency_penalty, kAny, always, history, "0",
      "Is subtracted from a token's logit for each time that it was seen"},
-    {"prompt_ignore_length", &P::prompt_ignore_length, kFromZero, always, "0",
+    {"prompt_ignore_length", &P::prompt_ignore_length, kFromZero, always, history, "0",
      "How many leading prompt tokens the presence and frequency penalties skip"},
-    {"logit_bias", &P::logit_bias, kAny, always, "none",
+    {"logit_bias", &P::logit_bias, kAny, always, row, "none",
      "Numbers to add to the logits of chosen tokens"},
-    {"embedding_bias", &P::embedding_bias, kAny, always, "none",
+    {"embedding_bias", &P::embedding_bias, kAny, always, row, "none",
      "A number to add to every logit, one for each token of the vocabulary"},
-    {"allowed_token_ids", &P::allowed_token_ids, kAny, always, "all",
+    {"allowed_token_ids", &P::allowed_token_ids, kAny, always, row, "all",
      "The only tokens that may be generated"},
-    {"bad", &P::bad, kAny, always, "none",
+    {"bad", &P::bad, kAny, always, text, "none",
      "Words whose tokens may not be generated, with or without a leading space"},
-    {"bad_token_ids", &P::bad_token_ids, kAny, always, "none",
+    {"bad_token_ids", &P::bad_token_ids, kAny, always, history, "none",
      "Runs of tokens that may not be completed"},
-    {"no_repeat_ngram_size", &P::no_repeat_ngram_size, kFromZero, always, "off",
-     "No run of this many tokens may come twice, the prompt included; 0 is off"},
+    {"no_repeat_ngram_size", &P::no_repeat_ngram_size, kFromZero, always, history, "off",
+     "No run of this many tokens may come twice, the prompt included; 0 is off", "0"},
 
-    {"stop", &P::stop, kAny, always, "none",
+    {"stop", &P::stop, kAny, always, text, "none",
      "Strings that end a sequence, matched across token boundaries"},
-    {"stop_token_ids", &P::stop_token_ids, kAny, always, "none",
+    {"stop_token_ids", &P::stop_token_ids, kAny, always, history, "none",
      "Tokens that end a sequence, beside EOS"},
-    {"end_id", &P::end_id, kAny, always, "the model's EOS ids",
+    {"end_id", &P::end_id, kAny, always, history, "the model's EOS ids",
      "The EOS token, in place of the model's"},
-    {"ignore_eos", &P::ignore_eos, kAny, always, "false",
+    {"ignore_eos", &P::ignore_eos, kAny, always, history, "false",
      "Goes on past EOS; stop strings and stop_token_ids still end a sequence"},
-    {"include_stop_str_in_output", &P::include_stop_str_in_output, kAny, always, "false",
+    {"include_stop_str_in_output", &P::include_stop_str_in_output, kAny, always, text, "false",
      "Keeps the stop string or stop token in the text"},
 
-    {"logprobs", &P::logprobs, kLogprobCount, always, "off",
+    {"logprobs", &P::logprobs, kLogprobCount, always, row, "off",
      "Reports each token's logprob and rank, with this many of the likeliest tokens"},
-    {"prompt_logprobs", &P::prompt_logprobs, kLogprobCount, always, "off",
+    {"prompt_logprobs", &P::prompt_logprobs, kLogprobCount, always, model, "off",
      "Reports the same for the prompt's tokens"},
-    {"logprobs_mode", &P::logprobs_mode, kAny, always, "raw",
+    {"logprobs_mode", &P::logprobs_mode, kAny, always, row, "raw",
      "Whether logprobs are of the model's own logits or of the distribution drawn from"},
 
-    {"use_beam_search", &P::use_beam_search, kAny, always, "false",
+    {"use_beam_search", &P::use_beam_search, kAny, always, history, "false",
      "Runs a beam search whose width is best_of, else n"},
-    {"length_penalty", &P::length_penalty, kAny, beam_search, "0",
+    {"length_penalty", &P::length_penalty, kAny, beam_search, history, "0",
      "A hypothesis scores its summed logprob over its length to this power"},
-    {"early_stopping", &P::early_stopping, kAny, beam_search, "true",
+    {"early_stopping", &P::early_stopping, kAny, beam_search, history, "true",
      "With enough hypotheses finished, stops at once (true), when no better one is likely (false) or when none is possible (never)"},
-    {"beam_search_diversity_rate", &P::beam_search_diversity_rate, kFromZero, beam_search, "0",
+    {"beam_search_diversity_rate", &P::beam_search_diversity_rate, kFromZero, beam_search, history, "0",
      "Adds this much for each rank of its parent when a candidate is ranked"},
-    {"beam_width_array", &P::beam_width_array, kBeamWidth, beam_search, "none",
+    {"beam_width_array", &P::beam_width_array, kBeamWidth, beam_search, history, "none",
      "The beam width at each step; the last one repeats"},
 
-    {"guided_decoding", &P::guided_decoding, kAny, always, "none",
+    {"guided_decoding", &P::guided_decoding, kAny, always, text, "none",
      "A constraint that the text must satisfy"},
 
-    {"truncate_prompt_tokens", &P::truncate_prompt_tokens, kFromOne, always, "off",
+    {"truncate_prompt_tokens", &P::truncate_prompt_tokens, kFromOne, always, model, "off",
      "Keeps only this many tokens, from the prompt's end"},
-    {"add_special_tokens", &P::add_special_tokens, kAny, always, "true",
+    {"add_special_tokens", &P::add_special_tokens, kAny, always, text, "true",
      "Adds what the model expects around a text prompt, such as BOS"},
-    {"skip_special_tokens", &P::skip_special_tokens, kAny, always, "true",
+    {"skip_special_tokens", &P::skip_special_tokens, kAny, always, text, "true",
      "Leaves special tokens out of the text"},
-    {"detokenize", &P::detokenize, kAny, always, "true",
-     "Returns text as well as token ids"},
-    {"return_context_logits", &P::return_context_logits, kAny, always, "false",
+    {"detokenize", &P::detokenize, kAny, always, text, "true",
+     "Returns text as well as token ids", "false"},
+    {"return_context_logits", &P::return_context_logits, kAny, always, model, "false",
      "Returns the model's logits at each prompt token"},
-    {"return_generation_logits", &P::return_generation_logits, kAny, always, "false",
+    {"return_generation_logits", &P::return_generation_logits, kAny, always, model, "false",
      "Returns the model's logits for each generated token"},
-    {"cache_salt", &P::cache_salt, kAny, always, "none",
+    {"cache_salt", &P::cache_salt, kAny, always, model, "none",
      "Shares cached prompts only with requests that have the same salt"},
 });
 // clang-format on
+
+constexpr std::size_t filter_count() {
+  std::size_t count = 0;
+  for_each_filter([&](auto) { ++count; });
+  return count;
+}
+
+constexpr auto kParameters = [] {
+  std::array<Parameter, filter_count() + kOtherRows.size()> rows{};
+  auto next = rows.begin();
+  for_each_filter([&](auto one) {
+    *next++ = {one.name, one.param, one.range, sampling, row, one.when_unset, one.help};
+  });
+  std::ranges::copy(kOtherRows, next);
+  return rows;
+}();
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> costs(to.size() + 1);

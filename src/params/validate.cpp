@@ -1,6 +1,9 @@
+#include "params/validate.h"
+
 #include <cmath>
 #include <utility>
 
+#include "params/filter_table.h"
 #include "params/param_text.h"
 #include "params/strategy.h"
 #include "tokendraw/error.h"
@@ -20,19 +23,14 @@ class ValueCheck {
 
   void operator()(double value) const {
     if (!std::isfinite(value)) refuse("must be finite, got " + number_text(value));
-    if (!in_range(value)) refuse_range(number_text(value));
+    if (!is_in(parameter_.range, value)) refuse_range(number_text(value));
   }
 
   void operator()(std::int64_t value) const {
-    if (!in_range(static_cast<double>(value))) refuse_range(std::to_string(value));
+    if (!is_in(parameter_.range, static_cast<double>(value))) refuse_range(std::to_string(value));
   }
 
-  void operator()(TokenId id) const {
-    if (id >= 0 && std::cmp_less(id, vocab_size_)) return;
-    const std::string size =
-        vocab_size_ == kUnknownVocabSize ? "" : " of " + std::to_string(vocab_size_) + " tokens";
-    refuse("token id " + std::to_string(id) + " is outside the vocabulary" + size);
-  }
+  void operator()(TokenId id) const { check_ids(parameter_.name, {&id, 1}, vocab_size_); }
 
   void operator()(const std::string& text) const {
     if (text.empty()) refuse("must not hold an empty string");
@@ -73,11 +71,6 @@ class ValueCheck {
   }
 
  private:
-  bool in_range(double value) const {
-    const ParamRange& range = parameter_.range;
-    return (range.excludes_low ? value > range.low : value >= range.low) && value <= range.high;
-  }
-
   template <typename Enum>
   void check_enum(Enum value, Enum last) const {
     if (value >= Enum{} && value <= last) return;
@@ -106,8 +99,8 @@ void check_width(const SamplingParams& params, std::size_t vocab_size) {
   const char* field = params.best_of ? "best_of" : "n";
   const StrategyChoice choice = choose_strategy(params, vocab_size);
   if (choice.strategy == Strategy::greedy && params.width() > 1) {
-    throw InvalidRequest(field, "must be 1 for greedy decoding (" + std::string(choice.reason) +
-                                    "), got " + width + "; sample, or set use_beam_search");
+    throw InvalidRequest(field, "must be 1 for greedy decoding (" + choice.reason() + "), got " +
+                                    width + "; sample, or set use_beam_search");
   }
   if (choice.strategy == Strategy::beam_search && params.width() > kMaxBeamWidth) {
     throw InvalidRequest(
@@ -116,6 +109,26 @@ void check_width(const SamplingParams& params, std::size_t vocab_size) {
 }
 
 }  // namespace
+
+void check_ids(std::string_view field, std::span<const TokenId> ids, std::size_t vocab_size) {
+  for (const TokenId id : ids) {
+    if (id >= 0 && std::cmp_less(id, vocab_size)) continue;
+    const std::string size =
+        vocab_size == kUnknownVocabSize ? "" : " of " + std::to_string(vocab_size) + " tokens";
+    throw InvalidRequest(std::string(field),
+                         "token id " + std::to_string(id) + " is outside the vocabulary" + size);
+  }
+}
+
+void check_needs(const SamplingParams& params, ParamNeeds available, std::string_view advice) {
+  for (const Parameter& parameter : parameters()) {
+    if (parameter.needs <= available || !parameter.is_set(params)) continue;
+    const std::string value = parameter.value_text(params);
+    if (value == parameter.when_unset || value == parameter.needs_nothing_at || value == "[]")
+      continue;
+    throw InvalidRequest(std::string(parameter.name), std::string(advice));
+  }
+}
 
 void SamplingParams::validate(std::size_t vocab_size) const {
   for (const Parameter& parameter : parameters()) {

@@ -24,8 +24,11 @@ struct Drafts {
     for (float& logit : logits) logit = 3 * normal(random);
     probs.resize(kSequences * kLength * size);
     for (std::uint32_t sequence = 0; sequence < kSequences; ++sequence) {
-      const RowParams kinds[] = {
-          {}, {.temperature = 0}, {.top_k = 9}, {.top_p = .8}, {.min_p = .1}};
+      const RowParams kinds[] = {{},
+                                 {.filters = {.temperature = 0}},
+                                 {.filters = {.top_k = 9}},
+                                 {.filters = {.top_p = .8}},
+                                 {.filters = {.min_p = .1}}};
       RowParams row = kinds[sequence];
       row.seed = seed;
       row.sequence = sequence;

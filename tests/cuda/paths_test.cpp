@@ -36,24 +36,26 @@ INSTANTIATE_TEST_SUITE_P(, Paths, ::testing::ValuesIn(backends()),
                          ::testing::PrintToStringParamName());
 
 TEST_P(Paths, EachStrategyAtFullSize) {
-  expect_reference_tokens(normal_logits(128256, 2.2f), {{.temperature = 0},
-                                                        {.top_k = 50, .top_p = .9},
-                                                        {.top_k = 5000, .top_p = .5},
-                                                        {.top_p = .3},
-                                                        {.min_p = .05},
-                                                        {.temperature = 3}});
+  expect_reference_tokens(normal_logits(128256, 2.2f), {{.filters = {.temperature = 0}},
+                                                        {.filters = {.top_k = 50, .top_p = .9}},
+                                                        {.filters = {.top_k = 5000, .top_p = .5}},
+                                                        {.filters = {.top_p = .3}},
+                                                        {.filters = {.min_p = .05}},
+                                                        {.filters = {.temperature = 3}}});
 }
 
 TEST_P(Paths, MoreTilesThanOneListHolds) {
   std::vector<float> logits = normal_logits(151936, 1);
   std::fill(logits.begin(), logits.begin() + 130000, -INFINITY);
-  expect_reference_tokens(logits, {{.top_k = 20}, {.top_k = 400}, {.top_p = .5}});
+  expect_reference_tokens(
+      logits,
+      {{.filters = {.top_k = 20}}, {.filters = {.top_k = 400}}, {.filters = {.top_p = .5}}});
 }
 
 TEST_P(Paths, TopKLargerThanTheTilesThatHoldTokens) {
   std::vector<float> logits(1280, -INFINITY);
   for (int i = 0; i < 30; ++i) logits[i % 3 * 128 + i] = 0.01f * static_cast<float>(i);
-  expect_reference_tokens(logits, std::vector<RowParams>(12, {.top_k = 8}));
+  expect_reference_tokens(logits, std::vector<RowParams>(12, {.filters = {.top_k = 8}}));
 }
 
 TEST_P(Paths, ManyEditsOfOneTokenApplyInTurn) {
@@ -103,7 +105,7 @@ TEST_P(Paths, EachRowOfABatchGetsItsOwnEditsAndReports) {
     std::vector<RowParams> rows;
     std::vector<CandidateRow> beams;
     for (std::size_t i = 0; i < kRows; ++i) {
-      rows.push_back({.top_p = .8,
+      rows.push_back({.filters = {.top_p = .8},
                       .edits = row_edits[i],
                       .logprobs = LogprobsMode::raw,
                       .top_logprobs = out.top[i],

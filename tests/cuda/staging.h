@@ -76,19 +76,35 @@ class Staging {
              copy(tokens), tokens.size(), tokens.empty() ? nullptr : copy(starts)}};
   }
 
+  // Filters can be given in two forms. Batches of an odd size take the columns, where those can
+  // say it all, so that every test covers both.
   cuda::Params params(std::span<const RowParams> rows) {
-    return {column(rows, &RowParams::temperature), column(rows, &RowParams::top_k),
-            column(rows, &RowParams::top_p),       column(rows, &RowParams::min_p),
-            column(rows, &RowParams::seed),        column(rows, &RowParams::sequence),
-            column(rows, &RowParams::position)};
+    std::vector<Filters> filters;
+    bool uses_columns = rows.size() % 2 == 1;
+    for (const RowParams& row : rows) {
+      const Filters& own = filters.emplace_back(row.filters);
+      uses_columns &= own == Filters{own.temperature, own.top_k, own.top_p, own.min_p};
+    }
+    cuda::Params params{.seed = column(rows, &RowParams::seed),
+                        .sequence = column(rows, &RowParams::sequence),
+                        .position = column(rows, &RowParams::position)};
+    if (uses_columns) {
+      params.temperature = column(filters, &Filters::temperature);
+      params.top_k = column(filters, &Filters::top_k);
+      params.top_p = column(filters, &Filters::top_p);
+      params.min_p = column(filters, &Filters::min_p);
+    } else {
+      params.filters = copy(filters);
+    }
+    return params;
   }
 
  private:
-  template <typename T>
-  cuda::PerRow<T> column(std::span<const RowParams> rows, T RowParams::* field) {
+  template <typename Rows, typename Row, typename T>
+  cuda::PerRow<T> column(const Rows& rows, T Row::* field) {
     if (rows.size() == 1) return {rows[0].*field};
     std::vector<T> values;
-    for (const RowParams& row : rows) values.push_back(row.*field);
+    for (const Row& row : rows) values.push_back(row.*field);
     return {.each = copy(values)};
   }
 

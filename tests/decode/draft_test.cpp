@@ -46,8 +46,8 @@ void expect_distribution(double min_p, const std::vector<double>& target, double
   for (std::uint64_t seed = 0; seed < kTrials; ++seed) {
     const Tokens draft{draw(logs_of(q), {.seed = seed, .position = 0}).token,
                        draw(logs_of(q), {.seed = seed, .position = 1}).token};
-    const DraftResult result =
-        verify_draft(sampler, view_of(logits, 3), {.min_p = min_p, .seed = seed}, draft, probs);
+    const DraftResult result = verify_draft(
+        sampler, view_of(logits, 3), {.filters = {.min_p = min_p}, .seed = seed}, draft, probs);
     ASSERT_EQ(result.tokens.size(), result.accepted + 1);
     for (std::size_t i = 0; i < result.tokens.size(); ++i) ++counts[i][result.tokens[i]];
     if (result.accepted > 0) ++first_accepted;
@@ -109,7 +109,7 @@ TEST(Drafts, BadDraftsAreRefused) {
 TEST(Drafts, ABadRowKeepsTheTokensBeforeIt) {
   Sampler sampler;
   const DraftResult result =
-      verify_draft(sampler, view_of({0, 1, NAN, 0}, 2), {.temperature = 0}, Tokens{1});
+      verify_draft(sampler, view_of({0, 1, NAN, 0}, 2), {.filters = {.temperature = 0}}, Tokens{1});
   EXPECT_EQ(result.status, RowStatus::not_finite);
   EXPECT_EQ(result.tokens, Tokens{1});
 }

@@ -121,7 +121,7 @@ TEST(Sequence, TopPDecaysToItsFloorAndResets) {
                       {}, {.size = 4});
   std::vector<double> values;
   for (const TokenId token : {0, 0, 0, 0, 3, 0, 0}) {
-    values.push_back(state.next_row().top_p);
+    values.push_back(state.next_row().filters.top_p);
     state.accept(token);
   }
   EXPECT_EQ(values, (std::vector{0.8, 0.4, 0.2, 0.15, 0.15, 0.8, 0.4}));

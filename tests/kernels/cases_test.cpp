@@ -37,7 +37,8 @@ TEST_P(Drawing, SeededTokensIgnoreNeighboursAndSlot) {
     const RowParams seeded{.seed = 5, .position = position};
     tokens.push_back(draw_view({logits.data(), 1, 8}, seeded).token);
 
-    std::array<RowParams, 3> rows{{{.seed = position}, {.temperature = 0}, {.top_p = 0.5}}};
+    std::array<RowParams, 3> rows{
+        {{.seed = position}, {.filters = {.temperature = 0}}, {.filters = {.top_p = 0.5}}}};
     rows[position % 3] = seeded;
     std::array<RowResult, 3> results;
     GetParam().sample({logits.data(), 3, 8}, rows, results);
@@ -76,23 +77,25 @@ TEST_P(Drawing, ExtremeRandomBitsNeverPickAnImpossibleToken) {
 TEST_P(Drawing, TinyTopPKeepsTheBest) {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     for (const double top_p : {0.0, 1e-9, 1e-300}) {
-      EXPECT_EQ(draw({1, 3, 2}, {.temperature = 0.7, .top_p = top_p, .seed = seed}).token, 1);
+      EXPECT_EQ(
+          draw({1, 3, 2}, {.filters = {.temperature = 0.7, .top_p = top_p}, .seed = seed}).token,
+          1);
     }
   }
 }
 
 TEST_P(Drawing, GreedyTiesGoToTheLowerId) {
-  EXPECT_EQ(draw({0, 4, 4, 1}, {.top_k = 1}).token, 1);
+  EXPECT_EQ(draw({0, 4, 4, 1}, {.filters = {.top_k = 1}}).token, 1);
   std::vector<float> logits(2000);
   logits[7] = logits[1024] = 4;
-  EXPECT_EQ(draw(logits, {.top_k = 1}).token, 7);
-  EXPECT_EQ(draw({-1, -0.0f, 0.0f}, {.temperature = 0}).token, 1);
+  EXPECT_EQ(draw(logits, {.filters = {.top_k = 1}}).token, 7);
+  EXPECT_EQ(draw({-1, -0.0f, 0.0f}, {.filters = {.temperature = 0}}).token, 1);
 }
 
 TEST_P(Drawing, ABadRowFailsAlone) {
   const std::vector<float> logits{0, 9,         0, NAN,        NAN,        NAN,
                                   0, kInfinity, 0, -kInfinity, -kInfinity, -kInfinity};
-  const std::array<RowParams, 5> rows{{{.temperature = 0}}};
+  const std::array<RowParams, 5> rows{{{.filters = {.temperature = 0}}}};
   std::array<RowResult, 5> results;
   GetParam().sample({logits.data(), 4, 3}, rows, results);
   EXPECT_EQ(results[0].status, RowStatus::ok);
@@ -108,13 +111,13 @@ TEST_P(Drawing, ValuesOutOfRangeAreRefused) {
   const std::vector<float> logits(40);
   const std::uint32_t short_mask = 1;
   std::array<float, 3> short_row{};
-  for (const RowParams& params : std::vector<RowParams>{{.temperature = -1},
-                                                        {.temperature = NAN},
-                                                        {.temperature = kInfinity},
-                                                        {.top_k = -1},
-                                                        {.top_p = 1.5},
-                                                        {.top_p = NAN},
-                                                        {.min_p = -0.1},
+  for (const RowParams& params : std::vector<RowParams>{{.filters = {.temperature = -1}},
+                                                        {.filters = {.temperature = NAN}},
+                                                        {.filters = {.temperature = kInfinity}},
+                                                        {.filters = {.top_k = -1}},
+                                                        {.filters = {.top_p = 1.5}},
+                                                        {.filters = {.top_p = NAN}},
+                                                        {.filters = {.min_p = -0.1}},
                                                         {.edits = {.mask = {&short_mask, 1}}},
                                                         {.edits = {.bias = short_row}},
                                                         {.forced_token = 40},
@@ -129,14 +132,14 @@ TEST_P(Drawing, ValuesOutOfRangeAreRefused) {
 }
 
 TEST_P(Drawing, FiltersRenormaliseInOrder) {
-  expect_probs({.4, .3, .2, .1}, {.top_k = 2, .top_p = .5}, {1, 0, 0, 0});
-  expect_probs({.5, .3, .1, .06, .04}, {.top_p = .6, .min_p = .5}, {1, 0, 0, 0, 0});
-  expect_probs({.5, .3, .2}, {.top_k = 3, .top_p = .6}, {.625, .375, 0});
+  expect_probs({.4, .3, .2, .1}, {.filters = {.top_k = 2, .top_p = .5}}, {1, 0, 0, 0});
+  expect_probs({.5, .3, .1, .06, .04}, {.filters = {.top_p = .6, .min_p = .5}}, {1, 0, 0, 0, 0});
+  expect_probs({.5, .3, .2}, {.filters = {.top_k = 3, .top_p = .6}}, {.625, .375, 0});
 }
 
 TEST_P(Drawing, TiedTokensStayTogether) {
-  expect_probs({.4, .25, .25, .1}, {.top_k = 2}, {.4 / .9, .25 / .9, .25 / .9, 0});
-  expect_probs({.25, .25, .25, .25}, {.top_p = .1}, {.25, .25, .25, .25});
+  expect_probs({.4, .25, .25, .1}, {.filters = {.top_k = 2}}, {.4 / .9, .25 / .9, .25 / .9, 0});
+  expect_probs({.25, .25, .25, .25}, {.filters = {.top_p = .1}}, {.25, .25, .25, .25});
 }
 
 TEST_P(Drawing, ADrawOnTheNucleusEdgeAgreesWithItsDistribution) {
@@ -144,25 +147,31 @@ TEST_P(Drawing, ADrawOnTheNucleusEdgeAgreesWithItsDistribution) {
   std::vector<float> probs(4);
   for (const double top_p : {.5, .75}) {
     for (std::uint64_t seed = 0; seed < 40; ++seed) {
-      EXPECT_GT(probs[draw(logits, {.top_p = top_p, .seed = seed, .probs = probs}).token], 0);
+      EXPECT_GT(
+          probs[draw(logits, {.filters = {.top_p = top_p}, .seed = seed, .probs = probs}).token],
+          0);
     }
   }
 }
 
 TEST_P(Drawing, IdsThatTheTokenizerLacksAreMasked) {
   const std::uint32_t four_ids = 0b1111;
-  EXPECT_EQ(draw({0, 2, 1, 0, 9, 9}, {.temperature = 0, .edits = {.mask = {&four_ids, 1}}}).token,
-            1);
+  EXPECT_EQ(
+      draw({0, 2, 1, 0, 9, 9}, {.filters = {.temperature = 0}, .edits = {.mask = {&four_ids, 1}}})
+          .token,
+      1);
 }
 
 TEST_P(Drawing, ExtremeTemperaturesDoNotOverflow) {
   const std::vector<float> logits{-FLT_MAX, FLT_MAX, -kInfinity, 1e38};
   std::vector<float> probs(4);
   for (const double temperature : {5e-324, 1e-45, 1e-6, 1.0}) {
-    EXPECT_EQ(draw(logits, {.temperature = temperature, .top_p = .9, .probs = probs}).token, 1);
+    EXPECT_EQ(
+        draw(logits, {.filters = {.temperature = temperature, .top_p = .9}, .probs = probs}).token,
+        1);
     EXPECT_EQ(probs, (std::vector<float>{0, 1, 0, 0}));
   }
-  EXPECT_NE(draw(logits, {.temperature = 1e300, .probs = probs}).token, 2);
+  EXPECT_NE(draw(logits, {.filters = {.temperature = 1e300}, .probs = probs}).token, 2);
   EXPECT_NEAR(probs[0], 1.0 / 3, 1e-6);
   EXPECT_EQ(probs[2], 0);
 }
@@ -177,7 +186,7 @@ TEST_P(Drawing, EditsApplyInOrder) {
 
 TEST_P(Drawing, TopLogprobsAreFiniteAndMarkWhatWasCut) {
   std::array<TokenLogprob, 3> top;
-  RowParams params{.top_p = .5, .logprobs = LogprobsMode::raw, .top_logprobs = top};
+  RowParams params{.filters = {.top_p = .5}, .logprobs = LogprobsMode::raw, .top_logprobs = top};
   const RowResult result = draw({std::log(.25f), -kInfinity, std::log(.75f)}, params);
   EXPECT_EQ(result.rank, 1);
   ASSERT_EQ(result.top_count, 2u);
@@ -196,7 +205,7 @@ TEST_P(Drawing, HalfPrecisionValuesAreReadExactly) {
   EXPECT_NEAR(probs[0] / probs[2], std::exp(1.0), 1e-5);
   EXPECT_NEAR(probs[198] / probs[199], std::exp(2.0), 1e-5);
   EXPECT_EQ(probs[1], 0);
-  draw_view(logits, {.temperature = 1e30, .probs = probs});
+  draw_view(logits, {.filters = {.temperature = 1e30}, .probs = probs});
   EXPECT_EQ(probs[1], 0);
   for (const std::uint16_t bad : {0x7c00, 0x7e00, 0xfe00}) {
     halves[5] = bad;

@@ -123,18 +123,19 @@ class Strategies : public ::testing::TestWithParam<std::pair<std::string, RowPar
 
 INSTANTIATE_TEST_SUITE_P(, Strategies,
                          ::testing::ValuesIn(std::vector<std::pair<std::string, RowParams>>{
-                             {"temperature", {.temperature = 0.8}},
-                             {"top_k", {.temperature = 0.8, .top_k = 2000}},
-                             {"top_p", {.temperature = 0.8, .top_p = 0.9}},
-                             {"top_k_top_p", {.temperature = 0.8, .top_k = 50, .top_p = 0.9}},
-                             {"min_p", {.temperature = 0.8, .min_p = 0.01}}}),
+                             {"temperature", {.filters = {.temperature = 0.8}}},
+                             {"top_k", {.filters = {.temperature = 0.8, .top_k = 2000}}},
+                             {"top_p", {.filters = {.temperature = 0.8, .top_p = 0.9}}},
+                             {"top_k_top_p",
+                              {.filters = {.temperature = 0.8, .top_k = 50, .top_p = 0.9}}},
+                             {"min_p", {.filters = {.temperature = 0.8, .min_p = 0.01}}}}),
                          [](const auto& info) { return info.param.first; });
 
 TEST_P(Strategies, DrawsFitTheDistributionAndAPlantedErrorDoesNot) {
   RowParams params = GetParam().second;
   const Bins bins = Bins::by_rank(reference_probs(flat_row(), params), 0.04);
   EXPECT_LT(bins.misfit(draws(flat_row(), params, kDraws, next_seed)), kLimit);
-  params.temperature *= 1.02;
+  params.filters.temperature *= 1.02;
   EXPECT_GT(bins.misfit(draws(flat_row(), params, kDraws, next_seed)), kLimit);
 }
 

@@ -70,10 +70,10 @@ class Properties : public BackendTest {
       expect_same_report(got, expected);
       return false;
     }
-    const double top_p = params.top_p;
-    params.top_p = top_p * (1 - 1e-6);
+    const double top_p = params.filters.top_p;
+    params.filters.top_p = top_p * (1 - 1e-6);
     EXPECT_TRUE(got.keeps_all_of(Report(reference::sample, logits, params, 0)));
-    params.top_p = std::min(1.0, top_p * (1 + 1e-6));
+    params.filters.top_p = std::min(1.0, top_p * (1 + 1e-6));
     EXPECT_TRUE(Report(reference::sample, logits, params, 0).keeps_all_of(got));
     return true;
   }
@@ -141,7 +141,7 @@ TEST_P(Properties, StridedAndSharedRowsEqualSingleOnes) {
   }
   std::vector<RowParams> rows;
   for (std::uint32_t i = 0; i < 20; ++i) {
-    rows.push_back({.top_k = i % 3 * 20, .top_p = 1 - i % 2 * 0.3, .seed = i});
+    rows.push_back({.filters = {.top_k = i % 3 * 20, .top_p = 1 - i % 2 * 0.3}, .seed = i});
     if (i >= kRows) rows.back().logits_row = i % kRows;
   }
   std::vector<RowResult> results(rows.size());

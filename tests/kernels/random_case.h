@@ -21,11 +21,11 @@ class RandomCase {
     make_logits();
     make_edits();
     if (one_in(3)) make_penalties();
-    params = {.temperature = pick({0.0, 0.05, 0.7, 0.7, 1.0, 1.0, 2.5, 50.0}),
-              .top_k = pick<std::int64_t>(
-                  {0, 0, 0, 2, 5, 40, static_cast<std::int64_t>(below(size_ + 3))}),
-              .top_p = pick({1.0, 1.0, 0.9, 0.9999, 0.01, uniform()}),
-              .min_p = pick({0.0, 0.0, 0.0, 0.05, 1e-4, uniform()}),
+    params = {.filters = {.temperature = pick({0.0, 0.05, 0.7, 0.7, 1.0, 1.0, 2.5, 50.0}),
+                          .top_k = pick<std::int64_t>(
+                              {0, 0, 0, 2, 5, 40, static_cast<std::int64_t>(below(size_ + 3))}),
+                          .top_p = pick({1.0, 1.0, 0.9, 0.9999, 0.01, uniform()}),
+                          .min_p = pick({0.0, 0.0, 0.0, 0.05, 1e-4, uniform()})},
               .seed = random_(),
               .sequence = static_cast<std::uint32_t>(below(3)),
               .position = static_cast<std::uint32_t>(below(1000)),

@@ -24,7 +24,7 @@ TEST(Sampler, ThreadsChangeNothing) {
   for (std::uint32_t step = 0; step < 200; ++step) {
     // Now and then the workers fall asleep.
     if (step % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    std::vector<RowParams> rows(step % kRows, {.top_p = 0.9, .position = step});
+    std::vector<RowParams> rows(step % kRows, {.filters = {.top_p = 0.9}, .position = step});
     std::vector<RowResult> expected(rows.size()), got(rows.size());
     alone.sample({logits.data(), kRows, kVocab}, rows, expected);
     together.sample({logits.data(), kRows, kVocab}, rows, got);

@@ -15,29 +15,29 @@ namespace tokendraw::kernels::HWY_NAMESPACE {
 
 // The kept tokens are always those that reach one floor. Top-p's floor takes several passes over
 // the row to find, so a draw does without it: it races first, and then checks the winner.
-class Filters {
+class FilteredRow {
  public:
-  Filters(Row& row, const RowParams& params, Scratch& scratch)
+  FilteredRow(Row& row, const Filters& filters, Scratch& scratch)
       : row_(row),
-        params_(params),
+        filters_(filters),
         scratch_(scratch),
-        weights_(row.max(), params.temperature),
-        floor_(min_p_floor(row.max(), params.temperature, params.min_p)),
-        lacks_top_p_(params.top_p < 1) {
-    const auto k = static_cast<std::size_t>(params.top_k);
+        weights_(row.max(), filters.temperature),
+        floor_(min_p_floor(row.max(), filters.temperature, filters.min_p)),
+        lacks_top_p_(filters.top_p < 1) {
+    const auto k = static_cast<std::size_t>(filters.top_k);
     if (k > 0 && k < row.size()) floor_ = top_k_floor(row, k, floor_, scratch);
   }
 
   float floor() {
-    if (std::exchange(lacks_top_p_, false)) floor_ = top_p_floor(row_, params_, floor_, scratch_);
+    if (std::exchange(lacks_top_p_, false)) floor_ = top_p_floor(row_, filters_, floor_, scratch_);
     return floor_;
   }
 
   // A winner inside the nucleus would have won among the nucleus alone. One outside shows that the
   // nucleus lies above it, so the race is run again there, with about half the mass left each time.
-  TokenId draw() {
+  TokenId draw(std::uint64_t key) {
     constexpr int kMaxRounds = 24;
-    Race race(row_, params_, scratch_);
+    Race race(row_, filters_.temperature, key, scratch_);
     float contenders = floor_;
     for (int round = 0; lacks_top_p_ && round < kMaxRounds; ++round) {
       const Winner winner = race.run(contenders);
@@ -56,8 +56,8 @@ class Filters {
   // agree.
   Place compare(double above, double least_total, double most_total) const {
     constexpr double kRounding = 4e-6;
-    if (above * (1 + kRounding) < params_.top_p * least_total) return Place::inside;
-    if (above * (1 - kRounding) > params_.top_p * most_total) return Place::outside;
+    if (above * (1 + kRounding) < filters_.top_p * least_total) return Place::inside;
+    if (above * (1 - kRounding) > filters_.top_p * most_total) return Place::outside;
     return Place::on_the_edge;
   }
 
@@ -71,7 +71,7 @@ class Filters {
     // only those that together hold under 1% of it.
     const double negligible = 0.01 * opened.low / static_cast<double>(row_.size());
     const float significant =
-        std::max(floor_, min_p_floor(row_.max(), params_.temperature, negligible));
+        std::max(floor_, min_p_floor(row_.max(), filters_.temperature, negligible));
     double counted = opened.low;
     float shut_below = above;
     for (const float next : {significant, floor_}) {
@@ -100,7 +100,7 @@ class Filters {
   }
 
   Row& row_;
-  const RowParams& params_;
+  const Filters& filters_;
   Scratch& scratch_;
   Weights weights_;
   float floor_;

@@ -33,11 +33,8 @@ struct Winner {
 // by the code that every back end shares, so the winner does not depend on the vector width.
 class Race {
  public:
-  Race(Row& row, const RowParams& params, Scratch& scratch)
-      : row_(row),
-        temperature_(params.temperature),
-        key_(noise::key(params.seed, params.sequence, params.position)),
-        bounds_(scratch.bounds.data()) {
+  Race(Row& row, double temperature, std::uint64_t key, Scratch& scratch)
+      : row_(row), temperature_(temperature), key_(key), bounds_(scratch.bounds.data()) {
     const TokenId best = row.argmax();
     favourite_ = {best, row.max(), race_score(0, noise::token_exponential(key_, best))};
     bound_blocks();

@@ -74,7 +74,7 @@ inline void report_certainty(TokenId best, const RowParams& params, RowResult& r
 
 inline void report_processed(Row& row, float floor, const RowParams& params, Scratch& scratch,
                              RowResult& result) {
-  Distribution kept(row, params.temperature, floor);
+  Distribution kept(row, params.filters.temperature, floor);
   if (!params.probs.empty()) kept.write_probs(params.probs);
   if (params.logprobs == LogprobsMode::processed) {
     kept.write_logprobs(params.top_logprobs, scratch, result);

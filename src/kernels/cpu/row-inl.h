@@ -17,14 +17,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
-// Subtracted in two steps, as a log-softmax does, so that the likeliest tokens keep their digits.
-struct Shift {
-  float max = 0;
-  float log_total = 0;
-
-  float operator()(float logit) const { return logit - max - log_total; }
-};
-
 // Nothing is copied up front: a block gets its mask and edits when it is opened.
 class Row {
  public:

@@ -18,7 +18,7 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
   if (result.status != RowStatus::ok) return result;
 
   std::ranges::fill(params.probs, 0.0f);
-  if (params.is_greedy()) {
+  if (is_greedy(params.filters)) {
     const TokenId best = row.argmax();
     result.token = params.forced_token.value_or(best);
     report_certainty(best, params, result);
@@ -29,14 +29,15 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
     return result;
   }
 
-  Filters filters(row, params, scratch);
-  result.token = params.forced_token ? *params.forced_token : filters.draw();
+  FilteredRow filtered(row, params.filters, scratch);
+  const std::uint64_t key = noise::key(params.seed, params.sequence, params.position);
+  result.token = params.forced_token ? *params.forced_token : filtered.draw(key);
   if (params.logprobs == LogprobsMode::processed || !params.probs.empty()) {
-    report_processed(row, filters.floor(), params, scratch, result);
+    report_processed(row, filtered.floor(), params, scratch, result);
   }
   if (params.logprobs == LogprobsMode::raw) report_raw(logits, row, params, scratch, result);
   for (TokenLogprob& entry : params.top_logprobs.first(result.top_count)) {
-    entry.kept = row.logit(entry.token) >= filters.floor();
+    entry.kept = row.logit(entry.token) >= filtered.floor();
   }
   return result;
 }

@@ -90,13 +90,13 @@ inline float top_k_floor(Row& row, std::size_t k, float floor, Scratch& scratch)
 }
 
 // The least logit of the nucleus, among the tokens that reach `floor`.
-inline float top_p_floor(Row& row, const RowParams& params, float floor, Scratch& scratch) {
-  const Weights weights(row.max(), params.temperature);
+inline float top_p_floor(Row& row, const Filters& filters, float floor, Scratch& scratch) {
+  const Weights weights(row.max(), filters.temperature);
   const double total = mass(row, weights, floor);
   // Together, tokens below this weight hold under half of the mass that top-p cuts.
-  const double negligible = 0.5 * (1 - params.top_p) * total / static_cast<double>(row.size());
-  floor = std::max(floor, min_p_floor(row.max(), params.temperature, negligible));
-  return select(collect(row, floor, scratch), weights, params.top_p * total);
+  const double negligible = 0.5 * (1 - filters.top_p) * total / static_cast<double>(row.size());
+  floor = std::max(floor, min_p_floor(row.max(), filters.temperature, negligible));
+  return select(collect(row, floor, scratch), weights, filters.top_p * total);
 }
 
 // Writes the best tokens that reach `floor` to `best` in order, each with its logit in `value`.

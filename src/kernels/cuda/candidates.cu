@@ -55,8 +55,7 @@ struct FindCandidates {
         status == RowStatus::ok ? top_tokens(row, kNoFloor, wanted, tokens, scores) : 0;
     for (std::uint32_t i = thread_index(); i < wanted; i += kThreads) {
       if (i >= count) tokens[i] = -1, scores[i] = -kInfinity;
-      batch.logprobs[start + i] =
-          i < count ? shifted(source.raw.logit(tokens[i]), shift) : -kInfinity;
+      batch.logprobs[start + i] = i < count ? shift(source.raw.logit(tokens[i])) : -kInfinity;
     }
     if (thread_index() == 0) batch.status[part.row] = status;
   }

@@ -37,7 +37,7 @@ struct Reject {
         draft >= size || fabs(q_sum - 1) > rejection::kSumTolerance || q[draft] == 0;
     if (thread_index() == 0) job.is_refused[row] = is_refused;
     if (is_refused || job.status[row] != RowStatus::ok) return;
-    if (find_settings(batch.params, row, size).is_greedy) return;
+    if (is_greedy(find_filters(batch.params, row))) return;
 
     const double scale = p_sum / q_sum;
     const std::uint64_t key = noise_key(batch.params, row);

@@ -15,33 +15,20 @@ TOKENDRAW_DEVICE std::uint64_t noise_key(const Params& params, std::uint32_t row
                     value_at(params.position, row));
 }
 
-// One row's share of Params.
-struct Settings {
-  double temperature;
-  double top_p;
-  double min_p;
-  std::uint32_t top_k;  // 0 if it cuts nothing.
-  bool is_greedy;
-  bool is_valid;
+TOKENDRAW_DEVICE Filters find_filters(const Params& params, std::uint32_t row) {
+  if (params.filters) return params.filters[row];
+  return {value_at(params.temperature, row), value_at(params.top_k, row),
+          value_at(params.top_p, row), value_at(params.min_p, row)};
+}
 
-  // Whether the draw needs the mass of the whole row.
-  TOKENDRAW_DEVICE bool is_top_p_alone() const {
-    return !is_greedy && top_p < 1 && top_k == 0 && min_p == 0;
-  }
-};
+// 0 if top-k cuts nothing from a row of `size` tokens.
+TOKENDRAW_DEVICE std::uint32_t active_top_k(const Filters& filters, std::uint32_t size) {
+  return filters.top_k < size ? static_cast<std::uint32_t>(filters.top_k) : 0;
+}
 
-TOKENDRAW_DEVICE Settings find_settings(const Params& params, std::uint32_t row,
-                                        std::size_t vocab_size) {
-  const double temperature = value_at(params.temperature, row);
-  const double top_p = value_at(params.top_p, row), min_p = value_at(params.min_p, row);
-  const std::int64_t top_k = value_at(params.top_k, row);
-  return {temperature,
-          top_p,
-          min_p,
-          static_cast<std::size_t>(top_k) < vocab_size ? static_cast<std::uint32_t>(top_k) : 0,
-          temperature == 0 || top_k == 1 || top_p == 0 || min_p == 1,
-          temperature >= 0 && temperature < kInfinity && top_k >= 0 && top_p >= 0 && top_p <= 1 &&
-              min_p >= 0 && min_p <= 1};
+// Whether the draw needs the mass of the whole row.
+TOKENDRAW_DEVICE bool is_top_p_alone(const Filters& filters, std::uint32_t size) {
+  return filters.top_p < 1 && active_top_k(filters, size) == 0 && filters.min_p == 0;
 }
 
 struct Runner {
@@ -59,21 +46,22 @@ TOKENDRAW_DEVICE Runner better(Runner left, Runner right) {
 // The kept tokens are always those that reach one floor. Under top-k or min-p they are usually few
 // enough for each to get a thread. If not, the draw works on the row as the CPU's does: it races
 // first, and then checks the winner against top-p, whose floor takes several passes to find.
-class Filters {
+class FilteredRow {
  public:
-  TOKENDRAW_DEVICE Filters(const Row& row, const Settings& settings)
+  TOKENDRAW_DEVICE FilteredRow(const Row& row, const Filters& filters)
       : row_(row),
-        settings_(settings),
-        weights_(row, settings.temperature),
-        floor_(kernels::min_p_floor(row.max, settings.temperature, settings.min_p)),
-        lacks_top_p_(settings.top_p < 1) {
-    if (settings.top_k > 0) floor_ = top_k_bound(row, settings.top_k, floor_);
-    if (settings.top_k > 0 ? settings.top_k <= kThreads : settings.min_p > 0) {
+        filters_(filters),
+        weights_(row, filters.temperature),
+        floor_(kernels::min_p_floor(row.max, filters.temperature, filters.min_p)),
+        lacks_top_p_(filters.top_p < 1) {
+    const std::uint32_t top_k = active_top_k(filters, row.size);
+    if (top_k > 0) floor_ = top_k_bound(row, top_k, floor_);
+    if (top_k > 0 ? top_k <= kThreads : filters.min_p > 0) {
       const std::uint32_t count = gather(row, floor_);
       is_listed_ = count <= kThreads;
-      if (is_listed_) filter_list(count);
+      if (is_listed_) filter_list(count, top_k);
     }
-    if (!is_listed_ && settings.top_k > 0) floor_ = top_k_floor(row, settings.top_k, floor_);
+    if (!is_listed_ && top_k > 0) floor_ = top_k_floor(row, top_k, floor_);
   }
 
   TOKENDRAW_DEVICE float floor() {
@@ -91,15 +79,15 @@ class Filters {
     const Runner favourite = score(key, argmax(row_), row_.max);
     std::uint64_t total = 0;
     if (lacks_top_p_) {
-      total = settings_.is_top_p_alone() ? mass_of_tiles(row_, weights_)
-                                         : mass_reaching(row_, weights_, floor_);
+      total = is_top_p_alone(filters_, row_.size) ? mass_of_tiles(row_, weights_)
+                                                  : mass_reaching(row_, weights_, floor_);
     }
     // A winner inside the nucleus would have won among the nucleus alone. One outside shows that
     // the nucleus lies above it. Within rounding of the edge the floor decides, so that a draw and
     // its reported distribution agree.
     constexpr int kMaxRounds = 24;
     constexpr double kRounding = 1e-5;
-    const double budget = settings_.top_p * static_cast<double>(total);
+    const double budget = filters_.top_p * static_cast<double>(total);
     float contenders = floor_;
     Runner winner = favourite;
     for (int round = 0; round <= kMaxRounds; ++round) {
@@ -119,10 +107,10 @@ class Filters {
   // Top-p keeps a token that has less than this much mass strictly above it.
   TOKENDRAW_DEVICE std::uint64_t nucleus(std::uint64_t total) const {
     return lesser(total,
-                  static_cast<std::uint64_t>(ceil(settings_.top_p * static_cast<double>(total))));
+                  static_cast<std::uint64_t>(ceil(filters_.top_p * static_cast<double>(total))));
   }
 
-  TOKENDRAW_DEVICE void filter_list(std::uint32_t count) {
+  TOKENDRAW_DEVICE void filter_list(std::uint32_t count, std::uint32_t top_k) {
     Shared& memory = shared();
     const std::uint32_t own = thread_index();
     bool is_kept = own < count;
@@ -139,7 +127,7 @@ class Filters {
         count_above += is_above;
         mass_above += is_above ? memory.masses[i] : 0;
       }
-      is_kept = settings_.top_k == 0 || count_above < settings_.top_k;
+      is_kept = top_k == 0 || count_above < top_k;
     }
     if (lacks_top_p_) is_kept &= mass_above < nucleus(sum(is_kept ? mass : 0));
     if (is_kept) own_token_ = memory.tokens[own];
@@ -149,15 +137,15 @@ class Filters {
   TOKENDRAW_DEVICE void apply_top_p() {
     const std::uint64_t total = mass_reaching(row_, weights_, floor_);
     // Together, tokens below this weight hold under half of the mass that top-p cuts.
-    const double negligible = 0.5 * (1 - settings_.top_p) * weights_.to_weight(total) / row_.size;
-    floor_ = fmaxf(floor_, kernels::min_p_floor(row_.max, settings_.temperature, negligible));
+    const double negligible = 0.5 * (1 - filters_.top_p) * weights_.to_weight(total) / row_.size;
+    floor_ = fmaxf(floor_, kernels::min_p_floor(row_.max, filters_.temperature, negligible));
     floor_ = select_logit(row_, floor_, nucleus(total),
                           [&](float logit) { return weights_.mass(logit); });
     lacks_top_p_ = false;
   }
 
   TOKENDRAW_DEVICE Runner score(std::uint64_t key, TokenId token, float logit) const {
-    return {kernels::race_score(kernels::log_weight(logit, row_.max, settings_.temperature),
+    return {kernels::race_score(kernels::log_weight(logit, row_.max, filters_.temperature),
                                 noise::token_exponential(key, token)),
             token, logit};
   }
@@ -205,7 +193,7 @@ class Filters {
   }
 
   const Row& row_;
-  const Settings& settings_;
+  const Filters& filters_;
   Weights weights_;
   float floor_;
   bool lacks_top_p_;  // Whether floor_ has yet to take top-p into account.

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/noise.h"
+#include "kernels/row_math.h"
 #include "tokendraw/cuda.h"
 
 #ifndef TOKENDRAW_CUDA_THREADS
@@ -11,6 +12,8 @@
 
 // What the host hands to the kernels.
 namespace tokendraw::cuda {
+
+using kernels::Shift;
 
 inline constexpr std::uint32_t kThreads = TOKENDRAW_CUDA_THREADS;
 inline constexpr std::uint32_t kWarpSize = 32;
@@ -22,12 +25,6 @@ static_assert(kWarps >= 2 && (kThreads & (kThreads - 1)) == 0);
 inline constexpr std::uint32_t kTileSize = noise::kBlockSize;
 inline constexpr std::uint32_t kTeamSize = 8;
 inline constexpr std::uint32_t kTeams = kThreads / kTeamSize;
-
-// A row's log-softmax. Subtracting in two steps lets the likeliest tokens keep their digits.
-struct Shift {
-  float max = 0;
-  float log_total = 0;
-};
 
 // How rows are split over blocks, and the parts of the workspace.
 struct Plan {

@@ -16,9 +16,9 @@ struct Sample {
     const SampleBatch& batch = job.batch;
     const Part part = own_part(job.plan);
     const Source source = find_source(batch.input, job.plan, part.row);
-    const Settings settings = find_settings(batch.params, part.row, source.raw.size);
+    const Filters filters = find_filters(batch.params, part.row);
     TokenId token = batch.forced_tokens ? batch.forced_tokens[part.row] : 0;
-    if (!source.is_valid || !settings.is_valid ||
+    if (!source.is_valid || !is_in_range(filters) ||
         static_cast<std::uint32_t>(token) >= source.raw.size) {
       if (part.first_tile == 0) fail(batch, part.row, RowStatus::bad_params);
       return;
@@ -26,7 +26,8 @@ struct Sample {
 
     Row row = second_view(source.raw);
     const bool has_valid_edits = !source.has_edits() || edit_row(source, job.plan, part, {}, row);
-    scan(row, part, settings.is_top_p_alone() ? settings.temperature : 0);
+    const bool needs_sums = !is_greedy(filters) && is_top_p_alone(filters, row.size);
+    scan(row, part, needs_sums ? filters.temperature : 0);
     if (kReports && batch.logprobs && batch.logprobs_mode == LogprobsMode::raw) {
       scan(source.raw, part, 1);
     }
@@ -37,13 +38,13 @@ struct Sample {
     if (status != RowStatus::ok) return fail(batch, part.row, status);
 
     Kept kept;
-    if (settings.is_greedy) {
+    if (is_greedy(filters)) {
       kept.only = argmax(row);
       if (!batch.forced_tokens) token = kept.only;
     } else {
-      Filters filters(row, settings);
-      if (!batch.forced_tokens) token = filters.draw(noise_key(batch.params, part.row));
-      if (kReports && needs_floor(batch)) kept = {-1, filters.floor(), settings.temperature};
+      FilteredRow filtered(row, filters);
+      if (!batch.forced_tokens) token = filtered.draw(noise_key(batch.params, part.row));
+      if (kReports && needs_floor(batch)) kept = {-1, filtered.floor(), filters.temperature};
     }
     if (thread_index() == 0) batch.tokens[part.row] = token, batch.status[part.row] = status;
     if (kReports) report(batch, part.row, source.raw, row, kept, token);

@@ -95,10 +95,6 @@ TOKENDRAW_DEVICE void scan(const Row& row, const Part& part, double temperature)
   }
 }
 
-TOKENDRAW_DEVICE float shifted(float logit, Shift shift) {
-  return logit - shift.max - shift.log_total;
-}
-
 // A logit that is not finite becomes NaN, which no mask or edit can hide.
 TOKENDRAW_DEVICE void copy_masked(const Source& source, const Part& part, Shift shift,
                                   float* edited) {
@@ -109,7 +105,7 @@ TOKENDRAW_DEVICE void copy_masked(const Source& source, const Part& part, Shift 
     for (std::uint32_t i = 0; i < Strip::kSize; ++i) {
       const std::uint32_t token = strip.token(i);
       if (token >= source.raw.size) continue;
-      float logit = shifted(strip.logits[i], shift);
+      float logit = shift(strip.logits[i]);
       if (source.mask && !kernels::is_allowed(source.mask, token)) logit = -kInfinity;
       if (source.bias) logit += source.bias[token];
       strip.logits[i] = strip.logits[i] < kInfinity ? logit : kernels::float_from_bits(0x7fc00000);

@@ -90,18 +90,18 @@ void filter(Ranking& ranking, Keeps keeps) {
   normalize(ranking);
 }
 
-Ranking distribution(const std::vector<float>& values, const RowParams& row) {
-  if (row.is_greedy()) {
+Ranking distribution(const std::vector<float>& values, const Filters& filters) {
+  if (is_greedy(filters)) {
     const auto best = std::ranges::max_element(values);
     return {{static_cast<TokenId>(best - values.begin()), *best}};
   }
-  Ranking kept = softmax(values, row.temperature);
+  Ranking kept = softmax(values, filters.temperature);
   filter(kept, [&](const Entry& entry, std::size_t count_above, double) {
-    return entry.log_weight >= std::log(row.min_p) &&
-           (row.top_k == 0 || count_above < static_cast<std::size_t>(row.top_k));
+    return entry.log_weight >= std::log(filters.min_p) &&
+           (filters.top_k == 0 || count_above < static_cast<std::size_t>(filters.top_k));
   });
   filter(kept, [&](const Entry&, std::size_t, double mass_above) {
-    return row.top_p == 1 || mass_above < row.top_p;
+    return filters.top_p == 1 || mass_above < filters.top_p;
   });
   return kept;
 }
@@ -132,7 +132,7 @@ void report(const Ranking& ranking, const Ranking& kept, const RowParams& row, R
 RowResult sample_row(const std::vector<float>& raw, const RowParams& row) {
   std::vector<float> edited = raw;
   if (const RowStatus status = edit(edited, row.edits); status != RowStatus::ok) return {status};
-  const Ranking kept = distribution(edited, row);
+  const Ranking kept = distribution(edited, row.filters);
 
   RowResult result{.token = row.forced_token ? *row.forced_token : draw(kept, row)};
   if (row.logprobs) {

@@ -47,7 +47,7 @@ TEST(Graph, ReplaysWithNewParameters) {
   const auto owned_replay = own<cudaGraphExecDestroy>(replay);
 
   RowParams row;
-  row.top_k = 50;
+  row.filters.top_k = 50;
   for (row.position = 0; row.position < 20; ++row.position) {
     position.upload(&row.position);
     cuda::check(cudaGraphLaunch(replay, stream), "launching a graph");

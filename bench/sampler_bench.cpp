@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "kernels/penalties.h"
+#include "kernels/row_math.h"
 #include "llama_chain.h"
 #include "measure.h"
 #include "model_rows.h"
@@ -185,7 +185,12 @@ void penalties() {
     for (std::size_t row = 0; row < kBatch; ++row) {
       const RowParams next =
           states.emplace_back(penalized_sequence(rows.row(row), random)).next_row();
-      kernels::apply_penalties(next.edits.penalties, {written_in.row(row), kVocab});
+      const auto& [mask, repetition, offsets] = next.edits.penalties;
+      for (std::size_t id = 0, count = 0; count < offsets.size(); ++id) {
+        if (!kernels::is_allowed(mask.data(), id)) continue;
+        float& logit = written_in.row(row)[id];
+        logit = kernels::apply_penalty(repetition, offsets[count++], logit);
+      }
     }
     fmt::print("| {} |", kind);
     for (const Setting& setting : kStrategies) {

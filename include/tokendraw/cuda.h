@@ -1,4 +1,4 @@
-// The batch sampler on an NVIDIA GPU. It draws the CPU's tokens, and needs no CUDA header.
+// The batch sampler on an NVIDIA GPU. It shares the CPU's noise, and needs no CUDA header.
 //
 //   const cuda::SampleBatch batch{.input = {.logits = logits},
 //                                 .params = {.temperature = {0.8}, .seed = {.each = seeds}},
@@ -37,9 +37,9 @@ struct Table {
   const T* data = nullptr;  ///< Null is off.
   std::size_t rows = 0;     ///< A row of the batch that would read past them fails.
   std::size_t width = 0;    ///< Elements in a row.
-  std::ptrdiff_t row_stride =
-      static_cast<std::ptrdiff_t>(width);  ///< In elements; 0 repeats a row.
-  const std::int32_t* index = nullptr;     ///< The row to read, if not one's own. Negative is none.
+  /// In elements; 0 repeats a row.
+  std::ptrdiff_t row_stride = static_cast<std::ptrdiff_t>(width);
+  const std::int32_t* index = nullptr;  ///< The row to read, if not one's own. Negative is none.
 };
 
 /// As RowEdits. Row i gets tokens[starts[i]] up to but not including tokens[starts[i + 1]].

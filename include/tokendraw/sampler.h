@@ -91,7 +91,8 @@ struct Candidate {
 struct CandidateRow {
   RowEdits edits;                         ///< Applied to the log-probabilities.
   std::optional<std::size_t> logits_row;  ///< The row to read, if not the one at this index.
-  std::span<Candidate> best;  ///< Gets the highest scores in order, the lower id first in a tie.
+  std::span<Candidate> best;   ///< Gets the highest scores in order, the lower id first in a tie.
+  bool is_normalized = false;  ///< Skips the log-softmax, for a row of log-probabilities.
 };
 
 /// What one beam's row gave.

@@ -1,3 +1,4 @@
+// NumPy arrays and PyTorch tensors, in and out. Logits and masks are read where they lie.
 #pragma once
 
 #include <nanobind/ndarray.h>
@@ -57,6 +58,7 @@ class Array {
 // None, or a bitmask as xgrammar fills it, with a row for each row of `logits`.
 class Masks {
  public:
+  Masks() = default;
   Masks(nb::handle value, const Array& logits);
 
   // Empty if there is none.

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
+#include "decode/fresh_seed.h"
 #include "decode/token_mask.h"
 #include "gil.h"
 #include "tokendraw/error.h"
@@ -18,31 +18,19 @@ namespace {
 std::size_t thread_count = 1;
 std::size_t fork_count = 0;
 
-// What each calling thread keeps. A forked process must not share its seeds, and lacks its workers.
+// What each calling thread keeps. A forked process lacks the workers, so it starts afresh.
 struct ThreadState {
   std::size_t threads = thread_count;
   std::size_t forks = fork_count;
   Sampler sampler{threads};
-  std::mt19937_64 seeds{[] {
-    std::random_device device;
-    return std::uniform_int_distribution<std::uint64_t>()(device);
-  }()};
 };
 
-ThreadState& thread_state() {
-  [[maybe_unused]] static const int watches_forks =
-      pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
-  struct Delete {
-    void operator()(const ThreadState* state) const {
-      if (state->forks == fork_count)
-        delete state;  // Else it would wait for threads that are gone.
-    }
-  };
-  thread_local std::unique_ptr<ThreadState, Delete> state;
-  if (!state || state->threads != thread_count || state->forks != fork_count)
-    state.reset(new ThreadState);
-  return *state;
-}
+struct DeleteUnlessForked {
+  void operator()(const ThreadState* state) const {
+    // After a fork, the destructor would wait for workers that are gone.
+    if (state->forks == fork_count) delete state;
+  }
+};
 
 std::shared_ptr<const Params::Prepared> prepare(const Params& params, std::size_t vocab_size) {
   if (params.prepared && params.prepared->state.vocab_size() == vocab_size) return params.prepared;
@@ -56,7 +44,14 @@ std::shared_ptr<const Params::Prepared> prepare(const Params& params, std::size_
 
 }  // namespace
 
-Sampler& thread_sampler() { return thread_state().sampler; }
+Sampler& thread_sampler() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
+  thread_local std::unique_ptr<ThreadState, DeleteUnlessForked> state;
+  if (!state || state->threads != thread_count || state->forks != fork_count)
+    state.reset(new ThreadState);
+  return state->sampler;
+}
 
 void set_num_threads(nb::handle threads) {
   const auto count = read<std::int64_t>(threads, "threads");
@@ -69,12 +64,14 @@ nb::object result_type(const char* name) {
   return nb::module_::import_("tokendraw._results").attr(name);
 }
 
-nb::object unless_failed(nb::object results, std::span<const RowStatus> statuses) {
-  nb::dict reasons;
-  for (std::size_t row = 0; row < statuses.size(); ++row) {
-    if (statuses[row] != RowStatus::ok) reasons[nb::int_(row)] = to_string(statuses[row]);
+nb::object unless_failed(nb::object results, std::span<const RowResult> rows) {
+  if (std::ranges::all_of(rows, [](const RowResult& row) { return row.status == RowStatus::ok; })) {
+    return results;
   }
-  if (reasons.empty()) return results;
+  nb::dict reasons;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i].status != RowStatus::ok) reasons[nb::int_(i)] = to_string(rows[i].status);
+  }
   const nb::object type = result_type("RowError");
   PyErr_SetObject(type.ptr(), type(reasons, results).ptr());
   throw nb::python_error();
@@ -90,12 +87,17 @@ RowParams& Batch::add(const Params& params, std::size_t vocab_size,
                       std::span<const std::uint32_t> mask) {
   auto prepared = prepare(params, vocab_size);
   RowParams& added = add(prepared->row, mask);
-  if (!params.values.seed) added.seed = thread_state().seeds();
+  if (!params.values.seed) added.seed = decode::fresh_seed();
   if (prepared_.empty() || prepared_.back() != prepared) prepared_.push_back(std::move(prepared));
   return added;
 }
 
-void Batch::ask_for_logprobs(const SamplingParams& params) {
+void Batch::set_logprobs(const SamplingParams& params, const char* function_with_logprobs) {
+  if (!wants_logprobs_) {
+    if (!params.logprobs) return;
+    throw InvalidRequest("logprobs",
+                         std::string("only ") + function_with_logprobs + " returns them");
+  }
   rows_.back().logprobs = params.logprobs_mode.value_or(LogprobsMode::raw);
   rows_.back().top_logprobs = top_.emplace_back(params.logprobs.value_or(0));
 }
@@ -105,6 +107,10 @@ void Batch::draw(const LogitsView& logits) {
   Sampler& sampler = thread_sampler();
   const ReleasedGil released;
   sampler.sample(logits, rows_, results_);
+}
+
+nb::object Batch::tokens_or_draws(const Array& like) const {
+  return unless_failed(wants_logprobs_ ? draws(like) : token_ids(like), results_);
 }
 
 nb::object Batch::token_ids(const Array& like) const {
@@ -134,14 +140,6 @@ nb::object Batch::draws(const Array& like) const {
   }
   return result_type("Draws")(token_ids(like), logprobs.release(like), ranks.release(like),
                               top_ids.release(like), top_logprobs.release(like));
-}
-
-nb::object Batch::unless_failed(nb::object value) const {
-  const auto is_ok = [](const RowResult& result) { return result.status == RowStatus::ok; };
-  if (std::ranges::all_of(results_, is_ok)) return value;
-  std::vector<RowStatus> statuses(results_.size());
-  std::ranges::transform(results_, statuses.begin(), &RowResult::status);
-  return python::unless_failed(std::move(value), statuses);
 }
 
 }  // namespace tokendraw::python

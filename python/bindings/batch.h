@@ -1,3 +1,5 @@
+// Batch: one call of the CPU kernel from Python. It gathers the rows, draws without the GIL, and
+// turns the results into arrays of the caller's library.
 #pragma once
 
 #include "arrays.h"
@@ -12,13 +14,15 @@ void set_num_threads(nb::handle threads);
 // A tuple type of tokendraw._results, or its RowError.
 nb::object result_type(const char* name);
 
-// Returns `results`, or raises a RowError that carries them if any status is not ok.
-nb::object unless_failed(nb::object results, std::span<const RowStatus> statuses);
+// Returns `results`, or raises a RowError that carries them if any row failed.
+nb::object unless_failed(nb::object results, std::span<const RowResult> rows);
 
 // The rows of one call to the kernel, and the memory that they point into.
 class Batch {
  public:
-  explicit Batch(std::size_t size) { rows_.reserve(size); }
+  Batch(std::size_t size, bool wants_logprobs) : wants_logprobs_(wants_logprobs) {
+    rows_.reserve(size);
+  }
 
   // Adds a row that `mask`, if there is one, restricts further.
   RowParams& add(const RowParams& row, std::span<const std::uint32_t> mask);
@@ -26,8 +30,9 @@ class Batch {
   // The same for parameters that need no history. Without a seed, the row gets a fresh one.
   RowParams& add(const Params& params, std::size_t vocab_size, std::span<const std::uint32_t> mask);
 
-  // Has the last row report what its parameters ask for, and at least the token's logprob.
-  void ask_for_logprobs(const SamplingParams& params);
+  // If the batch wants logprobs, has the last row report what `params` ask for, and at least its
+  // token's logprob. If not, refuses `params` that ask for any, and names the function to call.
+  void set_logprobs(const SamplingParams& params, const char* function_with_logprobs);
 
   std::span<RowParams> rows() { return rows_; }
   std::span<const RowResult> results() const { return results_; }
@@ -35,11 +40,14 @@ class Batch {
   // Runs the kernel, without the GIL.
   void draw(const LogitsView& logits);
 
-  nb::object token_ids(const Array& like) const;
-  nb::object draws(const Array& like) const;  // With logprobs.
-  nb::object unless_failed(nb::object value) const;
+  // The token ids, or Draws if the batch wants logprobs. Raises as unless_failed() does.
+  nb::object tokens_or_draws(const Array& like) const;
 
  private:
+  nb::object token_ids(const Array& like) const;
+  nb::object draws(const Array& like) const;
+
+  bool wants_logprobs_;
   std::vector<RowParams> rows_;
   std::vector<RowResult> results_;
   std::vector<std::shared_ptr<const Params::Prepared>> prepared_;

@@ -1,3 +1,4 @@
+// tokendraw._core: the sampler for Python. It needs neither a model nor PyTorch.
 #include <nanobind/stl/string_view.h>
 
 #include "batch.h"

@@ -1,8 +1,6 @@
-// The CUDA back end, for tokendraw._gpu, which checks the tensors and passes their addresses.
+// The CUDA back end, for tokendraw._gpu, which checks and allocates the tensors.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
-
-#include <string>
 
 #include "tokendraw/cuda.h"
 
@@ -11,44 +9,53 @@ namespace {
 
 namespace nb = nanobind;
 
-// Named numbers and device addresses. A missing one is 0, or null.
+template <typename T>
+T* pointer(std::uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// The numbers and tensors of a launch, by name. A missing name raises KeyError.
 struct Fields {
   nb::dict values;
 
   template <typename T = std::size_t>
-  T number(const std::string& name) const {
-    return values.contains(name.c_str()) ? nb::cast<T>(values[name.c_str()]) : T{};
+  T number(const char* name) const {
+    return nb::cast<T>(values[name]);
+  }
+
+  // 0 for None.
+  std::size_t bytes(const char* name) const {
+    return values[name].is_none() ? 0 : nb::cast<std::size_t>(values[name].attr("nbytes"));
+  }
+
+  // Null for None, and for an empty tensor.
+  template <typename T>
+  T* address(const char* name) const {
+    return bytes(name) == 0 ? nullptr
+                            : pointer<T>(nb::cast<std::uintptr_t>(values[name].attr("data_ptr")()));
   }
 
   template <typename T>
-  T* address(const std::string& name) const {
-    return reinterpret_cast<T*>(number<std::uintptr_t>(name));  // NOLINT(performance-no-int-to-ptr)
-  }
-
-  template <typename T>
-  cuda::PerRow<T> per_row(const std::string& name) const {
-    return {number<T>(name), address<T>(name + "_each")};
-  }
-
-  template <typename T>
-  cuda::Table<T> table(const std::string& name) const {
+  cuda::Table<T> table(const char* name, std::size_t width, const std::int32_t* index) const {
     return {.data = address<T>(name),
-            .rows = number(name + "_rows"),
-            .width = number(name + "_width"),
-            .index = address<std::int32_t>(name + "_index")};
+            .rows = bytes(name) / sizeof(T) / width,
+            .width = width,
+            .index = index};
   }
 
   cuda::Input input() const {
-    return {.logits = {address<void>("logits"), number("rows"), number("vocab_size"),
+    const std::size_t size = number("vocab_size");
+    return {.logits = {address<void>("logits"), number("rows"), size,
                        number<std::ptrdiff_t>("row_stride"), static_cast<DType>(number("dtype"))},
-            .edits = {.mask = table<std::uint32_t>("mask"), .bias = table<float>("bias")}};
+            .edits = {.mask = table<std::uint32_t>("mask", mask_words(size), nullptr),
+                      .bias = table<float>("bias", size, address<std::int32_t>("bias_index"))}};
   }
 
   cuda::Params params() const {
-    return {per_row<double>("temperature"),    per_row<std::int64_t>("top_k"),
-            per_row<double>("top_p"),          per_row<double>("min_p"),
-            per_row<std::uint64_t>("seed"),    per_row<std::uint32_t>("sequence"),
-            per_row<std::uint32_t>("position")};
+    return {.seed = {.each = address<std::uint64_t>("seed")},
+            .sequence = {.each = address<std::uint32_t>("sequence")},
+            .position = {.each = address<std::uint32_t>("position")},
+            .filters = address<Filters>("filters")};
   }
 };
 
@@ -59,8 +66,7 @@ using Workspace = std::function<std::uintptr_t(std::size_t)>;
 template <typename Batch>
 cuda::Context context_for(const Batch& batch, const Fields& fields, const Workspace& workspace) {
   const std::size_t bytes = cuda::workspace_bytes(batch);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return {reinterpret_cast<void*>(workspace(bytes)), bytes, fields.address<void>("stream")};
+  return {pointer<void>(workspace(bytes)), bytes, pointer<void>(fields.number("stream"))};
 }
 
 void sample(nb::dict values, const Workspace& workspace) {
@@ -100,10 +106,6 @@ void verify_draft(nb::dict values, const Workspace& workspace) {
 
 NB_MODULE(_cuda, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature.
   using namespace tokendraw::python;
-  module.def("sample", sample,
-             nb::sig("def sample(fields: dict[str, typing.Any], workspace: "
-                     "collections.abc.Callable[[int], int], /) -> None"));
-  module.def("verify_draft", verify_draft,
-             nb::sig("def verify_draft(fields: dict[str, typing.Any], workspace: "
-                     "collections.abc.Callable[[int], int], /) -> None"));
+  module.def("sample", sample);
+  module.def("verify_draft", verify_draft);
 }

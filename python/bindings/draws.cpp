@@ -1,6 +1,8 @@
 // The functions that keep no state: sample, probs and verify_draft.
 #include <nanobind/stl/string_view.h>
 
+#include <map>
+
 #include "batch.h"
 #include "gil.h"
 #include "kernels/row_math.h"
@@ -12,89 +14,81 @@ namespace {
 
 using namespace nb::literals;
 
-// One SamplingParams for all rows, or a list with one for each.
-class ParamsByRow {
- public:
-  ParamsByRow(nb::handle value, std::size_t rows) : all_(value) {
-    if (nb::isinstance<Params>(value)) return;
-    if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
-      refuse_type("params", "a SamplingParams, or a list with one for each row", value);
-    }
-    each_ = nb::tuple(value);
-    check_row_count("params", nb::len(each_), rows);
-  }
-
-  const Params& operator[](std::size_t row) const {
-    return read_params(each_ ? nb::handle(each_[row]) : all_);
-  }
-
- private:
-  nb::handle all_;
-  nb::object each_;
+// The arguments that say how to draw. Each is one value, or a list with one for each sequence.
+struct DrawArguments {
+  nb::handle params;
+  nb::handle positions;
+  nb::handle sequences;
+  bool wants_logprobs = false;
 };
 
-void refuse_logprobs(const Params& params) {
-  if (params.values.logprobs)
-    throw InvalidRequest("logprobs", "only sample_with_logprobs returns them");
+// Makes `steps` rows for each of `count` sequences, at positions that count up from its own.
+Batch make_batch(const DrawArguments& arguments, std::size_t count, std::size_t steps,
+                 std::size_t vocab_size, const Masks& masks) {
+  const nb::handle params = arguments.params;
+  const bool is_list = nb::isinstance<nb::list>(params) || nb::isinstance<nb::tuple>(params);
+  if (!is_list && !nb::isinstance<Params>(params)) {
+    refuse_type("params", "a SamplingParams, or a list with one for each row", params);
+  }
+  const nb::tuple each = is_list ? nb::tuple(params) : nb::tuple();
+  if (is_list) check_row_count("params", each.size(), count);
+  const PerRow<std::uint32_t> positions(arguments.positions, "positions", count);
+  const PerRow<std::uint32_t> sequences(arguments.sequences, "sequences", count);
+
+  Batch batch(count * steps, arguments.wants_logprobs);
+  for (std::size_t index = 0; index < count; ++index) {
+    const Params& own = read_params(is_list ? nb::handle(each[index]) : params);
+    for (std::uint32_t step = 0; step < steps; ++step) {
+      RowParams& row = batch.add(own, vocab_size, masks.row(index * steps + step));
+      row.position = positions[index] + step;
+      row.sequence = sequences[index];
+      batch.set_logprobs(own.values, "sample_with_logprobs");
+    }
+  }
+  return batch;
 }
 
-// The rows of `logits`, ready to draw.
-struct Call {
-  Array logits;
-  Masks masks;
-  Batch batch;
-
-  Call(nb::handle values, nb::handle params, nb::handle positions, nb::handle sequences,
-       nb::handle mask, bool wants_logprobs)
-      : logits(values, "logits"), masks(mask, logits), batch(logits.rows()) {
-    logits.require_dimensions(1, 2, "[rows, vocab] or [vocab]");
-    const std::size_t vocab_size = logits.logits().vocab_size;
-    const ParamsByRow row_params(params, logits.rows());
-    const PerRow<std::uint32_t> position(positions, "positions", logits.rows());
-    const PerRow<std::uint32_t> sequence(sequences, "sequences", logits.rows());
-    for (std::size_t index = 0; index < logits.rows(); ++index) {
-      RowParams& row = batch.add(row_params[index], vocab_size, masks.row(index));
-      row.position = position[index];
-      row.sequence = sequence[index];
-      if (wants_logprobs) {
-        batch.ask_for_logprobs(row_params[index].values);
-      } else {
-        refuse_logprobs(row_params[index]);
-      }
-    }
-  }
-};
+Array read_rows(nb::handle value) {
+  Array logits(value, "logits");
+  logits.require_dimensions(1, 2, "[rows, vocab] or [vocab]");
+  return logits;
+}
 
 nb::object on_gpu(const char* function) {
   return nb::module_::import_("tokendraw._gpu").attr(function);
 }
 
 template <bool kWantsLogprobs>
-nb::object sample(nb::handle logits, nb::handle params, nb::handle positions, nb::handle sequences,
+nb::object sample(nb::handle values, nb::handle params, nb::handle positions, nb::handle sequences,
                   nb::handle mask) {
-  if (is_cuda_tensor(logits)) {
-    return on_gpu(kWantsLogprobs ? "sample_with_logprobs" : "sample")(logits, params, positions,
-                                                                      sequences, mask);
+  if (is_cuda_tensor(values)) {
+    return on_gpu("sample")(values, params, positions, sequences, mask, kWantsLogprobs);
   }
-  Call call(logits, params, positions, sequences, mask, kWantsLogprobs);
-  call.batch.draw(call.logits.logits());
-  return call.batch.unless_failed(kWantsLogprobs ? call.batch.draws(call.logits)
-                                                 : call.batch.token_ids(call.logits));
+  const Array logits = read_rows(values);
+  const Masks masks(mask, logits);
+  const LogitsView view = logits.logits();
+  Batch batch = make_batch({params, positions, sequences, kWantsLogprobs}, view.rows, 1,
+                           view.vocab_size, masks);
+  batch.draw(view);
+  return batch.tokens_or_draws(logits);
 }
 
-nb::object probs(nb::handle logits, nb::handle params, nb::handle mask) {
-  if (is_cuda_tensor(logits)) return on_gpu("probs")(logits, params, mask);
-  Call call(logits, params, nb::int_(0), nb::int_(0), mask, false);
-  const std::size_t width = call.logits.width();
-  Shape shape = call.logits.leading_shape();
-  shape.push_back(width);
+nb::object probs(nb::handle values, nb::handle params, nb::handle mask) {
+  if (is_cuda_tensor(values)) return on_gpu("probs")(values, params, mask);
+  const Array logits = read_rows(values);
+  const Masks masks(mask, logits);
+  const LogitsView view = logits.logits();
+  const nb::int_ zero(0);
+  Batch batch = make_batch({params, zero, zero}, view.rows, 1, view.vocab_size, masks);
+  Shape shape = logits.leading_shape();
+  shape.push_back(view.vocab_size);
   Result<float> distributions(shape);
-  for (std::size_t index = 0; RowParams& row : call.batch.rows()) {
-    row.probs = distributions.span().subspan(index++ * width, width);
+  for (std::size_t index = 0; RowParams& row : batch.rows()) {
+    row.probs = distributions.span().subspan(index++ * view.vocab_size, view.vocab_size);
     row.forced_token = 0;  // Saves the draw.
   }
-  call.batch.draw(call.logits.logits());
-  return call.batch.unless_failed(distributions.release(call.logits));
+  batch.draw(view);
+  return unless_failed(distributions.release(logits), batch.results());
 }
 
 // The drafts of a batch. One that is shorter than its logits allow ends in -1.
@@ -133,8 +127,8 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
                   nb::handle probs_value, nb::handle positions, nb::handle sequences,
                   nb::handle mask) {
   if (is_cuda_tensor(values)) {
-    return on_gpu("verify_draft")(values, params, draft_tokens, probs_value, positions, sequences,
-                                  mask);
+    return on_gpu("verify_draft")(values, params, draft_tokens, probs_value,
+                                  nb::make_tuple(positions, sequences), mask);
   }
   const Array logits(values, "logits");
   logits.require_dimensions(2, 3, "[sequences, draft + 1, vocab] or [draft + 1, vocab]");
@@ -146,27 +140,14 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
                        : std::span<const float>();
   };
   const Masks masks(mask, logits);
-  const ParamsByRow row_params(params, drafts.size());
-  const PerRow<std::uint32_t> position(positions, "positions", drafts.size());
-  const PerRow<std::uint32_t> sequence(sequences, "sequences", drafts.size());
-
-  Batch batch(logits.rows());
-  for (std::size_t index = 0; index < drafts.size(); ++index) {
-    refuse_logprobs(row_params[index]);
-    for (std::uint32_t step = 0; step < length; ++step) {
-      RowParams& row =
-          batch.add(row_params[index], logits.width(), masks.row(index * length + step));
-      row.position = position[index] + step;
-      row.sequence = sequence[index];
-      row.logits_row = step;
-    }
-  }
+  Batch batch =
+      make_batch({params, positions, sequences}, drafts.size(), length, logits.width(), masks);
 
   Shape shape = logits.leading_shape();
   Result<std::int64_t> tokens(shape, -1);
   shape.pop_back();
   Result<std::int64_t> accepted(shape);
-  std::vector<RowStatus> statuses(drafts.size());
+  std::vector<RowResult> last_results(drafts.size());
   Sampler& sampler = thread_sampler();
   for (std::size_t index = 0; index < drafts.size(); ++index) {
     const LogitsView rows = logits.logits(index);
@@ -177,7 +158,8 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
     }
     DraftVerdict verdict{.accepted = true};
     for (std::size_t step = 0; verdict.accepted; ++step) {
-      const RowParams& row = batch.rows()[index * length + step];
+      RowParams& row = batch.rows()[index * length + step];
+      row.logits_row = step;
       if (step < draft.size()) {
         verdict = verify_draft_token(sampler, rows, row, draft[step], probs_of(index, step));
       } else {
@@ -186,57 +168,75 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
       }
       tokens[index * length + step] = verdict.result.token;
       accepted[index] += verdict.accepted;
-      statuses[index] = verdict.result.status;
+      last_results[index] = verdict.result;
     }
   }
   return unless_failed(result_type("Verified")(tokens.release(logits), accepted.release(logits)),
-                       statuses);
+                       last_results);
 }
 
-// What tokendraw._gpu needs of the parameters, checked as for the CPU. Biases and allowed ids
-// become one row of float32.
-nb::dict draw_settings(const Params& params, std::size_t vocab_size) {
-  Batch batch(1);
-  const RowParams& row = batch.add(params, vocab_size, {});
-  nb::dict settings;
-  settings["temperature"] = row.filters.temperature;
-  settings["top_k"] = row.filters.top_k;
-  settings["top_p"] = row.filters.top_p;
-  settings["min_p"] = row.filters.min_p;
-  const RowEdits& edits = row.edits;
-  if (edits.mask.empty() && edits.bias.empty() && edits.tokens.empty()) return settings;
-
-  std::vector<float> bias(edits.bias.begin(), edits.bias.end());
-  bias.resize(vocab_size);
+// Appends a row that does what logit_bias, embedding_bias and allowed_token_ids do together.
+void append_bias(const RowEdits& edits, std::size_t vocab_size, std::vector<float>& biases) {
+  biases.resize(biases.size() + vocab_size);
+  const std::span<float> bias = std::span(biases).last(vocab_size);
+  std::ranges::copy(edits.bias, bias.begin());
   for (const TokenEdit& edit : edits.tokens) bias[edit.token] += edit.offset;
   for (std::size_t token = 0; token < vocab_size && !edits.mask.empty(); ++token) {
     if (!kernels::is_allowed(edits.mask.data(), token)) bias[token] = -kernels::kInfinity;
   }
-  settings["bias"] = nb::bytearray(bias.data(), bias.size() * sizeof(float));
-  return settings;
 }
 
-void bind_gpu_support(nb::module_& module) {
-  module.def("draw_settings", draw_settings,
-             nb::sig("def draw_settings(params: SamplingParams, vocab_size: int, /) -> dict[str, "
-                     "typing.Any]"));
-  module.def(
-      "params_by_row",
-      [](nb::handle params, std::size_t rows) {
-        const ParamsByRow checked(params, rows);
-        nb::list each;
-        for (std::size_t row = 0; row < rows; ++row) each.append(nb::find(checked[row]));
-        return each;
-      },
-      "params"_a.none(), "rows"_a,
-      nb::sig("def params_by_row(params: object, rows: int) -> list[SamplingParams]"));
-  module.def("status_text", [](int status) { return to_string(static_cast<RowStatus>(status)); });
+// The bytes of an array with `value(row)` for each row.
+template <typename Value>
+nb::bytes column(std::span<const RowParams> rows, Value value) {
+  std::vector<std::decay_t<std::invoke_result_t<Value, const RowParams&>>> values(rows.size());
+  std::ranges::transform(rows, values.begin(), value);
+  return nb::bytes(values.data(), std::span(values).size_bytes());
+}
+
+// For tokendraw._gpu: the rows that the CPU would draw, as the arrays of cuda::Params and
+// cuda::Edits, then the count of top logprobs and whether they are processed ones. The arrays come
+// widest element first, so that they stay aligned when laid end to end.
+nb::tuple pack_rows(nb::handle params, nb::handle positions, nb::handle sequences,
+                    bool wants_logprobs, std::size_t count, std::size_t steps,
+                    std::size_t vocab_size) {
+  Batch batch =
+      make_batch({params, positions, sequences, wants_logprobs}, count, steps, vocab_size, {});
+  const std::span<const RowParams> rows = batch.rows();
+  const RowParams first = rows.empty() ? RowParams{} : rows.front();
+  for (const RowParams& row : rows) {
+    if (row.logprobs != first.logprobs || row.top_logprobs.size() != first.top_logprobs.size()) {
+      throw InvalidRequest("logprobs", "on a GPU, all rows must share logprobs and logprobs_mode");
+    }
+  }
+  // Rows of one SamplingParams point to the same edits, and share a row of bias.
+  std::map<std::array<const void*, 3>, std::int32_t> bias_rows;
+  std::vector<float> biases;
+  const auto bias_index = [&](const RowParams& row) {
+    const auto& [mask, bias, tokens, penalties] = row.edits;
+    if (mask.empty() && bias.empty() && tokens.empty()) return -1;
+    const auto [entry, is_new] =
+        bias_rows.try_emplace({mask.data(), bias.data(), tokens.data()}, bias_rows.size());
+    if (is_new) append_bias(row.edits, vocab_size, biases);
+    return entry->second;
+  };
+  nb::dict arrays;
+  arrays["filters"] = column(rows, &RowParams::filters);
+  arrays["seed"] = column(rows, &RowParams::seed);
+  arrays["sequence"] = column(rows, &RowParams::sequence);
+  arrays["position"] = column(rows, &RowParams::position);
+  arrays["bias_index"] = column(rows, bias_index);
+  arrays["bias"] = nb::bytes(biases.data(), biases.size() * sizeof(float));
+  return nb::make_tuple(arrays, first.top_logprobs.size(),
+                        first.logprobs == LogprobsMode::processed);
 }
 
 }  // namespace
 
 void bind_draws(nb::module_& module) {
-  bind_gpu_support(module);
+  module.def("pack_rows", pack_rows, "params"_a.none(), "positions"_a.none(), "sequences"_a.none(),
+             "wants_logprobs"_a, "count"_a, "steps"_a, "vocab_size"_a);
+  module.def("status_text", [](int status) { return to_string(static_cast<RowStatus>(status)); });
   const std::string params = "params: SamplingParams | collections.abc.Sequence[SamplingParams]";
   const std::string places =
       "positions: typing.Any = 0, *, sequences: typing.Any = 0, mask: typing.Any = None";

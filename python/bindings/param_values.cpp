@@ -12,10 +12,6 @@ namespace {
 
 using GuideKind = GuidedDecoding::Kind;
 
-bool is_text(nb::handle value, const char* text) {
-  return nb::isinstance<nb::str>(value) && value.equal(nb::str(text));
-}
-
 class ParamReader {
  public:
   ParamReader(nb::handle value, const Parameter& parameter)
@@ -56,7 +52,7 @@ class ParamReader {
 
   void into(std::optional<EarlyStopping>& field) const {
     if (nb::isinstance<nb::str>(value_)) {
-      if (!is_text(value_, "never")) refuse_value();
+      if (!value_.equal(nb::str("never"))) refuse_value();
       field = EarlyStopping::never;
     } else if (PyBool_Check(value_.ptr())) {
       field = read<bool>(value_, name_) ? EarlyStopping::at_once : EarlyStopping::heuristic;
@@ -66,24 +62,30 @@ class ParamReader {
   }
 
   void into(std::optional<GuidedDecoding>& field) const {
-    const nb::dict guides = as_dict();
-    if (guides.size() != 1) refuse_value();
-    const auto [key, guide] = *guides.begin();
-    using enum GuidedDecoding::Kind;
-    for (const GuideKind kind : {json, json_object, regex, grammar, choice, structural_tag}) {
-      if (key.equal(nb::cast(to_string(kind)))) field = read_guide(kind, guide);
+    for (const auto [key, guide] : as_dict()) {
+      // As on the server: TensorRT-LLM's clients give every key, with these values for the unused.
+      if (guide.is_none()) continue;
+      const GuideKind kind = read_kind(key);
+      const std::string path = std::string(name_) + "." + std::string(to_string(kind));
+      if (kind == GuideKind::json_object && !read<bool>(guide, path)) continue;
+      if (field) refuse_value();
+      field = read_guide(kind, guide, path);
     }
     if (!field) refuse_value();
   }
 
  private:
-  GuidedDecoding read_guide(GuideKind kind, nb::handle guide) const {
-    const std::string path = std::string(name_) + "." + std::string(to_string(kind));
-    if (kind == GuideKind::choice) return {kind, "", read_list<std::string>(guide, path)};
-    if (kind == GuideKind::json_object) {
-      if (!read<bool>(guide, path)) throw InvalidRequest(path, "must be True");
-      return {kind};
+  GuideKind read_kind(nb::handle key) const {
+    using enum GuidedDecoding::Kind;
+    for (const GuideKind kind : {json, json_object, regex, grammar, choice, structural_tag}) {
+      if (key.equal(nb::cast(to_string(kind)))) return kind;
     }
+    refuse_value();
+  }
+
+  static GuidedDecoding read_guide(GuideKind kind, nb::handle guide, const std::string& path) {
+    if (kind == GuideKind::choice) return {kind, "", read_list<std::string>(guide, path)};
+    if (kind == GuideKind::json_object) return {kind};
     nb::object text = nb::borrow(guide);
     if (kind == GuideKind::json && nb::hasattr(text, "model_json_schema")) {
       text = text.attr("model_json_schema")();  // A Pydantic model.

@@ -1,9 +1,9 @@
+// Each type of the parameter table, to and from Python. None is unset.
 #pragma once
 
 #include "tokendraw/param_table.h"
 #include "values.h"
 
-// Each type of the parameter table, to and from Python. None is unset.
 namespace tokendraw::python {
 
 void set_param(SamplingParams& params, const Parameter& parameter, nb::handle value);

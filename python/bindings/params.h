@@ -1,3 +1,4 @@
+// The SamplingParams class of Python. Its keywords, properties and type stub follow the table.
 #pragma once
 
 #include <memory>

@@ -18,20 +18,20 @@ using namespace nb::literals;
 
 // Marks an object while a step has let go of the GIL, so that another thread gets an error and not
 // a crash.
-class Claim {
+class BusyGuard {
  public:
-  explicit Claim(bool& is_busy) : is_busy_(is_busy) {
+  explicit BusyGuard(bool& is_busy) : is_busy_(is_busy) {
     if (is_busy) throw std::runtime_error("a sequence is in two steps at once");
     is_busy = true;
   }
-  Claim(const Claim&) = delete;
-  ~Claim() { is_busy_ = false; }
+  BusyGuard(const BusyGuard&) = delete;
+  ~BusyGuard() { is_busy_ = false; }
 
  private:
   bool& is_busy_;
 };
 
-const SamplingParams& token_level(nb::handle params) {
+const SamplingParams& read_params_without_text(nb::handle params) {
   const SamplingParams& values = read_params(params).values;
   check_needs(values, ParamNeeds::history, "needs a model and its tokenizer; use LLM");
   return values;
@@ -54,7 +54,7 @@ struct Sequence {
 
 void start_sequence(Sequence* self, nb::handle params, nb::handle prompt, nb::handle vocab_size,
                     nb::handle eos_token_ids) {
-  const SamplingParams& values = token_level(params);
+  const SamplingParams& values = read_params_without_text(params);
   if (values.use_beam_search.value_or(false))
     throw InvalidRequest("use_beam_search", "use BeamSearch");
   if (values.width() > 1)
@@ -69,28 +69,24 @@ nb::object step_sequences(nb::handle values, const std::vector<Sequence*>& seque
   const Array logits(values, "logits");
   logits.require_dimensions(2, 2, "[sequences, vocab]");
   const Masks masks(mask, logits);
-  Batch batch(sequences.size());
-  std::deque<Claim> claims;
+  Batch batch(sequences.size(), wants_logprobs);
+  std::deque<BusyGuard> guards;
   if (logits.rows() != sequences.size())
     logits.refuse_shape(std::to_string(sequences.size()) + " rows, one for each sequence");
   for (std::size_t row = 0; row < sequences.size(); ++row) {
     Sequence& sequence = *sequences[row];
-    claims.emplace_back(sequence.is_busy);
+    guards.emplace_back(sequence.is_busy);
     if (logits.width() != sequence.state.vocab_size())
       logits.refuse_shape("rows of " + std::to_string(sequence.state.vocab_size()));
     batch.add(sequence.state.next_row(), masks.row(row));
-    if (wants_logprobs) {
-      batch.ask_for_logprobs(sequence.reports);
-    } else if (sequence.reports.logprobs) {
-      throw InvalidRequest("logprobs", "only step_with_logprobs returns them");
-    }
+    batch.set_logprobs(sequence.reports, "step_with_logprobs");
   }
   batch.draw(logits.logits());
   for (std::size_t row = 0; row < sequences.size(); ++row) {
     const RowResult& result = batch.results()[row];
     if (result.status == RowStatus::ok) sequences[row]->state.accept(result.token);
   }
-  return batch.unless_failed(wants_logprobs ? batch.draws(logits) : batch.token_ids(logits));
+  return batch.tokens_or_draws(logits);
 }
 
 class Beams {
@@ -102,7 +98,7 @@ class Beams {
   Beams(const Beams&) = delete;
 
   nb::object step(nb::handle values, nb::handle mask, bool is_normalized, nb::handle stops) {
-    const Claim claim(is_busy_);
+    const BusyGuard guard(is_busy_);
     const Array logits(values, "logits");
     logits.require_dimensions(2, 2, "[live beams, vocab]");
     if (search_.finished()) throw std::runtime_error("the beam search has finished");
@@ -130,12 +126,12 @@ class Beams {
   }
 
   std::size_t live_count() {
-    const Claim claim(is_busy_);
+    const BusyGuard guard(is_busy_);
     return search_.live().size();
   }
 
   nb::list results() {
-    const Claim claim(is_busy_);
+    const BusyGuard guard(is_busy_);
     nb::list results;
     for (const Hypothesis& hypothesis : search_.results()) {
       nb::list tokens, logprobs, parents;
@@ -153,7 +149,7 @@ class Beams {
 
  private:
   static const SamplingParams& checked(nb::handle params) {
-    const SamplingParams& values = token_level(params);
+    const SamplingParams& values = read_params_without_text(params);
     if (values.logprobs > 0)
       throw InvalidRequest("logprobs", "BeamSearch reports only the chosen tokens'; use LLM");
     if (values.logprobs_mode == LogprobsMode::processed)
@@ -183,7 +179,7 @@ void bind_sequences(nb::module_& module) {
       .def(
           "fork",
           [](Sequence& self, nb::handle index) {
-            const Claim claim(self.is_busy);
+            const BusyGuard guard(self.is_busy);
             return Sequence{self.reports, index.is_none() ? self.state.fork()
                                                           : self.state.fork(read<std::uint32_t>(
                                                                 index, "sequence"))};

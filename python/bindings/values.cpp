@@ -77,20 +77,13 @@ float read(nb::handle value, std::string_view name) {
   return static_cast<float>(read<double>(value, name));
 }
 
-template <>
-std::int32_t read(nb::handle value, std::string_view name) {
-  return read_integer<std::int32_t>(value, name);
+template <typename T>
+T read(nb::handle value, std::string_view name) {
+  return read_integer<T>(value, name);
 }
-
-template <>
-std::uint32_t read(nb::handle value, std::string_view name) {
-  return read_integer<std::uint32_t>(value, name);
-}
-
-template <>
-std::int64_t read(nb::handle value, std::string_view name) {
-  return read_integer<std::int64_t>(value, name);
-}
+template std::int32_t read(nb::handle, std::string_view);
+template std::uint32_t read(nb::handle, std::string_view);
+template std::int64_t read(nb::handle, std::string_view);
 
 template <>
 std::uint64_t read(nb::handle value, std::string_view name) {

@@ -1,3 +1,4 @@
+// Python values, read strictly: a wrong type is a TypeError that names it, and is never converted.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -6,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-// Python values, read strictly: a wrong type is a TypeError that names it, and is never converted.
 namespace tokendraw::python {
 
 namespace nb = nanobind;
@@ -19,6 +19,7 @@ bool is_integer(nb::handle value);
 // A list, a tuple, or an array as a list.
 nb::list read_items(nb::handle value, std::string_view name);
 
+// For bool, float, double, std::string, and integers of 32 and 64 bits.
 template <typename T>
 T read(nb::handle value, std::string_view name);
 
@@ -28,12 +29,6 @@ template <>
 double read(nb::handle value, std::string_view name);
 template <>
 float read(nb::handle value, std::string_view name);
-template <>
-std::int32_t read(nb::handle value, std::string_view name);
-template <>
-std::uint32_t read(nb::handle value, std::string_view name);
-template <>
-std::int64_t read(nb::handle value, std::string_view name);
 template <>
 std::string read(nb::handle value, std::string_view name);
 

@@ -1,213 +1,154 @@
-"""sample, probs and verify_draft for CUDA tensors, on the current stream."""
+"""sample, probs and verify_draft for CUDA tensors, on the current stream.
+
+The parameters are checked and turned into rows by the code that serves the CPU. This module checks
+the tensors, uploads those rows, and allocates the outputs.
+"""
 
 import math
-import secrets
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tokendraw import _core, _cuda
-from tokendraw._core import SamplingParams
 from tokendraw._results import Draws, RowError, Verified
 
 _DTYPES = torch.float32, torch.float16, torch.bfloat16  # In the order of tokendraw::DType.
-_FILTERS = {
-    "temperature": torch.float64,
-    "top_k": torch.int64,
-    "top_p": torch.float64,
-    "min_p": torch.float64,
-}
+_NO_LOGPROBS = dict.fromkeys(["logprobs", "ranks", "top_tokens", "top_logprobs"])
 
 _workspaces: dict[tuple[torch.device, int], Tensor] = {}
 
 
-def _integers(value: Any, name: str, device: torch.device) -> Tensor:
-    try:
-        tensor = torch.as_tensor(value, device=device)
-    except (TypeError, ValueError, RuntimeError):
-        tensor = torch.zeros(1)
-    if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
-        raise TypeError(f"{name}: must be integers")
-    return tensor.long()
+def _as_mask(value: Any, rows: Tensor) -> Tensor:
+    mask, words = torch.as_tensor(value, device=rows.device), -(-rows.shape[1] // 32)
+    if mask.dtype not in (torch.int32, torch.uint32):
+        raise TypeError(f"mask: must be int32 or uint32, got {mask.dtype}")
+    if mask.dim() == 0 or math.prod(mask.shape[:-1]) != len(rows):
+        raise ValueError(f"mask: must have {len(rows)} rows of {words} words")
+    return torch.nn.functional.pad(mask.view(torch.int32), (0, words - mask.shape[-1])).contiguous()
 
 
-class _Call:
-    """The arguments of one launch. Each of `count` entries stands for `repeat` rows of logits."""
+class _Launch:
+    """One call of the kernels. Each sequence has `steps` rows of logits."""
 
-    def __init__(self, logits: Tensor, params: Any, mask: Any, count: int, repeat: int = 1) -> None:
+    def __init__(
+        self, logits: Tensor, params: Any, places: Any, mask: Any, logprobs: bool, steps: int = 1
+    ) -> None:
         if logits.dtype not in _DTYPES:
             raise TypeError(f"logits: must be float32, float16 or bfloat16, got {logits.dtype}")
-        if logits.shape[-1] == 0 or (logits.stride(-1) != 1 and logits.shape[-1] > 1):
+        size = logits.shape[-1]
+        if size == 0 or (logits.stride(-1) != 1 and size > 1):
             raise ValueError("logits: its last dimension must be contiguous, and not empty")
-        self._rows = logits.detach().reshape(count * repeat, logits.shape[-1])
-        self._count, self._repeat, self._device = count, repeat, logits.device
-        self._tensors: dict[str, Tensor] = {"logits": self._rows}
-        self.numbers: dict[str, Any] = {
-            "rows": len(self._rows),
-            "vocab_size": logits.shape[-1],
-            "row_stride": self._rows.stride(0),
+        rows = logits.detach().reshape(-1, size)
+        self._device, self._count = logits.device, len(rows) // steps
+        positions, sequences = (one.tolist() if hasattr(one, "tolist") else one for one in places)
+        arrays, top_count, is_processed = _core.pack_rows(
+            params, positions, sequences, logprobs, self._count, steps, size
+        )
+        # One copy to the device carries them all.
+        packed = torch.from_numpy(np.frombuffer(bytearray().join(arrays.values()), np.uint8))
+        parts = torch.split(packed.to(self._device), [len(array) for array in arrays.values()])
+        self.fields: dict[str, Any] = dict(zip(arrays, parts, strict=True)) | {
+            "logits": rows,
+            "rows": len(rows),
+            "vocab_size": size,
+            "row_stride": rows.stride(0),
             "dtype": _DTYPES.index(logits.dtype),
+            "mask": None if mask is None else _as_mask(mask, rows),
+            "top_count": top_count,
+            "is_processed": is_processed,
         }
-        self.params: list[SamplingParams] = _core.params_by_row(params, count)
-        self._set_params(logits.shape[-1])
-        if mask is not None:
-            self._set_mask(torch.as_tensor(mask, device=self._device), -(-logits.shape[-1] // 32))
-
-    def add(self, name: str, tensor: Tensor) -> Tensor:
-        self._tensors[name] = tensor.to(self._device).contiguous()
-        return self._tensors[name]
 
     def output(self, name: str, *shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
-        return self.add(name, torch.empty(shape, dtype=dtype, device=self._device))
+        self.fields[name] = tensor = torch.empty(shape, dtype=dtype, device=self._device)
+        return tensor
 
-    def set_places(self, positions: Any, sequences: Any) -> None:
-        for name, value, steps in (("position", positions, 1), ("sequence", sequences, 0)):
-            if type(value) is int and 0 <= value < 2**32 and steps * (self._repeat - 1) == 0:
-                self.numbers[name] = value
-                continue
-            each = _integers(value, f"{name}s", self._device)
-            if each.shape not in ((), (self._count,)):
-                raise ValueError(f"{name}s: must have one entry for each of the {self._count} rows")
-            if ((each < 0) | (each >= 2**32)).any():
-                raise ValueError(f"{name}s: must be from 0 to {2**32 - 1}")
-            offsets = torch.arange(self._repeat, device=self._device) * steps
-            self.add(f"{name}_each", (each.expand(self._count)[:, None] + offsets).int())
-
-    def refuse_logprobs(self) -> None:
-        if any(params.logprobs is not None for params in self.params):
-            raise ValueError("logprobs: only sample_with_logprobs returns them")
-
-    def run(self, launch: Callable[..., None], results: Callable[[], Any]) -> Any:
+    def run(self, kernel: Callable[..., None], results: Callable[[], Any]) -> Any:
         status = self.output("status", self._count)
         if self._count:
             with torch.cuda.device(self._device):
-                stream = torch.cuda.current_stream().cuda_stream
-                addresses = {name: tensor.data_ptr() for name, tensor in self._tensors.items()}
-                launch(
-                    {**self.numbers, **addresses, "stream": stream},
-                    lambda size: self._workspace(stream, size),
-                )
+                self.fields["stream"] = torch.cuda.current_stream().cuda_stream
+                kernel(self.fields, self._workspace)
         failed = {row: _core.status_text(code) for row, code in enumerate(status.tolist()) if code}
         if failed:
             raise RowError(failed, results())
         return results()
 
-    def _workspace(self, stream: int, size: int) -> int:
-        memory = _workspaces.get((self._device, stream))
+    def _workspace(self, size: int) -> int:
+        key = self._device, self.fields["stream"]
+        memory = _workspaces.get(key)
         if memory is None or len(memory) < size:
-            memory = torch.zeros(size, dtype=torch.uint8, device=self._device)
-            _workspaces[self._device, stream] = memory
-        self._tensors["workspace"] = memory
+            memory = _workspaces[key] = torch.zeros(size, dtype=torch.uint8, device=self._device)
+        self.fields["workspace"] = memory  # Another thread may replace it in _workspaces.
         return memory.data_ptr()
 
-    def _set_each(self, name: str, values: list[Any], dtype: torch.dtype) -> None:
-        self.add(name, torch.tensor(values, dtype=dtype).repeat_interleave(self._repeat))
 
-    def _set_params(self, vocab_size: int) -> None:
-        distinct = {id(params): params for params in self.params}
-        settings = {key: _core.draw_settings(one, vocab_size) for key, one in distinct.items()}
-        for name, dtype in _FILTERS.items():
-            values = [settings[id(params)][name] for params in self.params]
-            if len(set(values)) == 1:
-                self.numbers[name] = values[0]
-            else:
-                self._set_each(f"{name}_each", values, dtype)
-
-        seeds = [secrets.randbits(64) if one.seed is None else one.seed for one in self.params]
-        # PyTorch can do little with uint64, so the same bits go as int64.
-        self._set_each("seed_each", [seed - (seed >> 63 << 64) for seed in seeds], torch.int64)
-
-        biased = {key: row for row, key in enumerate(k for k in settings if "bias" in settings[k])}
-        if biased:
-            rows = [torch.frombuffer(settings[key]["bias"], dtype=torch.float32) for key in biased]
-            self.add("bias", torch.stack(rows))
-            self._set_each(
-                "bias_index", [biased.get(id(one), -1) for one in self.params], torch.int32
-            )
-            self.numbers |= {"bias_rows": len(rows), "bias_width": vocab_size}
-
-    def _set_mask(self, mask: Tensor, words: int) -> None:
-        if mask.dtype not in (torch.int32, torch.uint32):
-            raise TypeError(f"mask: must be int32 or uint32, got {mask.dtype}")
-        if mask.dim() == 0 or math.prod(mask.shape[:-1]) != len(self._rows):
-            raise ValueError(f"mask: must have {len(self._rows)} rows of {words} words")
-        self.add(
-            "mask", torch.nn.functional.pad(mask.view(torch.int32), (0, words - mask.shape[-1]))
-        )
-        self.numbers |= {"mask_rows": len(self._rows), "mask_width": words}
-
-
-def _draw_call(logits: Tensor, params: Any, mask: Any) -> tuple[_Call, Tensor]:
+def _draws(logits: Tensor, params: Any, places: Any, mask: Any, logprobs: bool) -> _Launch:
     if logits.dim() not in (1, 2):
         raise ValueError(
             f"logits: must have the shape [rows, vocab] or [vocab], got {list(logits.shape)}"
         )
-    call = _Call(logits, params, mask, math.prod(logits.shape[:-1]))
-    return call, call.output("tokens", *logits.shape[:-1])
+    launch = _Launch(logits, params, places, mask, logprobs)
+    launch.fields |= _NO_LOGPROBS | {"probs": None}
+    launch.output("tokens", *logits.shape[:-1])
+    return launch
 
 
-def sample(logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any) -> Any:
-    call, tokens = _draw_call(logits, params, mask)
-    call.refuse_logprobs()
-    call.set_places(positions, sequences)
-    return call.run(_cuda.sample, tokens.long)
-
-
-def sample_with_logprobs(
-    logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any
+def sample(
+    logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any, wants_logprobs: bool
 ) -> Any:
-    call, tokens = _draw_call(logits, params, mask)
-    call.set_places(positions, sequences)
-    asked = {(one.logprobs or 0, one.logprobs_mode == "processed") for one in call.params}
-    if len(asked) > 1:
-        raise ValueError("logprobs: on a GPU, all rows must share logprobs and logprobs_mode")
-    count, is_processed = next(iter(asked), (0, False))
-    call.numbers |= {"top_count": count, "is_processed": is_processed}
-    logprobs = call.output("logprobs", *tokens.shape, dtype=torch.float32)
-    ranks = call.output("ranks", *tokens.shape)
-    top_ids = call.output("top_tokens", *tokens.shape, count)
-    top = call.output("top_logprobs", *tokens.shape, count, dtype=torch.float32)
-    return call.run(
+    launch = _draws(logits, params, (positions, sequences), mask, wants_logprobs)
+    tokens, top_count = launch.fields["tokens"], launch.fields["top_count"]
+    if not wants_logprobs:
+        return launch.run(_cuda.sample, tokens.long)
+    logprobs = launch.output("logprobs", *tokens.shape, dtype=torch.float32)
+    ranks = launch.output("ranks", *tokens.shape)
+    top_ids = launch.output("top_tokens", *tokens.shape, top_count)
+    top = launch.output("top_logprobs", *tokens.shape, top_count, dtype=torch.float32)
+    return launch.run(
         _cuda.sample, lambda: Draws(tokens.long(), logprobs, ranks.long(), top_ids.long(), top)
     )
 
 
 def probs(logits: Tensor, params: Any, mask: Any) -> Any:
-    call, _ = _draw_call(logits, params, mask)
-    call.refuse_logprobs()
-    distributions = call.output("probs", *logits.shape, dtype=torch.float32)
-    return call.run(_cuda.sample, lambda: distributions)
+    launch = _draws(logits, params, (0, 0), mask, False)
+    distributions = launch.output("probs", *logits.shape, dtype=torch.float32)
+    return launch.run(_cuda.sample, lambda: distributions)
+
+
+def _as_draft(value: Any, device: torch.device) -> Tensor:
+    try:
+        draft = torch.as_tensor(value, device=device)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError("draft_tokens: must be integers") from None
+    if draft.numel() and (draft.is_floating_point() or draft.dtype == torch.bool):
+        raise TypeError("draft_tokens: must be integers")
+    return draft.long()
 
 
 def verify_draft(
-    logits: Tensor,
-    params: Any,
-    draft_tokens: Any,
-    draft_probs: Any,
-    positions: Any,
-    sequences: Any,
-    mask: Any,
+    logits: Tensor, params: Any, draft_tokens: Any, draft_probs: Any, places: Any, mask: Any
 ) -> Any:
-    draft = _integers(draft_tokens, "draft_tokens", logits.device)
+    draft = _as_draft(draft_tokens, logits.device)
     if logits.dim() not in (2, 3) or draft.shape != (*logits.shape[:-2], logits.shape[-2] - 1):
         raise ValueError(
             "logits: must have a row for each of a sequence's draft tokens, and one more"
         )
-    *batch, rows, vocab_size = logits.shape
-    call = _Call(logits, params, mask, math.prod(batch), rows)
-    call.refuse_logprobs()
-    call.set_places(positions, sequences)
-    call.numbers["length"] = rows - 1
-    call.add("draft", draft.clamp(-2, vocab_size).int())  # An id out of range stays so in 32 bits.
-    call.add("lengths", ((draft != -1).flip(-1).cumsum(-1) > 0).sum(-1).int())
+    *batch, steps, size = logits.shape
+    launch = _Launch(logits, params, places, mask, False, steps)
     if draft_probs is not None:
-        given = torch.as_tensor(draft_probs)
-        if given.dtype != torch.float32:
-            raise TypeError(f"draft_probs: must be float32, got {given.dtype}")
-        if given.shape != (*draft.shape, vocab_size):
-            raise ValueError(f"draft_probs: must have the shape {[*draft.shape, vocab_size]}")
-        call.add("draft_probs", given)
-    tokens, accepted = call.output("tokens", *batch, rows), call.output("accepted", *batch)
-    return call.run(_cuda.verify_draft, lambda: Verified(tokens.long(), accepted.long()))
+        draft_probs = torch.as_tensor(draft_probs, device=logits.device).contiguous()
+        if draft_probs.dtype != torch.float32:
+            raise TypeError(f"draft_probs: must be float32, got {draft_probs.dtype}")
+        if draft_probs.shape != (*draft.shape, size):
+            raise ValueError(f"draft_probs: must have the shape {[*draft.shape, size]}")
+    launch.fields |= {
+        "length": steps - 1,
+        "draft": draft.clamp(-2, size).int().contiguous(),  # A bad id stays bad in 32 bits.
+        "lengths": ((draft != -1).flip(-1).cumsum(-1) > 0).sum(-1).int(),
+        "draft_probs": draft_probs,
+    }
+    tokens, accepted = launch.output("tokens", *batch, steps), launch.output("accepted", *batch)
+    return launch.run(_cuda.verify_draft, lambda: Verified(tokens.long(), accepted.long()))

@@ -1,3 +1,7 @@
+// The bad words of two or more tokens, in a trie that is read backwards from the end of the text.
+// So a step costs the length of its longest match, however many words there are.
+//
+//   words [a b c] and [b d]:   root --b--> (bans d) --a--> (bans c)
 #pragma once
 
 #include <cstdint>
@@ -9,8 +13,6 @@
 
 namespace tokendraw::decode {
 
-// The bad words of several tokens, in a trie that is read backwards from the end of the text. A
-// step so costs the length of its longest match, however many words there are.
 class BadWords {
  public:
   void add(std::span<const TokenId> word);

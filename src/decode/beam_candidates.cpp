@@ -2,55 +2,25 @@
 
 #include <algorithm>
 
-#include "kernels/penalties.h"
+#include "kernels/row_math.h"
 
 namespace tokendraw::decode {
 namespace {
 
-using kernels::kInfinity;
+CandidateResult find_best(Sampler& sampler, std::span<const float> row, const CandidateRow& query) {
+  CandidateResult result;
+  sampler.candidates({row.data(), 1, row.size()}, {&query, 1}, {&result, 1});
+  return result;
+}
 
 // Turns a copy of a row into its log-softmax.
 RowStatus normalize(Sampler& sampler, std::span<float> row) {
   Candidate top;
-  CandidateResult result;
-  const CandidateRow query{.best = {&top, 1}};
-  sampler.candidates({.data = row.data(), .rows = 1, .vocab_size = row.size()}, {&query, 1},
-                     {&result, 1});
-  if (result.status != RowStatus::ok) return result.status;
-  if (result.count == 0) return RowStatus::nothing_left;
+  const RowStatus status = find_best(sampler, row, {.best = {&top, 1}}).status;
+  if (status != RowStatus::ok) return status;
   const float largest = row[top.token];
   for (float& value : row) value = value - largest + top.logprob;
   return RowStatus::ok;
-}
-
-void apply_bias_and_edits(const RowEdits& edits, std::span<float> scores) {
-  for (std::size_t id = 0; id < edits.bias.size(); ++id) scores[id] += edits.bias[id];
-  for (const TokenEdit& edit : edits.tokens) {
-    scores[edit.token] = kernels::apply_edit(edit, scores[edit.token]);
-  }
-  kernels::apply_penalties(edits.penalties, scores);
-}
-
-// The kernel would take a second log-softmax, which undoes what a processor did to the scale.
-CandidateResult select_best(std::span<const float> scores, std::span<const float> logprobs,
-                            const CandidateRow& row) {
-  const auto is_better = [](const Candidate& a, const Candidate& b) {
-    return a.score != b.score ? a.score > b.score : a.token < b.token;
-  };
-  Candidate* const heap = row.best.data();  // The worst is on top.
-  std::size_t count = 0;
-  float floor = -kInfinity;
-  for (std::size_t id = 0; id < scores.size(); ++id) {
-    if (scores[id] <= floor) continue;
-    if (!(scores[id] < kInfinity)) return {.status = RowStatus::not_finite};
-    if (!row.edits.mask.empty() && !kernels::is_allowed(row.edits.mask.data(), id)) continue;
-    if (count == row.best.size()) std::pop_heap(heap, heap + count--, is_better);
-    heap[count++] = {static_cast<TokenId>(id), scores[id], logprobs[id]};
-    std::push_heap(heap, heap + count, is_better);
-    if (count == row.best.size()) floor = heap[0].score;
-  }
-  std::sort_heap(heap, heap + count, is_better);
-  return {count == 0 ? RowStatus::nothing_left : RowStatus::ok, count};
 }
 
 }  // namespace
@@ -62,16 +32,17 @@ void BeamCandidates::reset(std::size_t beam_count, std::size_t per_beam) {
   rows_.clear();
 }
 
-void BeamCandidates::add_beam(const RowEdits& edits, std::size_t logits_row) {
-  rows_.push_back(
-      {edits, logits_row, std::span(storage_).subspan(rows_.size() * per_beam_, per_beam_)});
+void BeamCandidates::add_beam(const RowEdits& edits, std::size_t logits_row, bool is_normalized) {
+  rows_.push_back({edits, logits_row,
+                   std::span(storage_).subspan(rows_.size() * per_beam_, per_beam_),
+                   is_normalized});
 }
 
 void BeamCandidates::find(Sampler& sampler, const LogitsView& logits) {
   sampler.candidates(logits, rows_, results_);
 }
 
-void BeamCandidates::find_processed(Sampler* sampler, const LogitsView& logits,
+void BeamCandidates::find_processed(Sampler& sampler, const LogitsView& logits,
                                     const Processor& process) {
   logprobs_.resize(logits.vocab_size);
   for (std::size_t beam = 0; beam < rows_.size(); ++beam) {
@@ -80,12 +51,14 @@ void BeamCandidates::find_processed(Sampler* sampler, const LogitsView& logits,
     for (std::size_t id = 0; id < logprobs_.size(); ++id) {
       logprobs_[id] = kernels::read_logit(source, logits.dtype, id);
     }
-    if (sampler) results_[beam].status = normalize(*sampler, logprobs_);
+    if (!row.is_normalized) results_[beam].status = normalize(sampler, logprobs_);
     if (results_[beam].status != RowStatus::ok) continue;
     scores_ = logprobs_;
     process(beam, scores_);
-    apply_bias_and_edits(row.edits, scores_);
-    results_[beam] = select_best(scores_, logprobs_, row);
+    // A second log-softmax would undo what a processor did to the scale.
+    results_[beam] = find_best(sampler, scores_, {row.edits, 0, row.best, true});
+    for (Candidate& best : row.best.first(results_[beam].count))
+      best.logprob = logprobs_[best.token];
   }
 }
 

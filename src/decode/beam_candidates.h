@@ -1,3 +1,8 @@
+// The candidates of one step of beam search. The kernel sorts the best few of each beam's row, and
+// a heap with one cursor for each beam merges those lists, only as far as they are asked for.
+//
+//   beam 0, sum -1.0:   -0.2  [-1.5]  -3.0        next() has given -1.2.
+//   beam 1, sum -1.4:  [-0.1]  -2.4   -2.6        It gives -1.5 now, then -2.5.
 #pragma once
 
 #include <functional>
@@ -9,7 +14,6 @@
 
 namespace tokendraw::decode {
 
-// The candidates of one step: the best few of each beam's row, merged as they are asked for.
 class BeamCandidates {
  public:
   struct Ranked {
@@ -22,16 +26,15 @@ class BeamCandidates {
 
   // Starts a step that wants at most `per_beam` candidates from each beam. Then add the beams.
   void reset(std::size_t beam_count, std::size_t per_beam);
-  void add_beam(const RowEdits& edits, std::size_t logits_row);
+  void add_beam(const RowEdits& edits, std::size_t logits_row, bool is_normalized);
 
   // The kernel does it all in one call.
   void find(Sampler& sampler, const LogitsView& logits);
 
-  // The slow way, for when `process` must see each whole row. Without a sampler, the rows are
-  // log-probabilities already.
-  void find_processed(Sampler* sampler, const LogitsView& logits, const Processor& process);
+  // The slow way, a copy of each row at a time, for when `process` must see all of it.
+  void find_processed(Sampler& sampler, const LogitsView& logits, const Processor& process);
 
-  // That of the first row that failed. A row with nothing left has not.
+  // The status of the first row that failed. A row with no token left only drops out.
   RowStatus status() const;
 
   // Orders the candidates by their parent's sum + their score + diversity_rate * the parent's rank.
@@ -40,6 +43,7 @@ class BeamCandidates {
   std::optional<Ranked> next();
 
  private:
+  // A beam's best candidate that next() has not yet given.
   struct Cursor {
     double key;
     double parent_key;

@@ -73,12 +73,11 @@ class BeamSearch::Impl {
     states_.push_back(std::move(root));
   }
 
-  // Without a sampler, the rows are log-probabilities.
-  RowStatus step(Sampler* sampler, const LogitsView& logits, std::span<const std::size_t> rows,
-                 BeamMasks masks) {
+  RowStatus step(Sampler& sampler, const LogitsView& logits, std::span<const std::size_t> rows,
+                 BeamMasks masks, bool is_normalized) {
     check_shape(logits, rows, masks);
     try {
-      add_beams(rows, masks);
+      add_beams(rows, masks, is_normalized);
       const RowStatus status = advance(sampler, logits);
       if (status != RowStatus::ok) abandon();
       return status;
@@ -137,7 +136,7 @@ class BeamSearch::Impl {
 
   std::size_t next_width() const { return widths_[std::min(length_, widths_.size() - 1)]; }
 
-  RowStatus advance(Sampler* sampler, const LogitsView& logits) {
+  RowStatus advance(Sampler& sampler, const LogitsView& logits) {
     const std::size_t width = next_width();
     find_candidates(sampler, logits);
     if (const RowStatus status = candidates_.status(); status != RowStatus::ok) return status;
@@ -152,35 +151,34 @@ class BeamSearch::Impl {
     return RowStatus::ok;
   }
 
-  // Enough that `width` remain once those that end are set aside. Nobody knows how many a hook will
-  // end, so then it is the number that transformers looks at.
+  // Enough that `width` are left after those that end with an EOS or stop id. A hook may end any
+  // number, so with one this is as many as transformers looks at.
   std::size_t candidates_per_beam(std::size_t width) const {
     const std::size_t count =
         hooks_.on_token ? std::max<std::size_t>(2, 1 + eos_count_) * width : width + eos_count_;
     return std::min(count + stop_id_count_, vocab_size_);
   }
 
-  void add_beams(std::span<const std::size_t> rows, BeamMasks masks) {
+  void add_beams(std::span<const std::size_t> rows, BeamMasks masks, bool is_normalized) {
     candidates_.reset(live_.size(), candidates_per_beam(next_width()));
     joined_masks_.resize(masks.size());
     for (std::size_t beam = 0; beam < live_.size(); ++beam) {
       RowEdits edits = states_[beam].next_row().edits;
       if (!masks.empty()) edits.mask = decode::join(edits.mask, masks[beam], joined_masks_[beam]);
-      candidates_.add_beam(edits, rows.empty() ? beam : rows[beam]);
+      candidates_.add_beam(edits, rows.empty() ? beam : rows[beam], is_normalized);
     }
   }
 
-  void find_candidates(Sampler* sampler, const LogitsView& logits) {
-    if (sampler && hooks_.logits_processors.empty()) return candidates_.find(*sampler, logits);
+  void find_candidates(Sampler& sampler, const LogitsView& logits) {
+    if (hooks_.logits_processors.empty()) return candidates_.find(sampler, logits);
     candidates_.find_processed(sampler, logits, [this](std::size_t beam, std::span<float> row) {
-      if (hooks_.logits_processors.empty()) return;
       const std::vector<TokenId> output = tokens_of(beam);
       for (const LogitsProcessor& process : hooks_.logits_processors) process(prompt_, output, row);
     });
   }
 
-  // The best `width` candidates that go on. One that ends counts only among the best `width` of
-  // all.
+  // Returns the best `width` candidates that go on. As in transformers, one that ends becomes a
+  // finished hypothesis only if it is among the best `width` of all.
   std::vector<Child> choose_children(std::size_t width) {
     candidates_.rank(live_, diversity_rate_);
     const std::size_t depth = std::max<std::size_t>(2, 1 + eos_count_ + stop_id_count_) * width;
@@ -207,7 +205,8 @@ class BeamSearch::Impl {
     return children;
   }
 
-  // A grammar that runs out on the last token beats `length`, and only a trial can tell.
+  // If the last token allowed also exhausts the grammar, the ending is `grammar` and not `length`.
+  // Only accepting it, on a fork, can tell.
   static Ending ending_after(const SequenceState& state, TokenId token) {
     const Ending ending = state.ending_after(token);
     return ending == Ending::length && state.constraint() ? state.fork().accept(token) : ending;
@@ -239,13 +238,15 @@ class BeamSearch::Impl {
     // The diversity rate may have taken them out of order.
     std::ranges::stable_sort(children, std::greater(),
                              [](const Child& child) { return child.beam.cumulative_logprob; });
-    std::vector<std::size_t> heirs(live_.size());
-    for (const Child& child : children) ++heirs[child.beam.parent];
+    std::vector<std::size_t> children_left(live_.size());
+    for (const Child& child : children) ++children_left[child.beam.parent];
+    // A parent's last child takes its state, and the others fork it.
     std::vector<SequenceState> parents = std::move(states_);
     drop_live();
     for (const Child& child : children) {
       SequenceState& parent = parents[child.beam.parent];
-      SequenceState state = --heirs[child.beam.parent] == 0 ? std::move(parent) : parent.fork();
+      SequenceState state =
+          --children_left[child.beam.parent] == 0 ? std::move(parent) : parent.fork();
       if (const Ending ending = state.accept(child.beam.token); ending != Ending::none) {
         finish(child, ending);
         continue;
@@ -265,7 +266,7 @@ class BeamSearch::Impl {
     return best <= finished_.back().score;
   }
 
-  // Always finite, although an extreme length penalty makes the divisor 0.
+  // Clamped, because an extreme length penalty can make the divisor 0.
   double score(double sum, std::size_t length) const {
     if (sum == 0) return 0;
     constexpr double kLargest = std::numeric_limits<double>::max();
@@ -324,12 +325,13 @@ BeamSearch::~BeamSearch() = default;
 
 RowStatus BeamSearch::step(Sampler& sampler, const LogitsView& logits,
                            std::span<const std::size_t> rows, BeamMasks masks) {
-  return impl_->step(&sampler, logits, rows, masks);
+  return impl_->step(sampler, logits, rows, masks, false);
 }
 
 RowStatus BeamSearch::step_on_logprobs(const LogitsView& logprobs,
                                        std::span<const std::size_t> rows, BeamMasks masks) {
-  return impl_->step(nullptr, logprobs, rows, masks);
+  thread_local Sampler sampler;
+  return impl_->step(sampler, logprobs, rows, masks, true);
 }
 
 bool BeamSearch::finished() const { return impl_->live_.empty(); }

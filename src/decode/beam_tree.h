@@ -1,3 +1,12 @@
+// The tokens of every hypothesis of a beam search, stored once as a tree.
+//
+//        trunk_           root_
+//   [The] [cat] [sat] ------o-- on --- the*     * held: the last node of a live beam
+//                           |    `---- a*         or of a finished hypothesis
+//                           `-- down -- .*
+//
+// Releasing `.` frees it and `down`, which nothing else leads through. The root is then left with
+// one child, so grow_trunk() moves `on` to the trunk. The trunk is what a stream may send.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +17,6 @@
 
 namespace tokendraw::decode {
 
-// The tokens of every hypothesis, as a tree. A hypothesis holds its last node, and a branch that
-// nothing holds is freed. The trunk, which all of them share, is kept as a plain list.
 class BeamTree {
  public:
   using Node = std::uint32_t;
@@ -24,25 +31,26 @@ class BeamTree {
 
   std::span<const BeamToken> trunk() const { return trunk_; }
 
-  // Null for the prompt. It lasts until the tree changes.
+  // Null for the prompt. The pointer lasts until the tree changes.
   const BeamToken* last_token(Node node) const;
 
+  // The tokens from the start of the output to `node`.
   std::vector<const BeamToken*> path(Node node) const;
 
  private:
-  struct Slot {
+  struct Entry {
     BeamToken token;
     Node parent = 0;
     std::uint32_t child_count = 0;
-    Node children_xor = 0;  // So an only child is known without a list.
+    Node children_xor = 0;  // The XOR of its children, which with one child is that child.
     bool is_held = true;
   };
 
   void free(Node node);
 
-  std::vector<Slot> slots_{1};
-  std::vector<Node> free_slots_;
-  Node root_ = kPrompt;  // The end of the trunk, which has taken its token.
+  std::vector<Entry> entries_{1};
+  std::vector<Node> free_nodes_;
+  Node root_ = kPrompt;  // The end of the trunk. Its own token has moved to trunk_.
   std::vector<BeamToken> trunk_;
 };
 

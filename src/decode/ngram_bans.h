@@ -1,3 +1,11 @@
+// no_repeat_ngram_size: the tokens that would repeat an n-gram of the text.
+//
+// An n-gram is held as its last token and a rolling hash of the rest. The hash has 122 bits, so a
+// false ban is far less likely than a fault of the hardware. As in a log-structured merge tree,
+// n-grams lie in sorted runs that never change, so forks share them and forking a beam is cheap:
+//
+//   runs_:  [ oldest, sorted ........ ] [ sorted .... ] [ sorted ]     newest_: [ unsorted ]
+//           `------------- shared with forks --------------------'              copied
 #pragma once
 
 #include <array>
@@ -11,11 +19,6 @@
 
 namespace tokendraw::decode {
 
-// The tokens that would repeat an n-gram of the text.
-//
-// An n-gram is held as its last token and a rolling hash of the rest. The hash has 122 bits, so a
-// false ban is far less likely than a fault of the hardware. N-grams lie in sorted runs that never
-// change and that halve in size, so copies share nearly everything, and forking a beam is cheap.
 class NgramBans {
  public:
   NgramBans(std::size_t size, std::span<const TokenId> prompt);
@@ -44,7 +47,7 @@ class NgramBans {
 
   std::size_t context_size_;
   Hash context_{};         // Of the last context_size_ tokens.
-  Hash leaving_weight_{};  // That of a token which has just left the context.
+  Hash leaving_weight_{};  // The hash's multiplier for a token that leaves the context.
   bool has_context_;
   Run newest_;  // Unsorted.
   std::vector<std::shared_ptr<const Run>> runs_;

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <iterator>
 #include <limits>
-#include <random>
 #include <string>
-#include <utility>
 
+#include "decode/fresh_seed.h"
 #include "params/strategy.h"
 #include "params/validate.h"
 #include "tokendraw/error.h"
@@ -52,11 +51,6 @@ Filters first_filters(const SamplingParams& params, std::size_t vocab_size) {
 float saturate(double value) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return static_cast<float>(std::clamp(value, -kLargest, kLargest));
-}
-
-std::uint64_t fresh_seed() {
-  thread_local std::random_device device;
-  return std::uniform_int_distribution<std::uint64_t>(0, (std::uint64_t{1} << 53) - 1)(device);
 }
 
 std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& vocabulary) {

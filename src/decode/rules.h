@@ -1,3 +1,5 @@
+// Rules: SamplingParams, checked and turned into the masks, biases and limits that decoding reads.
+// Whatever changes from token to token is in SequenceState instead.
 #pragma once
 
 #include <span>
@@ -12,13 +14,10 @@ namespace tokendraw::decode {
 // The nearest finite float, so that a huge bias or penalty stays a number.
 float saturate(double value);
 
-// Below 2^53, so that a client whose numbers are doubles can send it back.
-std::uint64_t fresh_seed();
-
 // The EOS ids in force, sorted.
 std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& vocabulary);
 
-// All that stays the same through a request. Its sequences share one.
+// The sequences of a request share one.
 struct Rules {
   // Throws InvalidRequest.
   Rules(const SamplingParams& params, const Vocabulary& vocabulary, bool has_constraint);
@@ -35,8 +34,8 @@ struct Rules {
   std::vector<TokenId> eos_ids;   // Sorted.
   std::vector<TokenId> stop_ids;  // Sorted.
   std::vector<TokenId> end_ids;   // Both.
-  bool eos_ends;
-  std::size_t min_tokens;
+  bool eos_ends;                  // False under ignore_eos, unless there is a grammar.
+  std::size_t min_tokens;         // 0 under a grammar, which alone decides when EOS may come.
   std::size_t max_tokens;
 
   double top_p_decay;

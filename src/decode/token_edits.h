@@ -1,3 +1,10 @@
+// A sequence's logit bias, its penalty for each token seen, and this step's bans, in the form that
+// the kernel takes. A new token changes one entry, and nothing is rebuilt.
+//
+//   penalties that only lower:   edits_ = [ bias | bans ]     and seen_ with offsets_
+//   any others:                  edits_ = [ bias | a penalty for each of ids_ | bans ]
+//
+// The kernel walks all of edits_ at each draw, but reads seen_ only in the blocks that it opens.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +17,6 @@
 
 namespace tokendraw::decode {
 
-// A sequence's bias, a penalty for each token seen, and this step's bans. A new token changes one
-// entry, and nothing is rebuilt.
-//
-// Penalties that only lower, as nearly all do, take the kernel's form for them, which it need not
-// walk. Any others go in the list, between the bias and the bans.
 class TokenEdits {
  public:
   TokenEdits(const SamplingParams& params, std::span<const TokenEdit> bias,

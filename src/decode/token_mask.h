@@ -1,3 +1,4 @@
+// Token masks in xgrammar's layout: a bit for each id, set if it is allowed.
 #pragma once
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "decode/rules.h"
+#include "decode/fresh_seed.h"
 #include "engine/bad_words.h"
 #include "engine/digest.h"
 #include "params/validate.h"

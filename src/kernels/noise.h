@@ -1,3 +1,10 @@
+// The noise of a draw, shared by every back end.
+//
+// The winner of a draw is the token with the least E / w, where w is its weight and E is Exp(1)
+// noise. This exponential race is the Gumbel-max trick, since -log(E) is Gumbel noise.
+//
+// Tokens come in blocks of 128. The least E of a block is Exp(1) / 128, at a uniform place,
+// and each other one is that plus a fresh Exp(1). So one number bounds a whole block.
 #pragma once
 
 #include <cmath>
@@ -5,11 +12,6 @@
 
 #include "params/host_device.h"
 
-// The noise of a draw, shared by every back end.
-//
-// The winner of a draw is the token with the least E / w, where w is its weight and E is Exp(1)
-// noise. Tokens come in blocks of 128. The least E of a block is Exp(1) / 128, at a uniform place,
-// and each other one is that plus a fresh Exp(1). So one number bounds a whole block.
 namespace tokendraw::noise {
 
 inline constexpr std::uint32_t kBlockSize = 128;

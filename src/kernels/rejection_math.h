@@ -1,3 +1,5 @@
+// Rejection sampling of a draft token, shared by every back end. p is the target's probability, q
+// the draft's, and `scale` the sum of p over the sum of q.
 #pragma once
 
 #include <cmath>
@@ -5,8 +7,6 @@
 
 #include "kernels/noise.h"
 
-// Rejection sampling of a draft token, shared by every back end. p is the target's probability, q
-// the draft's, and `scale` the sum of p over the sum of q.
 namespace tokendraw::rejection {
 
 // Probabilities that went through bfloat16 are off by up to 0.4% each. Rows are renormalised.

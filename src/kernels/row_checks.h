@@ -1,3 +1,4 @@
+// The checks of a call and of its rows, shared by the CPU kernel and the reference.
 #pragma once
 
 #include "tokendraw/sampler.h"

@@ -1,3 +1,4 @@
+// The arithmetic on single logits that every back end shares.
 #pragma once
 
 #include <cfloat>
@@ -8,7 +9,6 @@
 #include "params/filter_table.h"
 #include "tokendraw/sampler.h"
 
-// The arithmetic on single logits that every back end shares.
 namespace tokendraw::kernels {
 
 inline constexpr float kInfinity = HUGE_VALF;

@@ -1,5 +1,5 @@
 #include "decode/naive.h"
-#include "kernels/penalties.h"
+#include "kernels/row_math.h"
 
 namespace tokendraw::toys {
 namespace {
@@ -12,7 +12,11 @@ Logits with_edits(Logits row, const RowEdits& edits) {
   for (const auto& [token, repetition, offset] : edits.tokens) {
     row[token] = (row[token] >= 0 ? row[token] / repetition : row[token] * repetition) + offset;
   }
-  kernels::apply_penalties(edits.penalties, row);
+  const auto& [mask, repetition, offsets] = edits.penalties;
+  for (std::size_t id = 0, count = 0; count < offsets.size(); ++id) {
+    if (!kernels::is_allowed(mask.data(), id)) continue;
+    row[id] = kernels::apply_penalty(repetition, offsets[count++], row[id]);
+  }
   return row;
 }
 

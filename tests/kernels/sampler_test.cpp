@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "kernels/backend.h"
+#include "kernels/random_case.h"
+#include "kernels/reference/reference.h"
 
 namespace tokendraw::testing {
 namespace {
@@ -49,6 +51,29 @@ TEST(Sampler, PenaltiesThatDoNotFitAreRefused) {
                                                        {too_short, 1, one},
                                                        {{}, 1, one}}) {
       EXPECT_EQ(status(bad), RowStatus::bad_params);
+    }
+  }
+}
+
+// With no log-softmax there is no sum to round, so the scores are equal to the last bit.
+TEST(Sampler, CandidatesOfANormalizedRowAreItsEditedValues) {
+  for (const Backend& backend : backends()) {
+    for (int seed = 0; seed < 100; ++seed) {
+      RandomCase input(seed);
+      const LogitsView logits = input.logits();
+      const auto run = [&](const auto& candidates) {
+        std::vector<Candidate> best(12);
+        const CandidateRow row{.edits = input.params.edits, .best = best, .is_normalized = true};
+        CandidateResult result;
+        candidates(logits, {&row, 1}, {&result, 1});
+        std::vector<std::pair<TokenId, float>> scores;
+        for (const Candidate& one : std::span(best).first(result.count)) {
+          EXPECT_EQ(one.logprob, kernels::read_logit(logits.data, logits.dtype, one.token));
+          scores.emplace_back(one.token, one.score);
+        }
+        return std::pair(result.status, scores);
+      };
+      ASSERT_EQ(run(backend.candidates), run(reference::candidates)) << backend.name << seed;
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "params/filter_table.h"
 #include "tokendraw/error.h"
 #include "tokendraw/param_table.h"
 
@@ -92,6 +93,40 @@ TEST(Table, MessagesGiveTheRangeAndTheValue) {
   EXPECT_EQ(message_for({.n = 0}), "n: must be at least 1, got 0");
   EXPECT_EQ(message_for({.end_id = 100}),
             "end_id: token id 100 is outside the vocabulary of 100 tokens");
+}
+
+TEST(Table, EachFilterHasOneRow) {
+  std::size_t bytes = 0;
+  std::set<const void*> fields;
+  const Filters neutral;
+  for_each_filter([&](auto row) {
+    if (fields.insert(&(neutral.*row.filter)).second) bytes += sizeof(neutral.*row.filter);
+  });
+  EXPECT_EQ(bytes, sizeof(Filters));
+  EXPECT_TRUE(is_in_range(neutral) && !is_greedy(neutral));
+}
+
+TEST(Table, ACallRefusesWhatNeedsMoreThanItHas) {
+  const auto refused = [](const SamplingParams& params, ParamNeeds available) -> std::string {
+    try {
+      check_needs(params, available, "advice");
+    } catch (const InvalidRequest& error) {
+      return error.field();
+    }
+    return "";
+  };
+  using enum ParamNeeds;
+  const SamplingParams params{.top_k = 5, .max_tokens = 3, .stop = {{"x"}}, .cache_salt = "a"};
+  EXPECT_EQ(refused(params, row), "max_tokens");
+  EXPECT_EQ(refused(params, history), "stop");
+  EXPECT_EQ(refused(params, text), "cache_salt");
+  EXPECT_EQ(refused(params, model), "");
+  const SamplingParams off{.best_of = 1,
+                           .repetition_penalty = 1,
+                           .no_repeat_ngram_size = 0,
+                           .stop = std::vector<std::string>(),
+                           .detokenize = false};
+  EXPECT_EQ(refused(off, row), "");
 }
 
 TEST(Table, SuggestsTheNearestName) {

@@ -20,7 +20,13 @@ def _arguments_of_generate() -> dict[str, Any]:
     frame = inspect.currentframe()
     while frame is not None and frame.f_code is not code:
         frame = frame.f_back
-    return dict(frame.f_locals) if frame else {}
+    if frame is None:
+        raise RuntimeError(
+            "td.hf.generate cannot find the call of transformers' generate() that has its streamer "
+            "and other arguments; call it as model.generate(..., custom_generate=td.hf.generate), "
+            "on one thread"
+        )
+    return dict(frame.f_locals)
 
 
 def generate(
@@ -34,10 +40,16 @@ def generate(
     """Greedy, sampled and beam decoding, as the generation config asks."""
     # transformers takes these arguments of generate(), and hands them to no custom loop.
     caller = _arguments_of_generate()
-    streamer = caller.get("streamer")
-    for name in ("assistant_model", "synced_gpus"):
-        if caller.get(name):
-            raise ValueError(f"{name}: tokendraw cannot honour it")
+    streamer = caller["streamer"]
+    if caller["assistant_model"] is not None:
+        raise ValueError("assistant_model: tokendraw cannot honour it")
+    # Left unset, transformers turns synced_gpus on under FSDP and DeepSpeed ZeRO-3.
+    decided = model._extract_generation_mode_kwargs(None, {}, caller["synced_gpus"], None, None)
+    if decided["synced_gpus"]:
+        raise ValueError(
+            "synced_gpus: it is on, as FSDP and ZeRO-3 make it, but tokendraw does not keep ranks "
+            "in step, so one that finished first would hang the rest"
+        )
 
     mode = generation_config.get_generation_mode()
     if mode not in _MODES:

@@ -11,7 +11,8 @@ from tokendraw._core import SamplingParams, sample
 from tokendraw._results import RowError
 from tokendraw.hf._forward import Forward, as_rows
 
-# From the last that transformers applies to the first.
+# transformers' warpers that our kernel can stand in for, from the last that it applies to the
+# first. Any other runs as it is, so a new filter needs no entry here.
 _WARPERS = {
     "min_p": hf.MinPLogitsWarper,
     "top_p": hf.TopPLogitsWarper,
@@ -22,7 +23,7 @@ _WARPERS = {
 
 def _take_over(processors: list[Any]) -> tuple[int, SamplingParams]:
     """How many processors must still run, and the parameters that stand for the rest."""
-    values: dict[str, Any] = {"temperature": 1.0}
+    params = SamplingParams(temperature=1)
     count = len(processors)
     for name, kind in _WARPERS.items():
         last: Any = processors[count - 1] if count else None
@@ -30,7 +31,7 @@ def _take_over(processors: list[Any]) -> tuple[int, SamplingParams]:
             continue
         value = getattr(last, name)
         # transformers finds the nucleus before min-p cuts, and we find it after.
-        changes_order = name == "top_p" and values.get("min_p", 0) > 0
+        changes_order = name == "top_p" and bool(params.min_p)
         # With these our draw is greedy, while transformers draws among tied tokens.
         is_greedy = name in ("top_k", "min_p") and value == 1
         keeps_more = getattr(last, "min_tokens_to_keep", 1) > 1
@@ -41,9 +42,9 @@ def _take_over(processors: list[Any]) -> tuple[int, SamplingParams]:
             or getattr(last, "filter_value", -math.inf) > -math.inf
         ):
             break
-        values[name] = value
+        params = params.replace(**{name: value})
         count -= 1
-    return count, SamplingParams(**values)
+    return count, params
 
 
 def draw_sequences(
@@ -53,6 +54,7 @@ def draw_sequences(
     count, params = len(processors), SamplingParams()
     if config.do_sample:
         count, params = _take_over(processors)
+        # From PyTorch's generator, so that torch.manual_seed() repeats a sample.
         params = params.replace(seed=int(torch.randint(2**62, (), device="cpu")))
     before, taken_over = (
         hf.LogitsProcessorList(processors[:count]),

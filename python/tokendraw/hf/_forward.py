@@ -1,3 +1,5 @@
+"""The model's side of a decoding loop, through the private methods of transformers' own."""
+
 from typing import Any
 
 import torch

@@ -13,8 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
-// The kept tokens are always those that reach one floor. Top-p's floor takes several passes over
-// the row to find, so a draw does without it: it races first, and then checks the winner.
+// The tokens that pass the filters are those whose logit reaches one floor. Top-p's floor takes
+// several passes over the row to find, so a draw does without it: it races first, and then checks
+// the winner.
 class FilteredRow {
  public:
   FilteredRow(Row& row, const Filters& filters, Scratch& scratch)
@@ -23,13 +24,14 @@ class FilteredRow {
         scratch_(scratch),
         weights_(row.max(), filters.temperature),
         floor_(min_p_floor(row.max(), filters.temperature, filters.min_p)),
-        lacks_top_p_(filters.top_p < 1) {
+        top_p_pending_(filters.top_p < 1) {
     const auto k = static_cast<std::size_t>(filters.top_k);
     if (k > 0 && k < row.size()) floor_ = top_k_floor(row, k, floor_, scratch);
   }
 
   float floor() {
-    if (std::exchange(lacks_top_p_, false)) floor_ = top_p_floor(row_, filters_, floor_, scratch_);
+    if (std::exchange(top_p_pending_, false))
+      floor_ = top_p_floor(row_, filters_, floor_, scratch_);
     return floor_;
   }
 
@@ -39,7 +41,7 @@ class FilteredRow {
     constexpr int kMaxRounds = 24;
     Race race(row_, filters_.temperature, key, scratch_);
     float contenders = floor_;
-    for (int round = 0; lacks_top_p_ && round < kMaxRounds; ++round) {
+    for (int round = 0; top_p_pending_ && round < kMaxRounds; ++round) {
       const Winner winner = race.run(contenders);
       const Place place = locate(winner.logit);
       if (place == Place::inside) return winner.token;
@@ -73,16 +75,16 @@ class FilteredRow {
     const float significant =
         std::max(floor_, min_p_floor(row_.max(), filters_.temperature, negligible));
     double counted = opened.low;
-    float shut_below = above;
+    float unopened_below = above;
     for (const float next : {significant, floor_}) {
-      if (next >= shut_below) continue;
-      // Each block that is still shut holds from 1 to 128 times the weight of its maximum.
-      const Masses peaks = masses({row_.maxima(), row_.blocks()}, weights_, floor_, shut_below);
-      const double shut = peaks.low - peaks.high;
-      const double shut_at_most = kBlockSize * (shut + 4 * FLT_EPSILON * peaks.low);
-      const Place place = compare(opened.high, counted + shut, counted + shut_at_most);
+      if (next >= unopened_below) continue;
+      // Each block that is still unopened holds from 1 to 128 times the weight of its maximum.
+      const Masses peaks = masses({row_.maxima(), row_.blocks()}, weights_, floor_, unopened_below);
+      const double unopened = peaks.low - peaks.high;
+      const double unopened_at_most = kBlockSize * (unopened + 4 * FLT_EPSILON * peaks.low);
+      const Place place = compare(opened.high, counted + unopened, counted + unopened_at_most);
       if (place != Place::on_the_edge) return place;
-      counted += mass_of_blocks(next, std::exchange(shut_below, next));
+      counted += mass_of_blocks(next, std::exchange(unopened_below, next));
     }
     total_ = counted;
     return compare(opened.high, counted, counted);
@@ -104,7 +106,7 @@ class FilteredRow {
   Scratch& scratch_;
   Weights weights_;
   float floor_;
-  bool lacks_top_p_;             // Whether floor_ has yet to take top-p into account.
+  bool top_p_pending_;           // Whether floor_ has yet to take top-p into account.
   std::optional<double> total_;  // The mass before top-p.
 };
 

@@ -19,8 +19,8 @@ class Weights {
         twice_scale_(static_cast<float>(
             std::clamp<double>(2 * kLog2E / temperature, FLT_TRUE_MIN, FLT_MAX))) {}
 
-  // The difference is halved so that it cannot overflow. The clamped scale never makes 0 *
-  // infinity.
+  // The difference is halved so that it cannot overflow. The scale is clamped so that the
+  // product is never 0 times infinity.
   HWY_INLINE Vector log2(Vector logits) const {
     return hn::Mul(hn::MulSub(logits, splat(0.5f), splat(half_max_)), splat(twice_scale_));
   }

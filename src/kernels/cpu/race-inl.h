@@ -1,4 +1,4 @@
-// The exponential race that makes a draw: see kernels/noise.h.
+// The Gumbel-max draw, as an exponential race: see kernels/noise.h.
 
 #if defined(TOKENDRAW_CPU_RACE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TOKENDRAW_CPU_RACE_INL_H
@@ -14,8 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
-// Read as an integer, a float is a straight line between powers of two, which lies under log2. The
-// slack covers the rounding of everything that is compared with it.
+// A float's bits, read as an integer, give a lower bound on its log2: they are linear between
+// powers of two, where log2 is concave. The slack covers the rounding of what is compared with it.
 inline constexpr float kLog2Offset = 127 + 0x1p-8f;
 
 HWY_INLINE double log_lower_bound(double value) {
@@ -36,13 +36,13 @@ class Race {
   Race(Row& row, double temperature, std::uint64_t key, Scratch& scratch)
       : row_(row), temperature_(temperature), key_(key), bounds_(scratch.bounds.data()) {
     const TokenId best = row.argmax();
-    favourite_ = {best, row.max(), race_score(0, noise::token_exponential(key_, best))};
+    likeliest_ = {best, row.max(), race_score(0, noise::token_exponential(key_, best))};
     bound_blocks();
   }
 
   // The winner among the tokens that reach `floor`. The noise is the same at every call.
   Winner run(float floor) {
-    Winner leader = favourite_;
+    Winner leader = likeliest_;
     for (const std::int32_t block : row_.list_blocks(bounds_, log2_score(leader))) {
       if (bounds_[block] >= log2_score(leader) && row_.maxima()[block] >= floor) {
         run_block(block, floor, leader);
@@ -111,7 +111,7 @@ class Race {
   double temperature_;
   std::uint64_t key_;
   float* bounds_;
-  Winner favourite_;  // The likeliest token: every filter keeps it, so it leads from the start.
+  Winner likeliest_;  // Every filter keeps it, so it leads from the start.
 };
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

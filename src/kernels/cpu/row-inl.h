@@ -7,15 +7,30 @@
 #define TOKENDRAW_CPU_ROW_INL_H
 #endif
 
+#include <bit>
 #include <ranges>
 #include <utility>
 
 #include "kernels/cpu/row_kernel.h"
 #include "kernels/cpu/scan-inl.h"
-#include "kernels/penalties.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
+
+// Calls `visit(place)` for each bit that is set among the first 128 of `words`. It is one loop
+// and not one for each word, because the end of every loop is a mispredicted branch.
+template <typename Visit>
+HWY_INLINE void for_each_set_bit(std::span<const std::uint32_t> words, Visit visit) {
+  const auto word = [&](std::size_t i) -> std::uint64_t { return i < words.size() ? words[i] : 0; };
+  std::uint64_t low = word(0) | word(1) << 32;
+  std::uint64_t high = word(2) | word(3) << 32;
+  while ((low | high) != 0) {
+    const std::uint64_t is_high = low == 0;
+    visit(std::countr_zero(low | (high & -is_high)) + 64 * is_high);
+    high &= high - is_high;
+    low &= low - 1;
+  }
+}
 
 // Nothing is copied up front: a block gets its mask and edits when it is opened.
 class Row {

@@ -43,11 +43,12 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
 }
 
 CandidateResult candidate_row(const RawRow& logits, const CandidateRow& request, Scratch& scratch) {
-  Row raw(logits, {}, scratch.raw);
-  if (const RowStatus status = raw.scan(); status != RowStatus::ok) return {status};
-  const Shift log_softmax{raw.max(),
-                          static_cast<float>(Distribution(raw, 1, kNoFloor).log_total())};
-
+  Shift log_softmax;
+  if (!request.is_normalized) {
+    Row raw(logits, {}, scratch.raw);
+    if (const RowStatus status = raw.scan(); status != RowStatus::ok) return {status};
+    log_softmax = {raw.max(), static_cast<float>(Distribution(raw, 1, kNoFloor).log_total())};
+  }
   Row scores(logits, request.edits, scratch.edited, log_softmax);
   if (const RowStatus status = scores.scan(); status != RowStatus::ok) return {status};
   const auto best = top_tokens(scores, kNoFloor, request.best, &Candidate::score, scratch);

@@ -1,9 +1,19 @@
+// The CPU kernel: draws one checked row, on the best vector instructions that the processor has.
+//
+// The row is read once, for the maximum of each block of 128 logits. After that a block is opened,
+// which means read again with its edits applied, only if its maximum shows that it could matter.
+// Each filter comes down to a floor: the least logit that it keeps.
+//
+//   scan-inl.h, row-inl.h     the block maxima, and opening a block
+//   mass-inl.h                softmax weights and their sums
+//   threshold-inl.h           the floors of top-k and top-p
+//   race-inl.h, draw-inl.h    the Gumbel-max draw among the tokens that reach the floor
+//   report-inl.h              logprobs, ranks and probabilities
 #pragma once
 
 #include "kernels/cpu/scratch.h"
 #include "tokendraw/sampler.h"
 
-// One checked row, on the best vector instructions that the processor has.
 namespace tokendraw::kernels {
 
 struct RawRow {

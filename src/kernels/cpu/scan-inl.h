@@ -65,8 +65,8 @@ HWY_INLINE void prefetch_block(const void* row, DType dtype, std::size_t block) 
   }
 }
 
-// With masks, the work on a block fills the processor's window and its reads would start too late.
-// The plain scan is quicker without.
+// How far to prefetch. With masks, the work on one block fills the processor's out-of-order window,
+// so the next block's loads would start too late. The plain scan is quicker without prefetches.
 inline constexpr std::size_t kBlocksAhead = 6;
 
 struct Unwatched {

@@ -1,3 +1,11 @@
+// The memory that a thread reuses from row to row, so that a draw never allocates.
+//
+//   the caller's logits   | block 0: 128 | block 1: 128 | block 2: 128 | tail |
+//   maxima                |     3.1      |     9.4      |     0.2      | 1.7  | -inf padding
+//   first_edit            |      -1      |      0       |      -1      |  1   |
+//   next_edit             [ 2, -1, -1 ]      edits 0 and 2 are in block 1, and edit 1 in the tail
+//   first_penalty         |      0       |      0       |      4       |  5   | 5
+//                                            block 1 has offsets 0 to 3, and block 2 offset 4
 #pragma once
 
 #include <hwy/aligned_allocator.h>
@@ -39,18 +47,18 @@ class Buffer {
 
 // What a Row knows about its blocks.
 struct RowIndex {
-  Buffer<float> maxima;
-  Buffer<std::int32_t> first_edit;  // For each block, the head of its list of edits; or -1.
-  Buffer<std::int32_t> next_edit;
+  Buffer<float> maxima;                 // For each block, after its edits.
+  Buffer<std::int32_t> first_edit;      // For each block, the head of its list of edits; or -1.
+  Buffer<std::int32_t> next_edit;       // For each edit, the next in its block; or -1.
   Buffer<std::uint32_t> first_penalty;  // For each block and one more, its first offset.
   Buffer<float> is_stale;               // Above 0 if an edit may have changed the block's maximum.
-  Buffer<std::int32_t> listed_blocks;
+  Buffer<std::int32_t> listed_blocks;   // The result of the last Row::list_blocks().
 };
 
 // One thread's memory.
 struct Scratch {
-  RowIndex edited;
-  RowIndex raw;
+  RowIndex edited;       // Of the row that is drawn from.
+  RowIndex raw;          // Of the same row without edits, for raw logprobs.
   Buffer<float> values;  // The logits among which a threshold is sought.
   Buffer<float> bounds;  // For each block, the best score that it could hold in a race.
 

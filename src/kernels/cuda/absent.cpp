@@ -12,9 +12,9 @@ void require_device() {
       "-DTOKENDRAW_CUDA=ON");
 }
 
-void enqueue(const SampleJob&, void*) { require_device(); }
-void enqueue(const CandidateJob&, void*) { require_device(); }
-void enqueue(const DraftJob&, void*) { require_device(); }
+void enqueue(const SampleArgs&, void*) { require_device(); }
+void enqueue(const CandidateArgs&, void*) { require_device(); }
+void enqueue(const DraftArgs&, void*) { require_device(); }
 
 DeviceMemory::DeviceMemory(std::size_t bytes) : size_(bytes) { require_device(); }
 void DeviceMemory::upload(const void*) { require_device(); }

@@ -80,27 +80,27 @@ Plan make_plan(const Input& input, bool always_edits, std::size_t blocks_per_row
   return plan;
 }
 
-SampleJob make_job(const SampleBatch& batch, std::size_t blocks_per_row, Arena& arena) {
+SampleArgs make_args(const SampleBatch& batch, std::size_t blocks_per_row, Arena& arena) {
   return {batch, make_plan(batch.input, false, blocks_per_row, arena)};
 }
 
-CandidateJob make_job(const CandidateBatch& batch, std::size_t blocks_per_row, Arena& arena) {
+CandidateArgs make_args(const CandidateBatch& batch, std::size_t blocks_per_row, Arena& arena) {
   return {batch, make_plan(batch.input, true, blocks_per_row, arena),
           arena.take<Shift>(batch.input.rows)};
 }
 
-struct DraftJobs {
-  SampleJob draw;
-  DraftJob verify;
+struct DraftLaunches {
+  SampleArgs draw;
+  DraftArgs verify;
 };
 
-DraftJobs make_job(const DraftBatch& batch, std::size_t blocks_per_row, Arena& arena) {
+DraftLaunches make_args(const DraftBatch& batch, std::size_t blocks_per_row, Arena& arena) {
   const std::size_t rows = batch.input.rows;
-  SampleJob draw = make_job(SampleBatch{batch.input, batch.params}, blocks_per_row, arena);
-  DraftJob verify{batch, arena.take<TokenId>(rows), arena.take<RowStatus>(rows)};
+  SampleArgs draw = make_args(SampleBatch{batch.input, batch.params}, blocks_per_row, arena);
+  DraftArgs verify{batch, arena.take<TokenId>(rows), arena.take<RowStatus>(rows)};
   if (batch.draft_probs) {
     verify.probs = arena.take<float>(rows * batch.input.logits.vocab_size);
-    verify.is_refused = arena.take<bool>(rows);
+    verify.has_bad_probs = arena.take<bool>(rows);
   }
   draw.batch.tokens = verify.tokens;
   draw.batch.status = verify.status;
@@ -117,14 +117,14 @@ bool is_empty(const Input& input) {
 template <typename Batch>
 std::size_t measure(const Batch& batch) {
   Arena arena({});
-  make_job(batch, 0, arena);
+  make_args(batch, 0, arena);
   return arena.used();
 }
 
 template <typename Batch>
-auto checked_job(const Batch& batch, const Context& context) {
+auto checked_args(const Batch& batch, const Context& context) {
   Arena arena(context);
-  const auto job = make_job(batch, context.blocks_per_row, arena);
+  const auto args = make_args(batch, context.blocks_per_row, arena);
   const LogitsView& logits = batch.input.logits;
   const Edits& edits = batch.input.edits;
   require(logits.data && is_aligned(logits.data, logits.dtype == DType::float32 ? 4 : 2),
@@ -137,7 +137,7 @@ auto checked_job(const Batch& batch, const Context& context) {
           "token edits need both tokens and starts");
   require(batch.status, "status is null");
   arena.check_fit();
-  return job;
+  return args;
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ void sample(const SampleBatch& batch, const Context& context) {
   require(batch.top_count <= kMaxVocabSize, "top_count may be at most 2^30");
   require(batch.top_count == 0 || (batch.top_tokens && batch.top_logprobs),
           "top_count needs top_tokens and top_logprobs");
-  enqueue(checked_job(batch, context), context.stream);
+  enqueue(checked_args(batch, context), context.stream);
 }
 
 void candidates(const CandidateBatch& batch, const Context& context) {
@@ -162,7 +162,7 @@ void candidates(const CandidateBatch& batch, const Context& context) {
   require(batch.count <= kMaxVocabSize, "count may be at most 2^30");
   require(batch.count == 0 || (batch.tokens && batch.scores && batch.logprobs),
           "candidates need tokens, scores and logprobs");
-  enqueue(checked_job(batch, context), context.stream);
+  enqueue(checked_args(batch, context), context.stream);
 }
 
 void verify_draft(const DraftBatch& batch, const Context& context) {
@@ -171,9 +171,9 @@ void verify_draft(const DraftBatch& batch, const Context& context) {
           "each sequence needs one row more than its draft's length");
   require(batch.draft || batch.length == 0, "draft is null");
   require(batch.tokens && batch.accepted, "tokens or accepted is null");
-  const DraftJobs jobs = checked_job(batch, context);
-  enqueue(jobs.draw, context.stream);
-  enqueue(jobs.verify, context.stream);
+  const DraftLaunches launches = checked_args(batch, context);
+  enqueue(launches.draw, context.stream);
+  enqueue(launches.verify, context.stream);
 }
 
 }  // namespace tokendraw::cuda

@@ -1,3 +1,5 @@
+// What the threads of a block do together. Unless it says otherwise, a function in this folder that
+// uses shared memory is called by all of them, gives each the same result, and ends past a barrier.
 #pragma once
 
 #include <cstdint>
@@ -5,8 +7,6 @@
 
 #include "kernels/cuda/device.h"
 
-// What the threads of a block do together. Unless it says otherwise, a function in this folder that
-// uses shared memory is called by all of them, gives each the same result, and ends past a barrier.
 namespace tokendraw::cuda {
 
 inline constexpr std::uint32_t kTileListSize = 4 * kThreads;

@@ -9,12 +9,12 @@ namespace {
 struct FindShifts {
   static constexpr int kBlocksPerSm = 4;
 
-  TOKENDRAW_DEVICE static void run(const CandidateJob& job) {
-    const Part part = own_part(job.plan);
-    Source source = find_source(job.batch.input, job.plan, part.row);
+  TOKENDRAW_DEVICE static void run(const CandidateArgs& args) {
+    const Part part = own_part(args.plan);
+    Source source = find_source(args.batch.input, args.plan, part.row);
     if (!source.is_valid) return;
     scan(source.raw, part, 1);
-    if (!arrives_last(job.plan, part.row)) return;
+    if (!arrives_last(args.plan, part.row)) return;
 
     const bool is_ok = summarize(source.raw) == RowStatus::ok;
     Shift shift{source.raw.max};  // An infinite maximum tells the next kernel of the failure.
@@ -23,28 +23,28 @@ struct FindShifts {
       shift.log_total =
           static_cast<float>(log(weights.to_weight(mass_of_tiles(source.raw, weights))));
     }
-    if (thread_index() == 0) job.shifts[part.row] = shift;
+    if (thread_index() == 0) args.shifts[part.row] = shift;
   }
 };
 
 struct FindCandidates {
   static constexpr int kBlocksPerSm = 2;
 
-  TOKENDRAW_DEVICE static void run(const CandidateJob& job) {
-    const CandidateBatch& batch = job.batch;
-    const Part part = own_part(job.plan);
-    const Source source = find_source(batch.input, job.plan, part.row);
-    const Shift shift = source.is_valid ? job.shifts[part.row] : Shift{};
+  TOKENDRAW_DEVICE static void run(const CandidateArgs& args) {
+    const CandidateBatch& batch = args.batch;
+    const Part part = own_part(args.plan);
+    const Source source = find_source(batch.input, args.plan, part.row);
+    const Shift shift = source.is_valid ? args.shifts[part.row] : Shift{};
     RowStatus status = !source.is_valid          ? RowStatus::bad_params
                        : shift.max == kInfinity  ? RowStatus::not_finite
                        : shift.max == -kInfinity ? RowStatus::nothing_left
                                                  : RowStatus::ok;
     Row row = second_view(source.raw);
-    if (status == RowStatus::ok && !edit_row(source, job.plan, part, shift, row)) {
+    if (status == RowStatus::ok && !edit_row(source, args.plan, part, shift, row)) {
       status = RowStatus::bad_params;
     }
     if (status == RowStatus::ok) scan(row, part, 0);
-    if (!arrives_last(job.plan, part.row)) return;
+    if (!arrives_last(args.plan, part.row)) return;
     if (status == RowStatus::ok) status = summarize(row);
 
     const auto wanted = static_cast<std::uint32_t>(batch.count);
@@ -63,9 +63,9 @@ struct FindCandidates {
 
 }  // namespace
 
-void enqueue(const CandidateJob& job, void* stream) {
-  launch<FindShifts>(job.plan.blocks, job, stream);
-  launch<FindCandidates>(job.plan.blocks, job, stream);
+void enqueue(const CandidateArgs& args, void* stream) {
+  launch<FindShifts>(args.plan.blocks, args, stream);
+  launch<FindCandidates>(args.plan.blocks, args, stream);
 }
 
 }  // namespace tokendraw::cuda

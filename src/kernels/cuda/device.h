@@ -67,17 +67,17 @@ TOKENDRAW_DEVICE float from_float16(std::uint16_t bits) {
 }
 TOKENDRAW_DEVICE int bit_width(std::uint32_t value) { return 32 - __clz(static_cast<int>(value)); }
 
-template <typename Kernel, typename Job>
+template <typename Kernel, typename Args>
 __global__ void __launch_bounds__(kThreads, Kernel::kBlocksPerSm)
-    run_kernel(const __grid_constant__ Job job) {
-  Kernel::run(job);
+    run_kernel(const __grid_constant__ Args args) {
+  Kernel::run(args);
 }
 
-template <typename Kernel, typename Job>
-void launch(std::uint32_t blocks, const Job& job, void* stream) {
-  static_assert(sizeof(Job) <= 4096, "the limit on a kernel's parameters");
-  void* arguments[] = {const_cast<Job*>(&job)};
-  check(cudaLaunchKernel(run_kernel<Kernel, Job>, blocks, kThreads, arguments, 0,
+template <typename Kernel, typename Args>
+void launch(std::uint32_t blocks, const Args& args, void* stream) {
+  static_assert(sizeof(Args) <= 4096, "the limit on a kernel's parameters");
+  void* arguments[] = {const_cast<Args*>(&args)};
+  check(cudaLaunchKernel(run_kernel<Kernel, Args>, blocks, kThreads, arguments, 0,
                          static_cast<cudaStream_t>(stream)),
         "launching a kernel");
 }

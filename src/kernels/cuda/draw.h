@@ -1,8 +1,8 @@
+// A row's filters, and the draw from what they keep.
 #pragma once
 
 #include "kernels/cuda/select.h"
 
-// A row's filters, and the draw from what they keep.
 namespace tokendraw::cuda {
 
 template <typename T>
@@ -31,21 +31,22 @@ TOKENDRAW_DEVICE bool is_top_p_alone(const Filters& filters, std::uint32_t size)
   return filters.top_p < 1 && active_top_k(filters, size) == 0 && filters.min_p == 0;
 }
 
-struct Runner {
+struct Contender {
   double score;
   TokenId token;
   float logit;
 };
 
-TOKENDRAW_DEVICE Runner better(Runner left, Runner right) {
+TOKENDRAW_DEVICE Contender better(Contender left, Contender right) {
   const bool is_left =
       left.score > right.score || (left.score == right.score && left.token < right.token);
   return is_left ? left : right;
 }
 
-// The kept tokens are always those that reach one floor. Under top-k or min-p they are usually few
-// enough for each to get a thread. If not, the draw works on the row as the CPU's does: it races
-// first, and then checks the winner against top-p, whose floor takes several passes to find.
+// The tokens that pass the filters are those whose logit reaches one floor. Under top-k or min-p
+// they are usually few enough for each to get a thread. If not, the draw works on the row as the
+// CPU's does: it races first, and then checks the winner against top-p, whose floor takes several
+// passes to find.
 class FilteredRow {
  public:
   TOKENDRAW_DEVICE FilteredRow(const Row& row, const Filters& filters)
@@ -53,7 +54,7 @@ class FilteredRow {
         filters_(filters),
         weights_(row, filters.temperature),
         floor_(kernels::min_p_floor(row.max, filters.temperature, filters.min_p)),
-        lacks_top_p_(filters.top_p < 1) {
+        top_p_pending_(filters.top_p < 1) {
     const std::uint32_t top_k = active_top_k(filters, row.size);
     if (top_k > 0) floor_ = top_k_bound(row, top_k, floor_);
     if (top_k > 0 ? top_k <= kThreads : filters.min_p > 0) {
@@ -66,19 +67,20 @@ class FilteredRow {
 
   TOKENDRAW_DEVICE float floor() {
     if (is_listed_) return least(own_token_ >= 0 ? own_logit_ : kInfinity);
-    if (lacks_top_p_) apply_top_p();
+    if (top_p_pending_) apply_top_p();
     return floor_;
   }
 
   TOKENDRAW_DEVICE TokenId draw(std::uint64_t key) {
     if (is_listed_) {
-      return best_of(own_token_ >= 0 ? score(key, own_token_, own_logit_) : Runner{-kInfinity, -1})
+      return best_of(own_token_ >= 0 ? score(key, own_token_, own_logit_)
+                                     : Contender{-kInfinity, -1})
           .token;
     }
     // Every filter keeps the likeliest token, so it leads from the start.
-    const Runner favourite = score(key, argmax(row_), row_.max);
+    const Contender likeliest = score(key, argmax(row_), row_.max);
     std::uint64_t total = 0;
-    if (lacks_top_p_) {
+    if (top_p_pending_) {
       total = is_top_p_alone(filters_, row_.size) ? mass_of_tiles(row_, weights_)
                                                   : mass_reaching(row_, weights_, floor_);
     }
@@ -88,17 +90,17 @@ class FilteredRow {
     constexpr int kMaxRounds = 24;
     constexpr double kRounding = 1e-5;
     const double budget = filters_.top_p * static_cast<double>(total);
-    float contenders = floor_;
-    Runner winner = favourite;
+    float race_floor = floor_;
+    Contender winner = likeliest;
     for (int round = 0; round <= kMaxRounds; ++round) {
-      winner = race(key, contenders, favourite);
-      if (!lacks_top_p_ || winner.logit == row_.max) break;
-      contenders = just_above(winner.logit);
-      const auto above = static_cast<double>(mass_reaching(row_, weights_, contenders));
+      winner = race(key, race_floor, likeliest);
+      if (!top_p_pending_ || winner.logit == row_.max) break;
+      race_floor = just_above(winner.logit);
+      const auto above = static_cast<double>(mass_reaching(row_, weights_, race_floor));
       if (above * (1 + kRounding) < budget) break;
       if (above * (1 - kRounding) > budget && round + 1 < kMaxRounds) continue;
       apply_top_p();
-      contenders = floor_;
+      race_floor = floor_;
     }
     return winner.token;
   }
@@ -129,7 +131,7 @@ class FilteredRow {
       }
       is_kept = top_k == 0 || count_above < top_k;
     }
-    if (lacks_top_p_) is_kept &= mass_above < nucleus(sum(is_kept ? mass : 0));
+    if (top_p_pending_) is_kept &= mass_above < nucleus(sum(is_kept ? mass : 0));
     if (is_kept) own_token_ = memory.tokens[own];
     sync_block();
   }
@@ -141,22 +143,22 @@ class FilteredRow {
     floor_ = fmaxf(floor_, kernels::min_p_floor(row_.max, filters_.temperature, negligible));
     floor_ = select_logit(row_, floor_, nucleus(total),
                           [&](float logit) { return weights_.mass(logit); });
-    lacks_top_p_ = false;
+    top_p_pending_ = false;
   }
 
-  TOKENDRAW_DEVICE Runner score(std::uint64_t key, TokenId token, float logit) const {
+  TOKENDRAW_DEVICE Contender score(std::uint64_t key, TokenId token, float logit) const {
     return {kernels::race_score(kernels::log_weight(logit, row_.max, filters_.temperature),
                                 noise::token_exponential(key, token)),
             token, logit};
   }
 
-  TOKENDRAW_DEVICE static Runner best_of(Runner own) {
-    return reduce(own, [](Runner left, Runner right) { return better(left, right); });
+  TOKENDRAW_DEVICE static Contender best_of(Contender own) {
+    return reduce(own, [](Contender left, Contender right) { return better(left, right); });
   }
 
   // Single precision only rules tokens out, with room to spare. Those left are scored by the code
   // that every back end shares. A noise of -log(1 - u) is at least u.
-  TOKENDRAW_DEVICE Runner race(std::uint64_t key, float floor, Runner leader) const {
+  TOKENDRAW_DEVICE Contender race(std::uint64_t key, float floor, Contender leader) const {
     const auto log2_lead = [&] {
       return static_cast<float>(leader.score * kernels::kLog2E) - 0x1p-6f;
     };
@@ -172,16 +174,16 @@ class FilteredRow {
       const std::uint64_t tile_bits = noise::bits(key, strip.first / kTileSize);
       const float tile_noise = least_noise(tile_bits);
       const float needed = log2_lead() + log2f(tile_noise);
-      std::uint32_t hopefuls = 0;
+      std::uint32_t survivors = 0;
       TOKENDRAW_UNROLL
       for (std::uint32_t i = 0; i < Strip::kSize; ++i) {
         const float logit = strip.logits[i];
-        hopefuls |= std::uint32_t{logit >= floor && weights_.log2(logit) >= needed} << i;
+        survivors |= std::uint32_t{logit >= floor && weights_.log2(logit) >= needed} << i;
       }
       // Read again from the cache, because registers cannot be indexed.
-      while (hopefuls != 0) {
-        const std::uint32_t i = bit_width(hopefuls) - 1;
-        hopefuls ^= 1u << i;
+      while (survivors != 0) {
+        const std::uint32_t i = bit_width(survivors) - 1;
+        survivors ^= 1u << i;
         const std::uint32_t token = strip.token(i);
         const float logit = row_.logit(token);
         const auto uniform = static_cast<float>(noise::token_uniform(key, tile_bits, token));
@@ -196,7 +198,7 @@ class FilteredRow {
   const Filters& filters_;
   Weights weights_;
   float floor_;
-  bool lacks_top_p_;  // Whether floor_ has yet to take top-p into account.
+  bool top_p_pending_;  // Whether floor_ has yet to take top-p into account.
   bool is_listed_ = false;
   TokenId own_token_ = -1;  // With is_listed_, the kept token that this thread holds, if any.
   float own_logit_ = 0;

@@ -1,3 +1,14 @@
+// What the host hands to the CUDA kernels: the caller's batch, and a Plan that splits its rows over
+// thread blocks and lays out the workspace. A tile is 128 tokens.
+//
+//             block 0         block 1         block 2
+//   row 0   | tile tile tile | tile tile tile | tile |    Each block scans its tiles, then counts
+//             block 3         block 4         block 5     itself in arrivals[row]. The last to
+//   row 1   | tile tile tile | tile tile tile | tile |    arrive draws the row, so none waits.
+//
+//   workspace   | arrivals | summaries      | edited rows     | what the call adds |
+//                 8 KiB      4 floats a tile  if there are      shifts for beams, or
+//                                             edits             each draft row's draw
 #pragma once
 
 #include <cstdint>
@@ -10,7 +21,6 @@
 #define TOKENDRAW_CUDA_THREADS 256
 #endif
 
-// What the host hands to the kernels.
 namespace tokendraw::cuda {
 
 using kernels::Shift;
@@ -37,28 +47,28 @@ struct Plan {
   float* edited = nullptr;            // [rows][tiles * kTileSize], if there are edits.
 };
 
-struct SampleJob {
+struct SampleArgs {
   SampleBatch batch;
   Plan plan;
 };
 
-struct CandidateJob {
+struct CandidateArgs {
   CandidateBatch batch;
   Plan plan;
   Shift* shifts = nullptr;  // [rows]
 };
 
-// Follows a SampleJob that has drawn every row.
-struct DraftJob {
+// Follows a SampleArgs that has drawn every row.
+struct DraftArgs {
   DraftBatch batch;
-  TokenId* tokens = nullptr;    // [rows]
-  RowStatus* status = nullptr;  // [rows]
-  float* probs = nullptr;       // [rows][vocab_size], with draft_probs.
-  bool* is_refused = nullptr;   // [rows], with draft_probs: they are not a distribution.
+  TokenId* tokens = nullptr;      // [rows]
+  RowStatus* status = nullptr;    // [rows]
+  float* probs = nullptr;         // [rows][vocab_size], with draft_probs.
+  bool* has_bad_probs = nullptr;  // [rows], with draft_probs: they are not a distribution.
 };
 
-void enqueue(const SampleJob& job, void* stream);
-void enqueue(const CandidateJob& job, void* stream);
-void enqueue(const DraftJob& job, void* stream);
+void enqueue(const SampleArgs& args, void* stream);
+void enqueue(const CandidateArgs& args, void* stream);
+void enqueue(const DraftArgs& args, void* stream);
 
 }  // namespace tokendraw::cuda

@@ -1,8 +1,8 @@
+// Weights, exp((logit - max) / temperature), and their sums.
 #pragma once
 
 #include "kernels/cuda/row.h"
 
-// Weights, exp((logit - max) / temperature), and their sums.
 namespace tokendraw::cuda {
 
 // Twice log2(e) / temperature, clamped so that it never makes 0 * infinity.

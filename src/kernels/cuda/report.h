@@ -1,8 +1,8 @@
+// What a caller may ask for beside the token: logprobs, ranks and the whole distribution.
 #pragma once
 
 #include "kernels/cuda/select.h"
 
-// What a caller may ask for beside the token: logprobs, ranks and the whole distribution.
 namespace tokendraw::cuda {
 
 // What a draw was made from.

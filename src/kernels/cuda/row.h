@@ -1,9 +1,9 @@
+// A row of logits, seen through the maxima of its tiles.
 #pragma once
 
 #include "kernels/cuda/block.h"
 #include "kernels/row_math.h"
 
-// A row of logits, seen through the maxima of its tiles.
 namespace tokendraw::cuda {
 
 using kernels::kInfinity;
@@ -32,6 +32,9 @@ struct Row {
 };
 
 // One lane's share of a tile: two runs of eight tokens, so that a team's loads are contiguous.
+//
+//   tokens   0-7  8-15  ...  56-63 | 64-71  72-79  ...  120-127
+//   lane      0    1    ...    7   |   0      1    ...     7
 struct Strip {
   static constexpr std::uint32_t kSize = kTileSize / kTeamSize;
   static constexpr std::uint32_t kRun = 8;

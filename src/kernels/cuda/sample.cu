@@ -12,10 +12,10 @@ template <bool kReports>
 struct Sample {
   static constexpr int kBlocksPerSm = kReports ? 2 : 3;
 
-  TOKENDRAW_DEVICE static void run(const SampleJob& job) {
-    const SampleBatch& batch = job.batch;
-    const Part part = own_part(job.plan);
-    const Source source = find_source(batch.input, job.plan, part.row);
+  TOKENDRAW_DEVICE static void run(const SampleArgs& args) {
+    const SampleBatch& batch = args.batch;
+    const Part part = own_part(args.plan);
+    const Source source = find_source(batch.input, args.plan, part.row);
     const Filters filters = find_filters(batch.params, part.row);
     TokenId token = batch.forced_tokens ? batch.forced_tokens[part.row] : 0;
     if (!source.is_valid || !is_in_range(filters) ||
@@ -25,13 +25,13 @@ struct Sample {
     }
 
     Row row = second_view(source.raw);
-    const bool has_valid_edits = !source.has_edits() || edit_row(source, job.plan, part, {}, row);
+    const bool has_valid_edits = !source.has_edits() || edit_row(source, args.plan, part, {}, row);
     const bool needs_sums = !is_greedy(filters) && is_top_p_alone(filters, row.size);
     scan(row, part, needs_sums ? filters.temperature : 0);
     if (kReports && batch.logprobs && batch.logprobs_mode == LogprobsMode::raw) {
       scan(source.raw, part, 1);
     }
-    if (!arrives_last(job.plan, part.row)) return;
+    if (!arrives_last(args.plan, part.row)) return;
 
     RowStatus status = summarize(row);
     if (!has_valid_edits && status != RowStatus::not_finite) status = RowStatus::bad_params;
@@ -62,11 +62,11 @@ struct Sample {
 
 }  // namespace
 
-void enqueue(const SampleJob& job, void* stream) {
-  if (job.batch.probs || job.batch.logprobs) {
-    launch<Sample<true>>(job.plan.blocks, job, stream);
+void enqueue(const SampleArgs& args, void* stream) {
+  if (args.batch.probs || args.batch.logprobs) {
+    launch<Sample<true>>(args.plan.blocks, args, stream);
   } else {
-    launch<Sample<false>>(job.plan.blocks, job, stream);
+    launch<Sample<false>>(args.plan.blocks, args, stream);
   }
 }
 

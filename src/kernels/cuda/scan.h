@@ -1,8 +1,8 @@
+// The first pass, which the blocks of a row share: edits, and each tile's maximum.
 #pragma once
 
 #include "kernels/cuda/mass.h"
 
-// The first pass, which the blocks of a row share: edits, and each tile's maximum.
 namespace tokendraw::cuda {
 
 // The tiles of a row that fall to this block.
@@ -65,7 +65,8 @@ TOKENDRAW_DEVICE Source find_source(const Input& input, const Plan& plan, std::u
   return source;
 }
 
-// The same logits, with summaries of their own, so that the raw ones can be at another temperature.
+// The same logits with a second set of tile maxima and sums, since a draw and raw logprobs need
+// sums at different temperatures.
 TOKENDRAW_DEVICE Row second_view(const Row& raw) {
   return {raw.data, raw.dtype, raw.size, raw.tiles, raw.maxima - 2 * std::size_t{raw.tiles}};
 }

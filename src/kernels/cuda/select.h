@@ -1,8 +1,8 @@
+// Floors for top-k and top-p, and the best tokens in order.
 #pragma once
 
 #include "kernels/cuda/mass.h"
 
-// Floors for top-k and top-p, and the best tokens in order.
 namespace tokendraw::cuda {
 
 // An integer with the order of the float. Adding 0 makes -0 equal to 0.

@@ -149,7 +149,7 @@ RowResult sample_row(const std::vector<float>& raw, const RowParams& row) {
 
 CandidateResult candidate_row(std::vector<float> logprobs, const CandidateRow& row) {
   if (const RowStatus status = check(logprobs); status != RowStatus::ok) return {status};
-  for (const Entry& entry : softmax(logprobs)) {
+  for (const Entry& entry : row.is_normalized ? Ranking() : softmax(logprobs)) {
     logprobs[entry.token] = static_cast<float>(entry.logprob);
   }
   std::vector<float> scores = logprobs;

@@ -1,9 +1,9 @@
+// What Sampler computes, written plainly: it sorts the row, and works in double precision. It uses
+// the same noise, so tests compare tokens as well as distributions.
 #pragma once
 
 #include "tokendraw/sampler.h"
 
-// What Sampler computes, written plainly: it sorts the row, and works in double precision. It uses
-// the same noise, so tests compare tokens as well as distributions.
 namespace tokendraw::reference {
 
 void sample(const LogitsView& logits, std::span<const RowParams> rows,

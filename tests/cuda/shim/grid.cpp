@@ -54,7 +54,7 @@ struct Device {
   std::uint64_t grid_ended = 0;
 
   void (*kernel)(const void*) = nullptr;
-  const void* job = nullptr;
+  const void* args = nullptr;
   Multiprocessor* running = nullptr;
   void* shared = nullptr;
   std::size_t shared_bytes = 0;
@@ -84,7 +84,7 @@ void run_thread() {
     acquire(&device->grid_started);
     // A block gets the shared memory of the one that ran here before it.
     acquire(&device->running->block_ended[device->running->blocks_run % 2]);
-    device->kernel(device->job);
+    device->kernel(device->args);
     release(&device->running->block_ended[(device->running->blocks_run + 1) % 2]);
     release(&device->grid_ended);
     pause(Stop::end, 0);
@@ -121,11 +121,11 @@ void run_block() {
 }  // namespace
 
 void run_grid(std::uint32_t blocks, std::size_t shared_bytes, void (*kernel)(const void*),
-              const void* job) {
+              const void* args) {
   if (blocks == 0 || blocks > INT32_MAX) fail("a grid of a size that CUDA refuses");
   if (device == nullptr) device = new Device;
   device->kernel = kernel;
-  device->job = job;
+  device->args = args;
   device->shared_bytes = shared_bytes;
   std::vector<std::uint32_t> order(blocks);
   std::iota(order.begin(), order.end(), 0);

@@ -11,7 +11,7 @@
 namespace tokendraw::shim {
 
 void run_grid(std::uint32_t blocks, std::size_t shared_bytes, void (*kernel)(const void*),
-              const void* job);
+              const void* args);
 
 std::uint32_t thread_index();
 std::uint32_t block_index();

@@ -9,36 +9,36 @@
 namespace tokendraw::cuda {
 namespace {
 
-struct Job {
+struct Args {
   std::string_view fault;
   std::uint32_t* out;  // [blocks][kThreads]
   Plan plan;
 };
 
 struct Planted {
-  static void run(const Job& job) {
+  static void run(const Args& args) {
     const std::uint32_t own = thread_index();
     shared().tiles[own] = own;
-    if (job.fault == "shuffle_as_barrier") {
+    if (args.fault == "shuffle_as_barrier") {
       shuffle(own, 0);
-    } else if (job.fault != "missing_barrier" && (job.fault != "divergence" || own != 5)) {
+    } else if (args.fault != "missing_barrier" && (args.fault != "divergence" || own != 5)) {
       sync_block();
     }
-    std::uint32_t* out = job.out + block_index() * kThreads;
-    out[own + (job.fault == "global_overrun")] = shared().tiles[own ^ 1];
+    std::uint32_t* out = args.out + block_index() * kThreads;
+    out[own + (args.fault == "global_overrun")] = shared().tiles[own ^ 1];
 
-    if (job.fault == "shared_overrun")
+    if (args.fault == "shared_overrun")
       out[own] = reinterpret_cast<std::uint32_t*>(&shared() + 1)[0];
-    if (job.fault == "misaligned_vector") load_vector(job.out + 1, out);
+    if (args.fault == "misaligned_vector") load_vector(args.out + 1, out);
 
     bool is_last = false;
-    if (job.fault == "relaxed_arrival") {
+    if (args.fault == "relaxed_arrival") {
       sync_block();
-      is_last = own == 0 && atomic_add(job.plan.arrivals[0], 1) == 1;
+      is_last = own == 0 && atomic_add(args.plan.arrivals[0], 1) == 1;
     } else {
-      is_last = arrives_last(job.plan, 0) && own == 0;
+      is_last = arrives_last(args.plan, 0) && own == 0;
     }
-    if (is_last) job.out[0] = job.out[2] + job.out[kThreads + 2];
+    if (is_last) args.out[0] = args.out[2] + args.out[kThreads + 2];
   }
 };
 
@@ -49,7 +49,8 @@ int main(int argc, char** argv) {
   using namespace tokendraw::cuda;
   std::vector<std::uint32_t> out(2 * kThreads);
   std::uint32_t arrivals = 0;
-  const Job job{argc > 1 ? argv[1] : "", out.data(), {.blocks_per_row = 2, .arrivals = &arrivals}};
-  launch<Planted>(2, job, nullptr);
+  const Args args{
+      argc > 1 ? argv[1] : "", out.data(), {.blocks_per_row = 2, .arrivals = &arrivals}};
+  launch<Planted>(2, args, nullptr);
   std::printf("sum %u\n", out[0]);
 }

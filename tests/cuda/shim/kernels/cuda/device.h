@@ -64,11 +64,11 @@ inline int bit_width(std::uint32_t value) { return static_cast<int>(std::bit_wid
 struct Shared;
 
 // The default template argument puts off sizeof until the type is complete.
-template <typename Kernel, typename Job, typename Memory = Shared>
-void launch(std::uint32_t blocks, const Job& job, void*) {
+template <typename Kernel, typename Args, typename Memory = Shared>
+void launch(std::uint32_t blocks, const Args& args, void*) {
   shim::run_grid(
-      blocks, sizeof(Memory), [](const void* data) { Kernel::run(*static_cast<const Job*>(data)); },
-      &job);
+      blocks, sizeof(Memory),
+      [](const void* data) { Kernel::run(*static_cast<const Args*>(data)); }, &args);
 }
 
 }  // namespace tokendraw::cuda

@@ -129,12 +129,13 @@ def test_logits_are_transformers_in_a_cache_that_grows_fills_and_fragments(
             check(prompt, outputs)
     assert counted(writer, "restored") > 3000
 
-    # What those shared depended on their order. These two come one after the other.
-    check(prompts[0], run(prompts[0]))
+    # What those shared depended on their order. These two come in turn, and fit side by side.
+    first = tiny.token_ids(500, 98)
+    check(first, run(first))
     reused = counted(writer, "reused")
-    fork = prompts[0][:700] + tiny.token_ids(50, 99)
+    fork = first[:330] + tiny.token_ids(50, 99)
     check(fork, run(fork))
-    assert counted(writer, "reused") - reused >= 640
+    assert counted(writer, "reused") - reused == 320
 
 
 def test_a_model_with_two_caches_and_two_files(start_tiny, tmp_path):

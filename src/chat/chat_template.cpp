@@ -4,6 +4,7 @@
 #include "text/jinja/from_json.h"
 #include "text/jinja/template.h"
 #include "text/jinja/text.h"
+#include "text/utf8.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/error.h"
 
@@ -19,7 +20,7 @@ constexpr std::array<std::string_view, 5> kUnknownTokens = {"unk_token", "pad_to
                                                             "cls_token", "mask_token"};
 
 Value text_value(std::string_view text) {
-  if (!jinja::is_utf8(text)) throw jinja::Error("the text is not valid UTF-8");
+  if (!is_utf8(text)) throw jinja::Error("the text is not valid UTF-8");
   return Value::string(text);
 }
 

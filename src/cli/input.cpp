@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "text/utf8.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::cli {
@@ -60,7 +61,7 @@ std::optional<Line> LineReader::take() {
   after_carriage_return_ = buffer_[start_++] == '\r';
   line_.end_offset = bytes_read_ - (buffer_.size() - start_);
   // Files that were joined have a mark at the start of each.
-  if (line_.text.starts_with("\xef\xbb\xbf")) line_.text.erase(0, 3);
+  line_.text.erase(0, line_.text.size() - without_bom(line_.text).size());
   const bool is_utf16 = line_.text.starts_with("\xff\xfe") || line_.text.starts_with("\xfe\xff");
   if (line_.number == 1 && (is_utf16 || line_.text.find('\0') != std::string::npos)) {
     refuse("it is not UTF-8 text; if it is UTF-16, save it as UTF-8");

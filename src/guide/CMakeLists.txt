@@ -12,7 +12,7 @@ tokendraw_executable(tokendraw-guide-worker
     schema/containers.cpp schema/document.cpp schema/formats.cpp schema/json_grammar.cpp
     schema/numbers.cpp schema/satisfy.cpp schema/shape.cpp schema/solver.cpp schema/violate.cpp
     worker/to_grammar.cpp
-  LINK tokendraw_matcher tokendraw_text nlohmann_json::nlohmann_json)
+  LINK tokendraw_matcher nlohmann_json::nlohmann_json)
 # Two units, of which only the second parses nlohmann_json. Its time goes to xgrammar's masks, so
 # its own code is built for a short compile.
 set_target_properties(tokendraw-guide-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -8,22 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "text/utf8.h"
 #include "tokendraw/types.h"
 
 namespace tokendraw::guide {
-
-// A place in UTF-8 text: between characters, or what the next byte of one must be.
-enum class Utf8State : std::uint8_t {
-  between,
-  one_left,
-  two_left,
-  three_left,
-  after_e0,
-  after_ed,
-  after_f0,
-  after_f4,
-  invalid,
-};
 
 // The tokens as grammars see them. xgrammar's character classes let overlong forms and surrogates
 // through, which would reach the caller as U+FFFD, so UTF-8 is checked here for every grammar.

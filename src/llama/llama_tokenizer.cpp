@@ -47,8 +47,8 @@ class LlamaTokenizer final : public Tokenizer {
   const TokenizerInfo& info() const override { return info_; }
 
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const override {
-    check_text(text);
-    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE && longest_run(text) > kMaxRun) {
+    bpe::check_text(text);
+    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE && bpe::longest_run(text) > kMaxRun) {
       throw InvalidRequest("prompt",
                            "has over 4096 letters, digits, spaces or symbols in a row, which this "
                            "model's tokenizer cannot take");
@@ -89,7 +89,7 @@ class LlamaTokenizer final : public Tokenizer {
 
 std::shared_ptr<const Tokenizer> make_tokenizer(const Metadata& metadata, const Weights& weights) {
   if (auto vocabulary = read_imported_vocabulary(metadata)) {
-    return make_bpe_tokenizer(std::move(*vocabulary));
+    return bpe::make_tokenizer(std::move(*vocabulary));
   }
   const llama_vocab* vocab = llama_model_get_vocab(weights.get());
   if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE) {
@@ -101,7 +101,7 @@ std::shared_ptr<const Tokenizer> make_tokenizer(const Metadata& metadata, const 
   vocabulary->info = info;
   if (info.bos_id && llama_vocab_get_add_bos(vocab)) vocabulary->before = {*info.bos_id};
   if (info.eos_id && llama_vocab_get_add_eos(vocab)) vocabulary->after = {*info.eos_id};
-  return make_bpe_tokenizer(std::move(*vocabulary));
+  return bpe::make_tokenizer(std::move(*vocabulary));
 }
 
 }  // namespace tokendraw::llama

@@ -9,7 +9,7 @@ namespace {
 std::span<const std::string> checked_stops(const SamplingParams& params) {
   if (!params.stop) return {};
   for (const std::string& stop : *params.stop) {
-    if (to_valid_utf8(stop) != stop) throw InvalidRequest("stop", "must be valid UTF-8");
+    if (!is_utf8(stop)) throw InvalidRequest("stop", "must be valid UTF-8");
   }
   return *params.stop;
 }

@@ -1,8 +1,9 @@
 #include "tokenizer/added_tokens.h"
 
+#include "text/utf8.h"
 #include "tokenizer/unicode.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 namespace {
 
 std::uint64_t edge(std::size_t node, char byte) {
@@ -45,14 +46,14 @@ void AddedTokens::split(std::string_view text, std::vector<TokenId>& ids,
       continue;
     }
     std::string_view before = text.substr(0, offset);
-    if (token->strips_left) before = strip_end(before);
+    if (token->strips_left) before = strip_end(before, is_white_space);
     if (!before.empty()) between(before);
     ids.push_back(token->id);
     text.remove_prefix(offset + length);
-    if (token->strips_right) text = strip_start(text);
+    if (token->strips_right) text = strip_start(text, is_white_space);
     offset = 0;
   }
   if (!text.empty()) between(text);
 }
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

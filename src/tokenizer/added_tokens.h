@@ -10,7 +10,7 @@
 
 #include "tokenizer/vocabulary.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 
 // Finds tokens by name in a text: the leftmost, then the longest.
 class AddedTokens {
@@ -35,4 +35,4 @@ class AddedTokens {
   std::array<bool, 256> starts_a_name_{};
 };
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

@@ -4,11 +4,12 @@
 #include <array>
 #include <stdexcept>
 
+#include "text/utf8.h"
 #include "tokenizer/added_tokens.h"
 #include "tokenizer/merges.h"
 #include "tokenizer/unicode.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 namespace {
 
 constexpr std::string_view kMetaspace = "▁";
@@ -39,10 +40,11 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 }
 
 std::string bytes_of(const std::string& token) {
+  if (!is_utf8(token)) return token;
   std::string bytes;
-  for (std::size_t offset = 0; offset < token.size();) {
-    const int character = next_character(token, offset);
-    if (character < 0 || character >= 512 || kAlphabet.byte[character] < 0) return token;
+  for (std::string_view rest = token; !rest.empty();) {
+    const char32_t character = code_point(take_character(rest));
+    if (character >= 512 || kAlphabet.byte[character] < 0) return token;
     bytes += static_cast<char>(kAlphabet.byte[character]);
   }
   return bytes;
@@ -187,9 +189,8 @@ class BpeTokenizer final : public Tokenizer {
   }
 
   void append_characters(std::string_view word, std::vector<TokenId>& ids) const {
-    for (std::size_t start = 0, end = 0; start < word.size(); start = end) {
-      next_character(word, end);
-      const std::string_view character = word.substr(start, end - start);
+    while (!word.empty()) {
+      const std::string_view character = take_character(word);
       if (const auto id = merges_.find(character)) {
         ids.push_back(*id);
       } else {
@@ -212,13 +213,11 @@ class BpeTokenizer final : public Tokenizer {
 std::string byte_token(int byte, bool byte_level) {
   constexpr std::string_view kHex = "0123456789ABCDEF";
   if (!byte_level) return {'<', '0', 'x', kHex[byte >> 4], kHex[byte & 15], '>'};
-  const int character = kAlphabet.character[byte];
-  if (character < 0x80) return {static_cast<char>(character)};
-  return {static_cast<char>(0xC0 | character >> 6), static_cast<char>(0x80 | (character & 0x3F))};
+  return encode_utf8(kAlphabet.character[byte]);
 }
 
-std::shared_ptr<const Tokenizer> make_bpe_tokenizer(Vocabulary vocabulary) {
+std::shared_ptr<const Tokenizer> make_tokenizer(Vocabulary vocabulary) {
   return std::make_shared<BpeTokenizer>(std::move(vocabulary));
 }
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

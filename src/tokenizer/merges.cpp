@@ -3,7 +3,7 @@
 #include <queue>
 #include <stdexcept>
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 namespace {
 
 constexpr TokenId kMergedAway = -1;
@@ -91,4 +91,4 @@ void Merges::apply(std::vector<TokenId>& ids, std::size_t start) const {
   ids.resize(start);
 }
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

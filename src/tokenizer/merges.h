@@ -8,7 +8,7 @@
 
 #include "tokenizer/vocabulary.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 
 // A vocabulary's tokens by name, and its merges by the ids that they join.
 class Merges {
@@ -33,4 +33,4 @@ class Merges {
   std::unordered_map<std::uint64_t, Merge> merges_;
 };
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

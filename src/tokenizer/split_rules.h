@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 
 struct SplitRule {
   std::string_view name;
@@ -25,4 +25,4 @@ inline constexpr std::array<SplitRule, 6> kSplitRules{{
                R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
 }};
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

@@ -4,15 +4,15 @@
 #include <unicode/normalizer2.h>
 #include <unicode/regex.h>
 #include <unicode/uchar.h>
-#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <stdexcept>
 
+#include "text/utf8.h"
 #include "tokendraw/error.h"
 #include "tokenizer/split_rules.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 namespace {
 
 constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20;
@@ -26,8 +26,8 @@ void check(UErrorCode status) {
 void check_combining_marks(std::string_view text) {
   std::size_t run = 0;
   int highest_class = 0;
-  for (std::size_t offset = 0; offset < text.size();) {
-    const int character = next_character(text, offset);
+  while (!text.empty()) {
+    const auto character = static_cast<UChar32>(code_point(take_character(text)));
     const int lead = character < 0x300
                          ? 0
                          : u_getIntPropertyValue(character, UCHAR_LEAD_CANONICAL_COMBINING_CLASS);
@@ -46,19 +46,10 @@ void check_combining_marks(std::string_view text) {
 
 }  // namespace
 
-int next_character(std::string_view text, std::size_t& offset) {
-  UChar32 character = 0;
-  U8_NEXT(text, offset, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions)
-  return character;
-}
-
 void check_text(std::string_view text) {
   if (text.size() > kMaxTextBytes) throw InvalidRequest("prompt", "is longer than 64 MiB");
-  for (std::size_t offset = 0; offset < text.size();) {
-    const std::size_t start = offset;
-    if (next_character(text, offset) < 0) {
-      throw InvalidRequest("prompt", "is not UTF-8 at byte " + std::to_string(start));
-    }
+  if (const std::size_t size = valid_utf8_size(text); size < text.size()) {
+    throw InvalidRequest("prompt", "is not UTF-8 at byte " + std::to_string(size));
   }
 }
 
@@ -74,30 +65,16 @@ std::string to_nfc(std::string_view text) {
   return result;
 }
 
-std::string_view strip_start(std::string_view text) {
-  for (std::size_t end = 0; !text.empty() && u_isUWhiteSpace(next_character(text, end)); end = 0) {
-    text.remove_prefix(end);
-  }
-  return text;
-}
-
-std::string_view strip_end(std::string_view text) {
-  while (!text.empty()) {
-    std::size_t start = text.size() - 1;
-    while (start > 0 && U8_IS_TRAIL(text[start])) --start;
-    std::size_t offset = start;
-    if (!u_isUWhiteSpace(next_character(text, offset))) break;
-    text = text.substr(0, start);
-  }
-  return text;
+bool is_white_space(std::string_view character) {
+  return u_isUWhiteSpace(static_cast<UChar32>(code_point(character))) != 0;
 }
 
 std::size_t longest_run(std::string_view text) {
   enum Kind { letter, digit, space, symbol, kinds };
   std::array<std::size_t, kinds> runs{};
   std::size_t longest = 0;
-  for (std::size_t offset = 0; offset < text.size();) {
-    const int character = next_character(text, offset);
+  while (!text.empty()) {
+    const auto character = static_cast<UChar32>(code_point(take_character(text)));
     const std::uint32_t category = U_GET_GC_MASK(character);
     // Patterns differ on whether a mark is a letter or a symbol, so it counts as both.
     const std::array<bool, kinds> is{
@@ -151,4 +128,4 @@ void Splitter::split(std::string_view text, const Sink& sink) const {
   if (done < text.size()) sink(text.substr(done));
 }
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

@@ -6,18 +6,14 @@
 #include <string_view>
 
 // What the tokenizers need of ICU. Text is UTF-8 that has passed check_text().
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 
 // Throws InvalidRequest("prompt") unless the text is UTF-8, and short enough for ICU's offsets.
 void check_text(std::string_view text);
 
-// Reads the character at `offset` and steps over it. A malformed one is negative.
-int next_character(std::string_view text, std::size_t& offset);
-
 std::string to_nfc(std::string_view text);
 
-std::string_view strip_start(std::string_view text);
-std::string_view strip_end(std::string_view text);
+bool is_white_space(std::string_view character);
 
 // The most characters in a row that are all letters, all digits, all spaces or all symbols.
 std::size_t longest_run(std::string_view text);
@@ -35,4 +31,4 @@ class Splitter {
   std::shared_ptr<const Pattern> pattern_;
 };
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

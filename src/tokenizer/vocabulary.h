@@ -6,7 +6,7 @@
 
 #include "tokendraw/tokenizer.h"
 
-namespace tokendraw::llama {
+namespace tokendraw::bpe {
 
 // The values are GGUF's.
 enum class TokenType : std::int32_t {
@@ -54,4 +54,4 @@ struct Vocabulary {
   TokenizerInfo info;
 };
 
-}  // namespace tokendraw::llama
+}  // namespace tokendraw::bpe

@@ -59,7 +59,7 @@ void check_import(std::string& bytes) {
   const Metadata metadata(gguf_init_from_file_ptr(file, {.no_alloc = true}));
   std::fclose(file);
   if (metadata.get() == nullptr) std::abort();
-  const auto tokenizer = make_bpe_tokenizer(read_imported_vocabulary(metadata).value());
+  const auto tokenizer = bpe::make_tokenizer(read_imported_vocabulary(metadata).value());
   for (const TokenId id : tokenizer->encode(" ab  <s> <t> 12 e\u0301 \u65e5<u>abab\n", true)) {
     if (tokenizer->piece(id).empty()) std::abort();
   }

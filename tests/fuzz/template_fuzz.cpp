@@ -5,7 +5,7 @@
 
 #include "text/jinja/from_json.h"
 #include "text/jinja/template.h"
-#include "text/jinja/text.h"
+#include "text/utf8.h"
 
 namespace jinja = tokendraw::jinja;
 
@@ -24,9 +24,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const jinja::Budget budget({.steps = 20'000, .text_bytes = 1 << 16, .memory_bytes = 1 << 20});
     const jinja::Value variables =
         jinja::from_json(end == std::string::npos ? kUsualVariables : input.substr(end + 1));
-    if (!jinja::is_utf8(jinja::render(program, variables.as_dict()))) std::abort();
+    if (!tokendraw::is_utf8(jinja::render(program, variables.as_dict()))) std::abort();
   } catch (const jinja::Error& error) {
-    if (!jinja::is_utf8(error.what())) std::abort();
+    if (!tokendraw::is_utf8(error.what())) std::abort();
   }
   return 0;
 }

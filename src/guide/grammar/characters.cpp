@@ -1,26 +1,17 @@
 #include "guide/grammar/characters.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "guide/grammar/guide_error.h"
-#include "text/detokenizer.h"
+#include "text/utf8.h"
 
 namespace tokendraw::guide {
 
 std::u32string decode_utf8(std::string_view text) {
-  if (to_valid_utf8(text) != text) throw GuideError("the guide is not valid UTF-8");
+  if (!is_utf8(text)) throw GuideError("the guide is not valid UTF-8");
   std::u32string characters;
-  for (const unsigned char byte : text) {
-    const int ones = std::countl_one(byte);
-    if (ones != 1) characters.push_back(0);
-    characters.back() = characters.back() << 6 | (byte & 0x7FU >> ones);
-  }
+  while (!text.empty()) characters += code_point(take_character(text));
   return characters;
-}
-
-std::string_view without_bom(std::string_view text) {
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
 std::string printable(std::string_view text, std::size_t limit) {

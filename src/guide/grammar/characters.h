@@ -14,8 +14,6 @@ inline constexpr char32_t kLastCharacter = 0x10FFFF;
 // Throws GuideError unless `text` is UTF-8.
 std::u32string decode_utf8(std::string_view text);
 
-std::string_view without_bom(std::string_view text);
-
 // At most about `limit` bytes of `text`, as one line of UTF-8.
 std::string printable(std::string_view text, std::size_t limit);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "guide/grammar/guide_error.h"
+#include "text/utf8.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -159,7 +160,7 @@ bool Solver::admits(const Shape& shape, const Json& value) {
   if (value.is_number()) return admits_number(shape, value.get<long double>());
   if (value.is_string()) {
     const std::string& text = read_string(value);
-    return shape.length.contains(decode_utf8(text).size()) && languages_.matches(shape.text, text);
+    return shape.length.contains(count_characters(text)) && languages_.matches(shape.text, text);
   }
   if (value.is_array()) {
     for (std::size_t i = 0; i < value.size(); ++i) {

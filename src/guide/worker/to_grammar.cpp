@@ -4,6 +4,7 @@
 #include "guide/grammar/regex.h"
 #include "guide/grammar/spelling.h"
 #include "guide/schema/json_grammar.h"
+#include "text/utf8.h"
 
 namespace tokendraw::guide {
 namespace {

@@ -29,7 +29,7 @@ const std::vector<PreTokenizer> kPreTokenizers{
 constexpr int kStripsLeft = 1, kStripsRight = 2, kNormalized = 4;
 
 // libllama merges SentencePiece tokens by score, so the first merge that makes one is its score.
-void write_scores(const Vocabulary& vocabulary, Metadata& metadata) {
+void write_scores(const bpe::Vocabulary& vocabulary, Metadata& metadata) {
   std::unordered_map<std::string, float> ranks;
   for (std::string merge : vocabulary.merges) {
     std::erase(merge, ' ');
@@ -45,14 +45,15 @@ void write_scores(const Vocabulary& vocabulary, Metadata& metadata) {
                     scores.data(), scores.size());
 }
 
-void write_standard(const Vocabulary& vocabulary, Metadata& metadata) {
+void write_standard(const bpe::Vocabulary& vocabulary, Metadata& metadata) {
   const auto pre = std::ranges::find(kPreTokenizers, vocabulary.splits, &PreTokenizer::splits);
   metadata.set_text(kStandard + "model", vocabulary.byte_level ? "gpt2" : "llama");
   metadata.set_text(kStandard + "pre", pre == kPreTokenizers.end() ? "default" : pre->name);
   metadata.set_texts(kStandard + "tokens", vocabulary.tokens);
   std::vector<std::int32_t> types;
   types.reserve(vocabulary.types.size());
-  for (const TokenType type : vocabulary.types) types.push_back(static_cast<std::int32_t>(type));
+  for (const bpe::TokenType type : vocabulary.types)
+    types.push_back(static_cast<std::int32_t>(type));
   metadata.set_integers(kStandard + "token_type", types);
   metadata.set_texts(kStandard + "merges", vocabulary.merges);
   if (!vocabulary.byte_level) write_scores(vocabulary, metadata);
@@ -62,20 +63,21 @@ void write_standard(const Vocabulary& vocabulary, Metadata& metadata) {
   if (info.eos_id) metadata.set_count(kStandard + "eos_token_id", *info.eos_id);
   metadata.set_flag(kStandard + "add_bos_token", info.bos_id && !vocabulary.before.empty());
   metadata.set_flag(kStandard + "add_eos_token", info.eos_id && !vocabulary.after.empty());
-  metadata.set_flag(kStandard + "add_space_prefix", vocabulary.space_prefix != SpacePrefix::never);
+  metadata.set_flag(kStandard + "add_space_prefix",
+                    vocabulary.space_prefix != bpe::SpacePrefix::never);
   if (!info.chat_template.empty()) metadata.set_text("tokenizer.chat_template", info.chat_template);
 }
 
-Vocabulary read_tokens(const Metadata& metadata) {
-  Vocabulary vocabulary;
+bpe::Vocabulary read_tokens(const Metadata& metadata) {
+  bpe::Vocabulary vocabulary;
   vocabulary.byte_level = metadata.text(kStandard + "model") == "gpt2";
   vocabulary.tokens = metadata.texts(kStandard + "tokens");
   vocabulary.merges = metadata.texts(kStandard + "merges");
   for (const std::int32_t type : metadata.integers(kStandard + "token_type")) {
-    vocabulary.types.push_back(static_cast<TokenType>(type));
+    vocabulary.types.push_back(static_cast<bpe::TokenType>(type));
   }
   if (vocabulary.types.empty())
-    vocabulary.types.assign(vocabulary.tokens.size(), TokenType::normal);
+    vocabulary.types.assign(vocabulary.tokens.size(), bpe::TokenType::normal);
   return vocabulary;
 }
 
@@ -92,18 +94,18 @@ void visit_sampling(Params& params, const Visitor& visit) {
 
 }  // namespace
 
-void write_vocabulary(Vocabulary vocabulary, std::size_t rows, Metadata& metadata) {
+void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& metadata) {
   vocabulary.tokens.resize(rows);
-  vocabulary.types.resize(rows, TokenType::unused);
+  vocabulary.types.resize(rows, bpe::TokenType::unused);
   for (std::size_t id = 0; id < rows; ++id) {
-    if (vocabulary.types[id] == TokenType::unused) {
+    if (vocabulary.types[id] == bpe::TokenType::unused) {
       vocabulary.tokens[id] = "[unused row " + std::to_string(id) + "]";
     }
   }
   write_standard(vocabulary, metadata);
 
   std::vector<std::int32_t> added;
-  for (const AddedToken& token : vocabulary.added) {
+  for (const bpe::AddedToken& token : vocabulary.added) {
     added.push_back(token.id);
     added.push_back((token.strips_left ? kStripsLeft : 0) |
                     (token.strips_right ? kStripsRight : 0) | (token.normalized ? kNormalized : 0));
@@ -118,10 +120,10 @@ void write_vocabulary(Vocabulary vocabulary, std::size_t rows, Metadata& metadat
   metadata.set_integers(kOwn + "eos_ids", vocabulary.info.eos_ids);
 }
 
-std::optional<Vocabulary> read_imported_vocabulary(const Metadata& metadata) {
+std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata) {
   const auto space_prefix = metadata.count(kOwn + "space_prefix");
   if (!space_prefix) return std::nullopt;
-  Vocabulary vocabulary = read_tokens(metadata);
+  bpe::Vocabulary vocabulary = read_tokens(metadata);
   const std::vector<std::int32_t> added = metadata.integers(kOwn + "added");
   for (std::size_t i = 0; i + 1 < added.size(); i += 2) {
     const int flags = added[i + 1];
@@ -130,9 +132,10 @@ std::optional<Vocabulary> read_imported_vocabulary(const Metadata& metadata) {
   }
   vocabulary.nfc = metadata.flag(kOwn + "nfc").value_or(false);
   vocabulary.ignore_merges = metadata.flag(kOwn + "ignore_merges").value_or(false);
-  vocabulary.space_prefix = static_cast<SpacePrefix>(*space_prefix);
+  vocabulary.space_prefix = static_cast<bpe::SpacePrefix>(*space_prefix);
   vocabulary.splits = metadata.texts(kOwn + "splits");
-  if (vocabulary.splits.size() > kMaxSplits) throw std::runtime_error("too many pre-tokenizers");
+  if (vocabulary.splits.size() > bpe::kMaxSplits)
+    throw std::runtime_error("too many pre-tokenizers");
   vocabulary.before = metadata.integers(kOwn + "before");
   vocabulary.after = metadata.integers(kOwn + "after");
   vocabulary.info.eos_ids = metadata.integers(kOwn + "eos_ids");
@@ -142,20 +145,20 @@ std::optional<Vocabulary> read_imported_vocabulary(const Metadata& metadata) {
   return vocabulary;
 }
 
-std::optional<Vocabulary> read_standard_vocabulary(const Metadata& metadata) {
+std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata) {
   const auto pre = std::ranges::find(kPreTokenizers, metadata.text(kStandard + "pre").value_or(""),
                                      &PreTokenizer::name);
   if (pre == kPreTokenizers.end() || metadata.text(kStandard + "model") != "gpt2") {
     return std::nullopt;
   }
-  Vocabulary vocabulary = read_tokens(metadata);
+  bpe::Vocabulary vocabulary = read_tokens(metadata);
   vocabulary.splits = pre->splits;
   vocabulary.ignore_merges = pre->ignore_merges;
   vocabulary.nfc = pre->nfc;
   for (std::size_t id = 0; id < vocabulary.types.size(); ++id) {
-    const TokenType type = vocabulary.types[id];
-    if (type == TokenType::control || type == TokenType::user_defined ||
-        type == TokenType::unknown) {
+    const bpe::TokenType type = vocabulary.types[id];
+    if (type == bpe::TokenType::control || type == bpe::TokenType::user_defined ||
+        type == bpe::TokenType::unknown) {
       vocabulary.added.push_back({static_cast<TokenId>(id)});
     }
   }

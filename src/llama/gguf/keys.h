@@ -11,14 +11,14 @@
 namespace tokendraw::llama {
 
 // Pads the tokens to the model's `rows`.
-void write_vocabulary(Vocabulary vocabulary, std::size_t rows, Metadata& metadata);
+void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& metadata);
 
 // What write_vocabulary() wrote; nothing for a file from another converter.
-std::optional<Vocabulary> read_imported_vocabulary(const Metadata& metadata);
+std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata);
 
 // The tokens and the steps of another converter's file, if we know its pre-tokenizer. The caller
 // supplies the special ids, for which libllama has defaults.
-std::optional<Vocabulary> read_standard_vocabulary(const Metadata& metadata);
+std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata);
 
 void write_sampling(const SamplingParams& params, Metadata& metadata);
 SamplingParams read_sampling(const Metadata& metadata);

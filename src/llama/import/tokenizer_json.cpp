@@ -16,7 +16,8 @@ constexpr std::size_t kMaxTokenBytes = 4096;
 // Gathers the tokens, which up to three files list.
 class TokenTable {
  public:
-  TokenTable(Vocabulary& vocabulary, std::int64_t rows) : vocabulary_(vocabulary), rows_(rows) {}
+  TokenTable(bpe::Vocabulary& vocabulary, std::int64_t rows)
+      : vocabulary_(vocabulary), rows_(rows) {}
 
   void add_plain(const std::string& name, const JsonValue& id) {
     if (id.integer(0, INT32_MAX) >= rows_) id.fail("is beyond config.json's vocab_size");
@@ -46,7 +47,7 @@ class TokenTable {
   // One that has a role, such as bos_token, is special whatever a list says.
   std::optional<TokenId> add_role(const JsonValue& token, const std::string& fallback) {
     const std::optional<TokenId> id = add_named(token, fallback);
-    if (id) vocabulary_.types[*id] = TokenType::control;
+    if (id) vocabulary_.types[*id] = bpe::TokenType::control;
     return id;
   }
 
@@ -66,27 +67,27 @@ class TokenTable {
     }
     if (id >= std::ssize(vocabulary_.tokens)) {
       vocabulary_.tokens.resize(id + 1);
-      vocabulary_.types.resize(id + 1, TokenType::unused);
+      vocabulary_.types.resize(id + 1, bpe::TokenType::unused);
     }
     std::string& token = vocabulary_.tokens[id];
     if ((!token.empty() && token != name) || ids_.emplace(name, id).first->second != id) {
       place.fail("conflicts with another token's name or id");
     }
     token = name;
-    vocabulary_.types[id] = TokenType::normal;
+    vocabulary_.types[id] = bpe::TokenType::normal;
   }
 
   void mark_added(TokenId id, const JsonValue& token, bool is_special) {
     if (token["single_word"].flag_or(false)) token["single_word"].refuse();
-    vocabulary_.types[id] = is_special ? TokenType::control : TokenType::user_defined;
+    vocabulary_.types[id] = is_special ? bpe::TokenType::control : bpe::TokenType::user_defined;
     added_[id] = {id, token["lstrip"].flag_or(false), token["rstrip"].flag_or(false),
                   token["normalized"].flag_or(!is_special)};
   }
 
-  Vocabulary& vocabulary_;
+  bpe::Vocabulary& vocabulary_;
   std::int64_t rows_;
   std::map<std::string, TokenId> ids_;
-  std::map<TokenId, AddedToken> added_;
+  std::map<TokenId, bpe::AddedToken> added_;
 };
 
 void read_listed_tokens(const TokenizerFiles& files, TokenTable& table) {
@@ -134,17 +135,17 @@ void read_named_tokens(const TokenizerFiles& files, TokenTable& table, Tokenizer
   }
 }
 
-void read_bytes(const TokenizerFiles& files, const TokenTable& table, Vocabulary& vocabulary) {
+void read_bytes(const TokenizerFiles& files, const TokenTable& table, bpe::Vocabulary& vocabulary) {
   const JsonValue model = files.tokenizer["model"];
   const bool drops_unknown = tokenizer_class(files) != TokenizerClass::from_file ||
                              (!model["unk_token"] && !model["byte_fallback"].flag_or(false));
   for (int byte = 0; byte < 256; ++byte) {
-    const std::string name = byte_token(byte, vocabulary.byte_level);
+    const std::string name = bpe::byte_token(byte, vocabulary.byte_level);
     const auto id = table.find(name);
     if (!id && !(vocabulary.byte_level && drops_unknown)) {
       model["vocab"].fail("lacks the byte token " + name);
     }
-    if (id && !vocabulary.byte_level) vocabulary.types[*id] = TokenType::byte;
+    if (id && !vocabulary.byte_level) vocabulary.types[*id] = bpe::TokenType::byte;
   }
 }
 
@@ -168,7 +169,7 @@ std::string read_chat_template(const Checkpoint& checkpoint, const JsonValue& co
 
 // The tokenizer's own EOS, and generation_config.json's, or without those config.json's.
 std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue& model_config,
-                                  const Vocabulary& vocabulary) {
+                                  const bpe::Vocabulary& vocabulary) {
   JsonValue listed = checkpoint.optional_json("generation_config.json")["eos_token_id"];
   if (!listed) listed = model_config["eos_token_id"];
   std::vector<TokenId> ids;
@@ -177,7 +178,7 @@ std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue&
     const std::int64_t id = value.integer(INT32_MIN, INT32_MAX);
     // An id that the tokenizer lacks is never drawn.
     if (id < 0 || id >= std::ssize(vocabulary.types)) return;
-    if (vocabulary.types[id] != TokenType::unused) ids.push_back(static_cast<TokenId>(id));
+    if (vocabulary.types[id] != bpe::TokenType::unused) ids.push_back(static_cast<TokenId>(id));
   };
   if (listed.is_array()) {
     listed.for_each_item(add);
@@ -191,7 +192,7 @@ std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue&
 
 }  // namespace
 
-Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
+bpe::Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
   if (!checkpoint.find("tokenizer.json")) {
     throw std::runtime_error(
         "tokenizer.json is missing; transformers' AutoTokenizer writes one with save_pretrained");
@@ -203,7 +204,7 @@ Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
   if (model["type"].text_or("BPE") != "BPE") model["type"].refuse("BPE");
   if (!model["merges"]) model["merges"].fail("is missing");
 
-  Vocabulary vocabulary;
+  bpe::Vocabulary vocabulary;
   read_steps(files, vocabulary);
   TokenTable table(vocabulary, rows);
   read_listed_tokens(files, table);
@@ -213,7 +214,7 @@ Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
   model["merges"].for_each_item(
       [&](const JsonValue& merge) { vocabulary.merges.push_back(read_merge(merge)); });
   try {
-    make_bpe_tokenizer(vocabulary);
+    bpe::make_tokenizer(vocabulary);
   } catch (const std::exception& error) {
     throw std::runtime_error(std::string("tokenizer.json is damaged: ") + error.what());
   }

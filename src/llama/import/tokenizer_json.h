@@ -7,6 +7,6 @@ namespace tokendraw::llama {
 
 // The checkpoint's tokenizer as transformers 5 loads it, for a model with `rows` embeddings.
 // Throws std::runtime_error if it is damaged or we cannot reproduce it.
-Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows);
+bpe::Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows);
 
 }  // namespace tokendraw::llama

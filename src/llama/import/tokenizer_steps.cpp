@@ -23,12 +23,12 @@ bool is_byte_level(const JsonValue& tokenizer) {
                              [](const JsonValue& step) { return is(step, "ByteLevel"); });
 }
 
-void read_normalizer(const JsonValue& normalizer, Vocabulary& vocabulary) {
+void read_normalizer(const JsonValue& normalizer, bpe::Vocabulary& vocabulary) {
   const std::vector<JsonValue> steps = steps_of(normalizer, "normalizers");
   if (steps.size() == 2 && !vocabulary.byte_level && is(steps[0], "Prepend") &&
       steps[0]["prepend"].text() == "▁" && is(steps[1], "Replace") &&
       steps[1]["pattern"]["String"].text_or("") == " " && steps[1]["content"].text() == "▁") {
-    vocabulary.space_prefix = SpacePrefix::normalizer;
+    vocabulary.space_prefix = bpe::SpacePrefix::normalizer;
     return;
   }
   for (const JsonValue& step : steps) {
@@ -43,14 +43,15 @@ std::string split_rule(const JsonValue& step) {
   if (step["behavior"].text() != "Isolated") step["behavior"].refuse("Isolated");
   if (step["invert"].flag_or(false)) step["invert"].refuse();
   const JsonValue pattern = step["pattern"]["Regex"];
-  const auto* rule = std::ranges::find(kSplitRules, pattern.text_or(""), &SplitRule::pattern);
-  if (rule == kSplitRules.end()) pattern.refuse("those of GPT-2, Llama 3, Qwen2 and Mistral");
+  const auto* rule =
+      std::ranges::find(bpe::kSplitRules, pattern.text_or(""), &bpe::SplitRule::pattern);
+  if (rule == bpe::kSplitRules.end()) pattern.refuse("those of GPT-2, Llama 3, Qwen2 and Mistral");
   return std::string(rule->name);
 }
 
-void read_byte_level(const JsonValue& pre_tokenizer, Vocabulary& vocabulary) {
+void read_byte_level(const JsonValue& pre_tokenizer, bpe::Vocabulary& vocabulary) {
   const std::vector<JsonValue> steps = steps_of(pre_tokenizer, "pretokenizers");
-  if (steps.size() > kMaxSplits) pre_tokenizer.refuse("up to 4 steps");
+  if (steps.size() > bpe::kMaxSplits) pre_tokenizer.refuse("up to 4 steps");
   for (std::size_t i = 0; i + 1 < steps.size(); ++i) {
     vocabulary.splits.push_back(split_rule(steps[i]));
   }
@@ -58,13 +59,13 @@ void read_byte_level(const JsonValue& pre_tokenizer, Vocabulary& vocabulary) {
   if (last["use_regex"].flag_or(true)) vocabulary.splits.emplace_back("gpt2");
   if (last["add_prefix_space"].flag_or(true)) {
     if (steps.size() > 1) last["add_prefix_space"].refuse("false after another step");
-    vocabulary.space_prefix = SpacePrefix::always;
+    vocabulary.space_prefix = bpe::SpacePrefix::always;
   }
 }
 
-void read_metaspace(const JsonValue& pre_tokenizer, Vocabulary& vocabulary) {
+void read_metaspace(const JsonValue& pre_tokenizer, bpe::Vocabulary& vocabulary) {
   const std::vector<JsonValue> steps = steps_of(pre_tokenizer, "pretokenizers");
-  const bool is_in_normalizer = vocabulary.space_prefix == SpacePrefix::normalizer;
+  const bool is_in_normalizer = vocabulary.space_prefix == bpe::SpacePrefix::normalizer;
   if (steps.empty() && is_in_normalizer) return;
   for (const JsonValue& step : steps) {
     if (!is(step, "Metaspace")) step["type"].refuse("ByteLevel or Metaspace");
@@ -76,15 +77,15 @@ void read_metaspace(const JsonValue& pre_tokenizer, Vocabulary& vocabulary) {
   if (step["split"].flag_or(true)) step["split"].refuse("false");
   const std::string scheme = step["prepend_scheme"].text_or("always");
   if (scheme == "first") {
-    vocabulary.space_prefix = SpacePrefix::first;
+    vocabulary.space_prefix = bpe::SpacePrefix::first;
   } else if (scheme == "always") {
-    vocabulary.space_prefix = SpacePrefix::always;
+    vocabulary.space_prefix = bpe::SpacePrefix::always;
   } else if (scheme != "never") {
     step["prepend_scheme"].refuse();
   }
 }
 
-void read_file_steps(const JsonValue& tokenizer, Vocabulary& vocabulary) {
+void read_file_steps(const JsonValue& tokenizer, bpe::Vocabulary& vocabulary) {
   const JsonValue model = tokenizer["model"];
   if (model["dropout"] && model["dropout"].number() != 0) model["dropout"].refuse();
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
@@ -97,7 +98,7 @@ void read_file_steps(const JsonValue& tokenizer, Vocabulary& vocabulary) {
   if (!model["byte_fallback"].flag_or(false)) model["byte_fallback"].refuse("true");
 }
 
-void read_post_processor(const JsonValue& processor, Vocabulary& vocabulary) {
+void read_post_processor(const JsonValue& processor, bpe::Vocabulary& vocabulary) {
   bool has_template = false;
   for (const JsonValue& step : steps_of(processor, "processors")) {
     if (is(step, "ByteLevel")) continue;  // It only trims offsets.
@@ -147,7 +148,7 @@ TokenizerClass tokenizer_class(const TokenizerFiles& files) {
   return TokenizerClass::from_file;
 }
 
-void read_steps(const TokenizerFiles& files, Vocabulary& vocabulary) {
+void read_steps(const TokenizerFiles& files, bpe::Vocabulary& vocabulary) {
   for (const char* setting : {"split_special_tokens", "fix_mistral_regex"}) {
     if (files.config[setting].flag_or(false)) files.config[setting].refuse();
   }
@@ -159,7 +160,7 @@ void read_steps(const TokenizerFiles& files, Vocabulary& vocabulary) {
       break;
     case TokenizerClass::gpt2:
       vocabulary.splits = {"gpt2"};
-      if (prefix.flag_or(false)) vocabulary.space_prefix = SpacePrefix::always;
+      if (prefix.flag_or(false)) vocabulary.space_prefix = bpe::SpacePrefix::always;
       break;
     case TokenizerClass::qwen2:
       if (prefix.flag_or(false)) prefix.refuse();
@@ -169,7 +170,7 @@ void read_steps(const TokenizerFiles& files, Vocabulary& vocabulary) {
     case TokenizerClass::llama:
       if (prefix.flag_or(true)) {
         const bool legacy = files.config["legacy"].flag_or(false);
-        vocabulary.space_prefix = legacy ? SpacePrefix::always : SpacePrefix::first;
+        vocabulary.space_prefix = legacy ? bpe::SpacePrefix::always : bpe::SpacePrefix::first;
       }
       break;
   }

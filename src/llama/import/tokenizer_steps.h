@@ -18,6 +18,6 @@ enum class TokenizerClass { from_file, gpt2, llama, qwen2 };
 TokenizerClass tokenizer_class(const TokenizerFiles& files);
 
 // Sets how text is normalised, split and wrapped. Throws on any step that we cannot reproduce.
-void read_steps(const TokenizerFiles& files, Vocabulary& vocabulary);
+void read_steps(const TokenizerFiles& files, bpe::Vocabulary& vocabulary);
 
 }  // namespace tokendraw::llama

@@ -5,15 +5,10 @@
 #include <utility>
 
 #include "server/service/json_text.h"
+#include "text/utf8.h"
 
 namespace tokendraw::server::openai {
 namespace {
-
-bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) != 0x80; }
-
-std::size_t count_characters(std::string_view text) {
-  return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
-}
 
 void append_chat_token(std::string& out, TokenId token, float logprob, const Tokenizer& tokenizer) {
   append(out, R"("token":{},"logprob":{},"id":{},"bytes":)", token_string(tokenizer, token),
@@ -54,11 +49,9 @@ void append_records(std::string& out, std::span<const LogprobRecord> records, Wr
 
 std::string token_string(const Tokenizer& tokenizer, TokenId token) {
   const std::string_view piece = tokenizer.piece(token);
-  std::string text = to_valid_utf8(piece);
-  if (text != piece) {
-    text = "bytes:";
-    for (const unsigned char byte : piece) append(text, "\\x{:02x}", static_cast<int>(byte));
-  }
+  if (is_utf8(piece)) return json_string(piece);
+  std::string text = "bytes:";
+  for (const unsigned char byte : piece) append(text, "\\x{:02x}", static_cast<int>(byte));
   return json_string(text);
 }
 
@@ -122,7 +115,7 @@ std::vector<std::size_t> TextOffsets::of_prompt(std::span<const TokenId> tokens,
     std::string_view piece = tokenizer_->piece(token);
     if (!text.starts_with(piece) && tokenizer_->is_special(token)) piece = {};
     if (!text.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
-    const bool is_mid_character = !text.empty() && !starts_character(text.front());
+    const bool is_mid_character = !text.empty() && is_continuation(text.front());
     offsets.push_back(characters_ - (is_mid_character ? 1 : 0));
     const std::string_view covered = text.substr(0, piece.size());
     characters_ += count_characters(covered);

@@ -8,7 +8,7 @@
 
 #include "server/service/limits.h"
 #include "server/triton/tensor.h"
-#include "text/detokenizer.h"
+#include "text/utf8.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {
@@ -74,13 +74,11 @@ void fold_stop_words(const WordList& words, const Tokenizer& tokenizer, Sampling
       }
       params.skip_special_tokens = false;
     }
-    std::string text;
-    Utf8Decoder().push(bytes, text);
-    if (text != bytes) {
+    if (!is_utf8(bytes)) {
       throw InvalidRequest("stop_words_list",
                            "a word of several tokens must spell whole characters");
     }
-    filled(params.stop).push_back(std::move(text));
+    filled(params.stop).push_back(std::move(bytes));
   }
 }
 

@@ -115,7 +115,7 @@ Value iterate(const Value& value) {
 
 std::size_t length(const Value& value) {
   if (value.is(Kind::undefined)) return 0;
-  if (value.is(Kind::string)) return count_characters(value.as_string());
+  if (value.is(Kind::string)) return text_length(value.as_string());
   if (value.is(Kind::dict)) return value.as_dict().size();
   if (!value.is_indexed() && !value.is(Kind::view)) value.expected("a value with a length");
   return value.as_list().size();

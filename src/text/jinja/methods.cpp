@@ -74,7 +74,7 @@ Value find_method_of(const Value& self, const Arguments& arguments) {
   std::size_t offset = find(facing<side>(text), facing<side>(needle.as_string()));
   if (offset == kAbsent) return Value::integer(-1);
   if (side == Side::right) offset = text.size() - offset - needle.as_string().size();
-  return Value::integer(static_cast<std::int64_t>(count_characters(text.substr(0, offset))));
+  return Value::integer(static_cast<std::int64_t>(text_length(text.substr(0, offset))));
 }
 
 Value split_on_whitespace(std::string_view text, std::int64_t limit) {

@@ -23,7 +23,7 @@ Value follow(Value item, const Value& path, const Value& fallback = Value::none(
   }
   for (std::string_view rest = path.as_string();;) {
     const std::string_view part = rest.substr(0, rest.find('.'));
-    if (count_characters(part) != part.size()) unsupported("an attribute path that is not ASCII");
+    if (text_length(part) != part.size()) unsupported("an attribute path that is not ASCII");
     const bool is_index =
         !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
     step(is_index ? apply_filter("int", Value::string(part), {}) : Value::string(part));

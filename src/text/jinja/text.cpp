@@ -4,10 +4,7 @@
 #include <unicode/casemap.h>
 #include <unicode/stringoptions.h>
 #include <unicode/uchar.h>
-#include <unicode/utf8.h>
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "text/jinja/budget.h"
@@ -15,17 +12,6 @@
 
 namespace tokendraw::jinja {
 namespace {
-
-bool is_continuation(char byte) { return U8_IS_TRAIL(byte); }
-
-// Negative if the bytes are not one character.
-UChar32 decode(std::string_view character) {
-  std::size_t read = 0;
-  UChar32 code = 0;
-  // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro.
-  U8_NEXT(character.data(), read, character.size(), code);
-  return read == character.size() ? code : -1;
-}
 
 // `map` is one of ICU's case mappings. Those of its root locale, "", are Python's.
 template <typename Map>
@@ -41,33 +27,9 @@ std::string change_case(std::string_view text, const Map& map) {
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (decode(take_character(text)) < 0) return false;
-  }
-  return true;
-}
-
-std::string_view take_character(std::string_view& text) {
-  std::size_t size = 1;
-  while (size < text.size() && is_continuation(text[size])) ++size;
-  const std::string_view character = text.substr(0, size);
-  text.remove_prefix(size);
-  return character;
-}
-
-char32_t code_point(std::string_view character) { return decode(character); }
-
-std::string encode_utf8(char32_t code) {
-  std::array<char, U8_MAX_LENGTH> bytes{};
-  std::size_t size = 0;
-  U8_APPEND_UNSAFE(bytes, size, code);
-  return {bytes.data(), size};
-}
-
-std::size_t count_characters(std::string_view text) {
+std::size_t text_length(std::string_view text) {
   spend_bytes(text.size());
-  return text.size() - std::ranges::count_if(text, is_continuation);
+  return count_characters(text);
 }
 
 bool is_space(char32_t code) { return u_isspace(static_cast<UChar32>(code)); }
@@ -82,16 +44,8 @@ std::string_view strip(std::string_view text, Side side, const std::string* char
     return characters != nullptr ? find(*characters, character) != std::string::npos
                                  : is_space(code_point(character));
   };
-  for (std::string_view rest = text; side != Side::right && !rest.empty(); text = rest) {
-    if (!strips(take_character(rest))) break;
-  }
-  while (side != Side::left && !text.empty()) {
-    std::size_t start = text.size() - 1;
-    while (is_continuation(text[start])) --start;
-    if (!strips(text.substr(start))) break;
-    text = text.substr(0, start);
-  }
-  return text;
+  if (side != Side::right) text = strip_start(text, strips);
+  return side != Side::left ? strip_end(text, strips) : text;
 }
 
 std::size_t find(std::string_view text, std::string_view needle) {

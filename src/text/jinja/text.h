@@ -5,15 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "text/utf8.h"
+
 namespace tokendraw::jinja {
 
-bool is_utf8(std::string_view text);
-
-// Removes the first character of a text that has one, and returns its bytes.
-std::string_view take_character(std::string_view& text);
-char32_t code_point(std::string_view character);
-std::string encode_utf8(char32_t code);
-std::size_t count_characters(std::string_view text);
+// In characters. Like the rest, it charges its work to the template's budget.
+std::size_t text_length(std::string_view text);
 
 bool is_space(char32_t code);
 bool is_printable(char32_t code);

@@ -10,7 +10,7 @@
 #include "health.pb.h"
 #include "inference.pb.h"
 #include "server/triton/phases.h"
-#include "text/detokenizer.h"
+#include "text/utf8.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {

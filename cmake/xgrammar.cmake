@@ -20,9 +20,35 @@ if(NOT EXISTS ${xgrammar_stamp})
   file(TOUCH ${xgrammar_stamp})
 endif()
 
-# A target of our own: xgrammar's build adds -Werror -flto and turns on its Python bindings.
 file(GLOB xgrammar_sources
   ${xgrammar_dir}/cpp/*.cc ${xgrammar_dir}/cpp/support/*.cc ${xgrammar_dir}/cpp/converter_ext/*.cc)
+
+# Each patch fixes one .cc file and names its test. It is applied to a copy, since build folders
+# share the sources. Drop a patch when its test passes without it.
+find_package(Git REQUIRED)
+file(GLOB xgrammar_patches CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/xgrammar/*.patch)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${xgrammar_patches})
+set(patched ${PROJECT_BINARY_DIR}/xgrammar-patched)
+file(REMOVE_RECURSE ${patched}/new)
+file(COPY ${xgrammar_dir}/cpp DESTINATION ${patched}/new)
+foreach(patch ${xgrammar_patches})
+  execute_process(COMMAND ${GIT_EXECUTABLE} apply ${patch}
+    WORKING_DIRECTORY ${patched}/new COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+foreach(patch ${xgrammar_patches})
+  file(STRINGS ${patch} target REGEX "^\\+\\+\\+ b/")
+  string(REPLACE "+++ b/" "" file ${target})
+  string(REPLACE "/" "_" name ${file})
+  set(copy ${patched}/${name})
+  # So that configuring again rebuilds nothing.
+  file(COPY_FILE ${patched}/new/${file} ${copy} ONLY_IF_DIFFERENT)
+  list(REMOVE_ITEM xgrammar_sources ${xgrammar_dir}/${file} ${copy})
+  list(APPEND xgrammar_sources ${copy})
+  set_source_files_properties(${copy} PROPERTIES INCLUDE_DIRECTORIES ${xgrammar_dir}/cpp)
+endforeach()
+file(REMOVE_RECURSE ${patched}/new)
+
+# A target of our own: xgrammar's build adds -Werror -flto and turns on its Python bindings.
 add_library(xgrammar STATIC EXCLUDE_FROM_ALL ${xgrammar_sources})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(xgrammar PRIVATE XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_ENABLE_INTERNAL_CHECK=0)

@@ -1,5 +1,3 @@
-include(xgrammar_fixes.cmake)
-
 # What the library and its worker program share.
 tokendraw_library(matcher SOURCES channel.cpp matcher.cpp packing.cpp vocabulary.cpp PUBLIC xgrammar)
 set_source_files_properties(packing.cpp PROPERTIES COMPILE_OPTIONS

@@ -111,19 +111,6 @@ TEST(Constraint, TakesAMaskShorterThanTheTokenizer) {
   EXPECT_TRUE(allows(*constraint, 'a', 4));
 }
 
-TEST(Constraint, MasksAgreeWithTheGrammarWhereXgrammarsDidNot) {
-  const auto tokenizer = std::make_shared<test::PieceTokenizer>(
-      std::vector<std::string>{"x", "xa", "xba", "xbxa", "xb\"", "xbb"});
-  GuideCompiler compiler(tokenizer);
-  const auto repeated = compiler.compile({Kind::grammar, R"(root ::= [a-z\u2022]{200})"});
-  EXPECT_TRUE(allows(*repeated, 5));
-  EXPECT_FALSE(allows(*repeated, 4));
-
-  GuideCompiler containing(
-      std::make_shared<test::PieceTokenizer>(std::vector<std::string>{"xa", "xbxa"}));
-  EXPECT_TRUE(allows(*containing.compile({Kind::regex, "xbxa"}), 1));
-}
-
 TEST(Constraint, ForksGoTheirOwnWay) {
   const auto first =
       GuideCompiler(small_tokenizer()).compile({Kind::choice, "", {"a", "ab", "acd"}});
@@ -141,6 +128,29 @@ TEST(Constraint, FailsWhenItsGrammarGrowsTooCostly) {
   const auto constraint =
       compiler.compile({Kind::grammar, "root ::= \"a\"{60} s\ns ::= s s | \"a\""});
   EXPECT_THROW(feed(*constraint, std::string(100'000, 'a')), InvalidRequest);
+}
+
+// Each of these fails without the patch of its name in cmake/xgrammar.
+TEST(XgrammarPatch, WideClassRanges) {
+  GuideCompiler compiler(std::make_shared<test::PieceTokenizer>(
+      std::vector<std::string>{"x", "xa", "xba", "xbxa", "xb\"", "xbb"}));
+  const auto repeated = compiler.compile({Kind::grammar, R"(root ::= [a-z\u2022]{200})"});
+  EXPECT_TRUE(allows(*repeated, 5));
+  EXPECT_FALSE(allows(*repeated, 4));
+}
+
+TEST(XgrammarPatch, TokenPrefixes) {
+  GuideCompiler compiler(
+      std::make_shared<test::PieceTokenizer>(std::vector<std::string>{"xa", "xbxa"}));
+  EXPECT_TRUE(allows(*compiler.compile({Kind::regex, "xbxa"}), 1));
+}
+
+TEST(XgrammarPatch, BoundedJumpForward) {
+  GuideCompiler compiler(small_tokenizer());
+  const std::string most(32, 'a');
+  // A finite grammar first, so that the test fails where the second would hang.
+  ASSERT_EQ(compiler.compile({Kind::regex, "a{100}"})->forced_after("a"), most);
+  EXPECT_EQ(compiler.compile({Kind::grammar, R"(root ::= "a" root)"})->forced_after("a"), most);
 }
 
 TEST(GuideCompiler, KeepsRecentGuidesWithinItsBudget) {

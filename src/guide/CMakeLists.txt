@@ -1,12 +1,12 @@
 # What the library and its worker program share.
-tokendraw_library(matcher SOURCES channel.cpp matcher.cpp packing.cpp vocabulary.cpp PUBLIC xgrammar)
+tokendraw_library(matcher SOURCES messages.cpp matcher.cpp packing.cpp vocabulary.cpp PUBLIC xgrammar)
 set_source_files_properties(packing.cpp PROPERTIES COMPILE_OPTIONS
   "-isystem${TOKENDRAW_XGRAMMAR_DIR}/cpp;-isystem${TOKENDRAW_XGRAMMAR_DIR}/3rdparty/picojson")
 
 tokendraw_executable(tokendraw-guide-worker
   SOURCES
     grammar/characters.cpp grammar/languages.cpp grammar/regex.cpp grammar/regex_parser.cpp
-    grammar/rules.cpp grammar/spelling.cpp worker/main.cpp
+    grammar/rules.cpp grammar/rule_writer.cpp worker/main.cpp
     schema/containers.cpp schema/document.cpp schema/formats.cpp schema/json_grammar.cpp
     schema/numbers.cpp schema/satisfy.cpp schema/shape.cpp schema/solver.cpp schema/violate.cpp
     worker/to_grammar.cpp

@@ -9,8 +9,8 @@
 #include <thread>
 #include <unordered_map>
 
-#include "guide/channel.h"
 #include "guide/matcher.h"
+#include "guide/messages.h"
 #include "guide/packing.h"
 #include "guide/worker_process.h"
 #include "tokendraw/error.h"
@@ -23,7 +23,7 @@ using guide::Message;
 struct Outcome {
   std::optional<xgrammar::CompiledGrammar> grammar;
   std::string error;
-  bool lasting = true;  // False if another try might go better.
+  bool is_cacheable = true;  // False if another try might go better.
 };
 
 // The most recently used outcomes.
@@ -76,6 +76,7 @@ std::string to_key(const Message& message) {
   return key;
 }
 
+// The bytes of each token, or none for a token that no grammar may allow.
 std::vector<std::string> text_pieces(const Tokenizer& tokenizer) {
   std::vector<std::string> pieces(tokenizer.info().size);
   for (TokenId id = 0; id < std::ssize(pieces); ++id) {
@@ -166,13 +167,13 @@ class GuideCompiler::Impl {
       Compilations::value_type* compilation = queue_.front();
       queue_.pop_front();
       lock.unlock();
-      const std::optional<Outcome> outcome = run(compilation->second, worker);
+      const std::optional<Outcome> outcome = compile_in(worker, compilation->second);
       lock.lock();
       if (!outcome) {
-        queue_.push_front(compilation);  // Someone may have asked for it since it was given up.
+        queue_.push_front(compilation);  // A new waiter may have come since it was cancelled.
         continue;
       }
-      if (outcome->lasting) cache_.add(compilation->first, *outcome);
+      if (outcome->is_cacheable) cache_.add(compilation->first, *outcome);
       const auto finished = compilations_.extract(compilations_.find(compilation->first));
       lock.unlock();
       for (const auto& waiter : finished.mapped().waiters) {
@@ -182,15 +183,15 @@ class GuideCompiler::Impl {
     }
   }
 
-  // Nothing if it was cancelled.
-  std::optional<Outcome> run(Compilation& compilation, Worker& worker) try {
+  // Starts the worker if need be. Returns nothing if the compilation was cancelled.
+  std::optional<Outcome> compile_in(Worker& worker, Compilation& compilation) try {
     std::call_once(vocabulary_once_, [this] {
-      vocabulary_ = std::make_shared<guide::Vocabulary>(text_pieces(*tokenizer_));
+      vocabulary_ = std::make_shared<guide::GrammarVocabulary>(text_pieces(*tokenizer_));
     });
     const auto deadline = std::chrono::steady_clock::now() + limits_.compile_time;
     bool cancelled = false;
     bool late = false;
-    const guide::Patience patience = [&] {
+    const guide::KeepWaiting keep_waiting = [&] {
       const std::lock_guard lock(mutex_);
       cancelled = closing_ || !compilation.is_wanted();
       late = std::chrono::steady_clock::now() > deadline;
@@ -198,14 +199,14 @@ class GuideCompiler::Impl {
     };
 
     // A worker may have been killed while it was idle.
-    bool sent = worker && guide::send_message(worker->socket(), compilation.request, patience);
+    bool sent = worker && guide::send_message(worker->socket(), compilation.request, keep_waiting);
     if (!sent && !cancelled && !late) {
       worker = std::make_unique<guide::WorkerProcess>(limits_);
-      sent = guide::send_message(worker->socket(), vocabulary_->pieces(), patience) &&
-             guide::send_message(worker->socket(), compilation.request, patience);
+      sent = guide::send_message(worker->socket(), vocabulary_->pieces(), keep_waiting) &&
+             guide::send_message(worker->socket(), compilation.request, keep_waiting);
     }
     if (sent) {
-      if (const auto reply = guide::receive_message(worker->socket(), patience)) {
+      if (const auto reply = guide::receive_message(worker->socket(), keep_waiting)) {
         if (reply->at(0) != guide::kCompiled) return Outcome{.error = reply->at(1)};
         return Outcome{guide::unpack(*reply, vocabulary_->info())};
       }
@@ -216,10 +217,10 @@ class GuideCompiler::Impl {
         .error = late ? "the guide did not compile within " +
                             std::to_string(limits_.compile_time.count()) + " ms"
                       : "the guide is too complex: its compiler ran out of memory or stack",
-        .lasting = false};
+        .is_cacheable = false};
   } catch (const std::exception& error) {
     worker.reset();
-    return Outcome{.error = error.what(), .lasting = false};
+    return Outcome{.error = error.what(), .is_cacheable = false};
   }
 
   CompileResult to_result(const Outcome& outcome) const {
@@ -230,7 +231,7 @@ class GuideCompiler::Impl {
   const std::shared_ptr<const Tokenizer> tokenizer_;
   const GuideLimits limits_;
   std::once_flag vocabulary_once_;
-  std::shared_ptr<const guide::Vocabulary> vocabulary_;
+  std::shared_ptr<const guide::GrammarVocabulary> vocabulary_;
 
   std::mutex mutex_;  // Guards the rest, and every compilation's waiters.
   std::condition_variable wake_;

@@ -1,3 +1,20 @@
+// src/guide is guided decoding. It turns a guide (a JSON Schema, a regex, choices or a grammar)
+// into a Constraint, which masks the tokens that cannot come next. xgrammar makes the masks.
+//
+//   The caller's process         socket        tokendraw-guide-worker
+//                             (messages.h)
+//   guide                          :
+//     v                            :
+//   GuideCompiler: a cache,        :
+//   then a queue, and threads -----:---->  JSON Schema         regex, choices         EBNF
+//   that each own a worker         :            | schema/           | grammar/          |
+//                                  :            +---> GrammarRules <+                   |
+//                                  :                       +--> EBNF --> xgrammar <-----+
+//                                  :                                        v
+//   Matcher, the Constraint <------:-----  packing.h <-- a trial run <-- compiled grammar
+//
+// A guide comes from a client, and can take any time or memory to compile. So that happens in a
+// process that has limits and can be killed.
 #pragma once
 
 #include <chrono>
@@ -22,23 +39,23 @@ struct GuideLimits {
 };
 
 struct CompileResult {
-  std::unique_ptr<Constraint> constraint;  // At the start of the text; null if refused.
-  std::string error;  // Why it was refused, as InvalidRequest("guided_decoding", error) takes it.
+  std::unique_ptr<Constraint> constraint;  // At the start of the text; null on an error.
+  std::string error;  // The problem, for InvalidRequest("guided_decoding", error).
 };
 
 // Turns guides into constraints in worker processes, and keeps the recent ones. Every method is
 // thread-safe. Until the first guide it starts nothing and reads no vocabulary.
 //
 // Its constraints never allow a special token or an EOS id, take masks of any length, and may
-// outlive it. Their fill_mask() and accept() throw InvalidRequest if the grammar proves too costly
-// to follow, which should fail that request alone.
+// outlive it. Their fill_mask() and accept() throw InvalidRequest if the grammar proves too
+// costly to follow, which should fail that request alone.
 class GuideCompiler {
  public:
   using Callback = std::function<void(CompileResult)>;
 
   // Dropping the last copy cancels the wait, and the work if nobody else waits for it. That never
   // blocks, so a callback that has just begun may still run: it must own what it touches.
-  using Ticket = std::shared_ptr<void>;
+  using Ticket = std::shared_ptr<Callback>;
 
   explicit GuideCompiler(std::shared_ptr<const Tokenizer> tokenizer, GuideLimits limits = {});
   ~GuideCompiler();  // Cancels every wait. No callback runs after it.

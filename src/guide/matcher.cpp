@@ -8,7 +8,7 @@
 namespace tokendraw::guide {
 namespace {
 
-constexpr int kOverdraftTokens = 10;
+constexpr int kGraceTokens = 10;
 constexpr std::chrono::milliseconds kQuickCall{5};
 
 // Unlike the wall clock, it does not blame a grammar for a busy machine.
@@ -21,7 +21,8 @@ std::chrono::nanoseconds thread_time() {
 }  // namespace
 
 Matcher::Matcher(const xgrammar::CompiledGrammar& grammar,
-                 std::shared_ptr<const Vocabulary> vocabulary, std::chrono::nanoseconds token_time)
+                 std::shared_ptr<const GrammarVocabulary> vocabulary,
+                 std::chrono::nanoseconds token_time)
     : matcher_(grammar), vocabulary_(std::move(vocabulary)), token_time_(token_time) {}
 
 std::unique_ptr<Constraint> Matcher::fork() const {
@@ -57,15 +58,16 @@ void Matcher::accept(TokenId token) {
     throw InvalidRequest("guided_decoding", "token " + std::to_string(token) + " cannot come next");
   }
   utf8_ = vocabulary_->after(utf8_, token);
-  overdraft_ = std::max(overdraft_ - token_time_, {});
+  excess_time_ = std::max(excess_time_ - token_time_, {});
   charge(started);
 }
 
 bool Matcher::is_complete() const { return utf8_ == Utf8State::between && matcher_.IsCompleted(); }
 
-// Its time is not charged, or a draft could fail a request. A slow grammar gets no drafts instead.
+// Only drafts ask this, and a draft must not fail a request. So its time is not charged, and a slow
+// grammar gets no more drafts instead.
 std::optional<std::string> Matcher::forced_after(std::string_view text) const {
-  if (is_slow_to_look_ahead_ || overdraft_ > kQuickCall) return std::nullopt;
+  if (is_slow_to_look_ahead_ || excess_time_ > kQuickCall) return std::nullopt;
   const auto started = thread_time();
   std::optional<std::string> forced;
   if (matcher_.AcceptString(std::string(text))) {
@@ -77,8 +79,8 @@ std::optional<std::string> Matcher::forced_after(std::string_view text) const {
 }
 
 void Matcher::charge(std::chrono::nanoseconds started) {
-  overdraft_ += thread_time() - started;
-  if (overdraft_ > kOverdraftTokens * token_time_) {
+  excess_time_ += thread_time() - started;
+  if (excess_time_ > kGraceTokens * token_time_) {
     throw InvalidRequest("guided_decoding",
                          "the grammar takes too long for each token; make it less ambiguous");
   }

@@ -10,12 +10,13 @@
 
 namespace tokendraw::guide {
 
-// A Constraint over xgrammar's matcher. It runs on the decode thread, so it fails once it has used
-// more than `token_time` of CPU for each of the last ten or so tokens.
+// A Constraint over xgrammar's matcher. It runs on the decode thread, where a slow grammar stalls
+// every request. So each token earns it `token_time` of CPU, and it fails its own request once it
+// is ten tokens' time behind.
 class Matcher final : public Constraint {
  public:
-  Matcher(const xgrammar::CompiledGrammar& grammar, std::shared_ptr<const Vocabulary> vocabulary,
-          std::chrono::nanoseconds token_time);
+  Matcher(const xgrammar::CompiledGrammar& grammar,
+          std::shared_ptr<const GrammarVocabulary> vocabulary, std::chrono::nanoseconds token_time);
 
   std::unique_ptr<Constraint> fork() const override;
   bool fill_mask(std::span<std::uint32_t> mask) override;
@@ -29,10 +30,10 @@ class Matcher final : public Constraint {
   void charge(std::chrono::nanoseconds started);
 
   mutable xgrammar::GrammarMatcher matcher_;  // forced_after() moves it, and moves it back.
-  std::shared_ptr<const Vocabulary> vocabulary_;
+  std::shared_ptr<const GrammarVocabulary> vocabulary_;
   Utf8State utf8_ = Utf8State::between;
   std::chrono::nanoseconds token_time_;
-  std::chrono::nanoseconds overdraft_{0};
+  std::chrono::nanoseconds excess_time_{0};
   mutable bool is_slow_to_look_ahead_ = false;
 };
 

@@ -2,7 +2,7 @@
 
 #include <xgrammar/compiler.h>
 
-#include "guide/channel.h"
+#include "guide/messages.h"
 
 namespace tokendraw::guide {
 

@@ -2,7 +2,7 @@
 
 namespace tokendraw::guide {
 
-Vocabulary::Vocabulary(const std::vector<std::string>& pieces)
+GrammarVocabulary::GrammarVocabulary(const std::vector<std::string>& pieces)
     : info_(pieces, xgrammar::VocabType::RAW, std::nullopt, std::vector<std::int32_t>{}) {
   for (std::size_t state = 0; state < valid_.size(); ++state) {
     valid_[state].resize(mask_words(pieces.size()));
@@ -14,7 +14,7 @@ Vocabulary::Vocabulary(const std::vector<std::string>& pieces)
   }
 }
 
-Utf8State Vocabulary::after(Utf8State state, TokenId token) const {
+Utf8State GrammarVocabulary::after(Utf8State state, TokenId token) const {
   for (const char byte : pieces()[token]) {
     state = utf8_step(state, byte);
     if (state == Utf8State::invalid) break;

@@ -15,10 +15,10 @@ namespace tokendraw::guide {
 
 // The tokens as grammars see them. xgrammar's character classes let overlong forms and surrogates
 // through, which would reach the caller as U+FFFD, so UTF-8 is checked here for every grammar.
-class Vocabulary {
+class GrammarVocabulary {
  public:
   // A token without bytes is never allowed.
-  explicit Vocabulary(const std::vector<std::string>& pieces);
+  explicit GrammarVocabulary(const std::vector<std::string>& pieces);
 
   const xgrammar::TokenizerInfo& info() const { return info_; }
   const std::vector<std::string>& pieces() const { return info_.GetDecodedVocab(); }

@@ -10,7 +10,7 @@
 namespace tokendraw::hub {
 namespace {
 
-constexpr int kMaxFruitlessTries = 4;
+constexpr int kMaxStalls = 4;
 constexpr std::chrono::milliseconds kFirstPause{250};
 
 // SHA-256 of a large file; of any other, the SHA-1 that Git gives it.
@@ -27,7 +27,7 @@ std::string checksum_of(const std::filesystem::path& path, const RemoteFile& fil
   return hex;
 }
 
-// Goes on through broken connections for as long as they bring new bytes.
+// Resumes after a broken connection, until several tries in a row bring no new bytes.
 void fill(File& part, const Settings& settings, const Download& download,
           const Progress& progress) {
   const std::string task = "Downloading " + download.subject;
@@ -39,15 +39,15 @@ void fill(File& part, const Settings& settings, const Download& download,
     part.write_at(offset, bytes);
     progress(task, offset + bytes.size(), total);
   };
-  for (int fruitless = 0; part.size() < total;) {
+  for (int stalls = 0; part.size() < total;) {
     const std::uint64_t before = part.size();
     try {
       http_get(settings, download.subject, download.url_path, before, write);
       if (part.size() < total) throw Unreachable(download.subject + ": the download ended early");
     } catch (const Unreachable&) {
-      fruitless = part.size() > before ? 0 : fruitless + 1;
-      if (fruitless == kMaxFruitlessTries) throw;
-      std::this_thread::sleep_for(kFirstPause * ((1 << fruitless) - 1));
+      stalls = part.size() > before ? 0 : stalls + 1;
+      if (stalls == kMaxStalls) throw;
+      std::this_thread::sleep_for(kFirstPause * ((1 << stalls) - 1));
     }
   }
 }
@@ -57,7 +57,7 @@ void fill(File& part, const Settings& settings, const Download& download,
 void download_blob(const Settings& settings, const Download& download, const Progress& progress) {
   const std::filesystem::path part_path = download.blob.string() + ".incomplete";
   File part(part_path);
-  // Bytes from an earlier run may be bad, which earns one fresh start.
+  // Bytes left by an earlier process may be corrupt, so a resumed download gets a second try.
   for (int tries = part.size() > 0 ? 2 : 1; tries > 0; --tries) {
     fill(part, settings, download, progress);
     if (checksum_of(part_path, download.file) == download.file.checksum()) {

@@ -65,9 +65,9 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view content) {
-  File draft(path.string() + "." + std::to_string(std::random_device()()) + ".tmp");
-  draft.write_at(0, content);
-  draft.publish_as(path);
+  File temporary(path.string() + "." + std::to_string(std::random_device()()) + ".tmp");
+  temporary.write_at(0, content);
+  temporary.publish_as(path);
 }
 
 }  // namespace tokendraw::hub

@@ -67,8 +67,8 @@ void configure_connection(CURL* curl, const Settings& settings) {
   if (!settings.token.empty()) curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 }
 
-[[noreturn]] void throw_refusal(const Transfer& transfer, const Settings& settings,
-                                const std::string& subject) {
+[[noreturn]] void throw_http_error(const Transfer& transfer, const Settings& settings,
+                                   const std::string& subject) {
   const long status = transfer.status();
   const std::string said = transfer.header("X-Error-Message");
   const std::string reply = " (HTTP " + std::to_string(status) + " from " + settings.endpoint +
@@ -116,7 +116,7 @@ std::string http_get(const Settings& settings, const std::string& subject, const
 
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (code == CURLE_HTTP_RETURNED_ERROR) throw_refusal(transfer, settings, subject);
+  if (code == CURLE_HTTP_RETURNED_ERROR) throw_http_error(transfer, settings, subject);
   if (code != CURLE_OK) {
     std::string cause = printable(detail[0] != '\0' ? detail.data() : curl_easy_strerror(code));
     if (code == CURLE_PEER_FAILED_VERIFICATION) cause += "; SSL_CERT_FILE names the roots to trust";

@@ -10,12 +10,12 @@
 
 namespace tokendraw::hub {
 
-// The network or the hub failed in a way that may pass.
+// The network or the hub failed in a way that is worth a retry.
 class Unreachable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Takes a piece of the body, and its place in the whole file.
+// Takes a chunk of the body, and its offset in the whole file.
 using BodySink = std::function<void(std::uint64_t offset, std::string_view bytes)>;
 
 // Gets `path` under the endpoint, from byte `offset` on if the server can. Returns the query of the

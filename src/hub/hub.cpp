@@ -103,27 +103,29 @@ fs::path Repository::fetch(const std::string& file) {
 
 void Repository::download(const std::string& file, const fs::path& link) {
   const RemoteFile& remote = listing_.files.at(file);
-  const Download job{
+  const Download request{
       .subject = name_ + "/" + file,
       .url_path = "/" + name_ + "/resolve/" + listing_.commit + "/" + escape_path(file),
       .file = remote,
       .blob = folder_ / "blobs" / remote.checksum(),
   };
   if (!remote.has_checksum()) {
-    const auto refuse = [&](auto...) {
-      throw std::runtime_error(job.subject + ": the hub lists no valid checksum for it");
+    // The request is made only for its error: for a gated model, the hub's reply says so.
+    const auto fail = [&](auto...) {
+      throw std::runtime_error(request.subject + ": the hub lists no valid checksum for it");
     };
-    http_get(settings_, job.subject, job.url_path, 0, refuse);  // For a gated model, says so.
-    refuse();
+    http_get(settings_, request.subject, request.url_path, 0, fail);
+    fail();
   }
 
   File lock(settings_.cache / ".locks" / folder_.filename() / (remote.checksum() + ".lock"));
-  lock.lock([&] { progress_("Waiting for another download of " + job.subject, 0, remote.size); });
-  if (!fs::exists(job.blob)) download_blob(settings_, job, progress_);
+  lock.lock(
+      [&] { progress_("Waiting for another download of " + request.subject, 0, remote.size); });
+  if (!fs::exists(request.blob)) download_blob(settings_, request, progress_);
   if (!fs::exists(link)) {
     fs::create_directories(link.parent_path());
-    fs::remove(link);  // One whose blob was deleted.
-    fs::create_symlink(job.blob.lexically_relative(link.parent_path()), link);
+    fs::remove(link);  // A dangling link, if its blob was deleted.
+    fs::create_symlink(request.blob.lexically_relative(link.parent_path()), link);
   }
 }
 

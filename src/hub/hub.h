@@ -1,3 +1,12 @@
+// src/hub downloads models from the Hugging Face hub, into the cache that huggingface_hub uses and
+// under the same locks, so that neither downloads what the other has:
+//
+//   models--OWNER--MODEL/
+//     refs/main                   the commit in use
+//     trees/COMMIT.json           its files, with their sizes and checksums (listing.h)
+//     snapshots/COMMIT/FILE       a link to a blob
+//     blobs/CHECKSUM              the content, named so only once it is verified (download.h)
+//   .locks/models--OWNER--MODEL/CHECKSUM.lock
 #pragma once
 
 #include <filesystem>
@@ -10,8 +19,8 @@
 
 namespace tokendraw::hub {
 
-// The main branch of a model on the Hugging Face hub, in the cache that huggingface_hub uses. What
-// is cached is used as it is, without the network. Failures are std::runtime_error.
+// The main branch of one model. What is cached is used as it is, without the network. Failures are
+// std::runtime_error.
 class Repository {
  public:
   // `name` is MODEL or OWNER/MODEL. `progress` may be empty.

@@ -8,8 +8,8 @@
 
 namespace tokendraw {
 
-// The text of a sequence that continues a prompt, so its leading space stays. A copy is a few
-// words. The tokenizer must outlive it.
+// Detokenizes a token at a time. The text continues a prompt, so its leading space stays. It is
+// cheap to copy. The tokenizer must outlive it.
 class Detokenizer {
  public:
   Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens)

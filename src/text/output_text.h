@@ -1,3 +1,9 @@
+// src/text turns tokens into the text that a caller sees. OutputText joins its stages:
+//
+//   token --Tokenizer::piece--> bytes --Utf8Decoder--> whole characters --StopStrings--> final text
+//
+// The last two hold back what the next token could change: part of a character, and text that may
+// begin a stop string. utf8.h serves every layer, and jinja/ renders chat templates.
 #pragma once
 
 #include <string>

@@ -6,8 +6,15 @@
 
 namespace tokendraw {
 
-// Aho-Corasick. A state stands for the longest end of the text that begins a stop string, which is
-// exactly the text to hold back, so a sequence needs no buffer.
+// An Aho-Corasick automaton. A state is the longest suffix of the text that is a prefix of a stop
+// string. That is exactly the text to hold back, so a sequence needs no buffer.
+//
+//   For "abc" and "bd":   "" --a--> "a" --b--> "ab" --c--> "abc" (match)
+//                          |                    :
+//                          |                    v  fallback: the longest suffix that is a state
+//                          +---------b-------> "b" --d--> "bd" (match)
+//
+// In "ab", the byte d has no edge. So it falls back to "b", releases "a", and matches "bd".
 class StopStrings::Automaton {
  public:
   explicit Automaton(std::span<const std::string> stops) : stops_(stops.begin(), stops.end()) {

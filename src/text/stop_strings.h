@@ -8,7 +8,7 @@
 
 namespace tokendraw {
 
-// Finds the first stop string in a text that arrives in pieces: the match that completes first,
+// Finds the first stop string in a text that arrives in chunks: the match that completes first,
 // then the longest. Copies share one automaton, so a copy is a pointer and an integer.
 class StopStrings {
  public:

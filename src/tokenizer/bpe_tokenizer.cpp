@@ -39,6 +39,7 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
   return result.append(text);
 }
 
+// A token that is not written in the byte alphabet stands for its own text.
 std::string bytes_of(const std::string& token) {
   if (!is_utf8(token)) return token;
   std::string bytes;
@@ -89,7 +90,7 @@ class BpeTokenizer final : public Tokenizer {
         continue;
       }
       normalized_tokens_.add(normalize(name), token);
-      // It gives back the prefix space that it takes from the text.
+      // Matching it consumes the prefix space, so decoding it must give that space back.
       if (!is_special(token.id)) pieces_[token.id] = make_piece(token.id, normalize(name));
     }
     for (int byte = 0; byte < 256; ++byte) {
@@ -163,7 +164,7 @@ class BpeTokenizer final : public Tokenizer {
 
   void encode_word(std::string_view word, std::vector<TokenId>& ids) const {
     if (vocabulary_.ignore_merges) {
-      if (const auto id = merges_.find(spelling(word))) return ids.push_back(*id);
+      if (const auto id = merges_.find(token_name(word))) return ids.push_back(*id);
     }
     const std::size_t start = ids.size();
     if (vocabulary_.byte_level) {
@@ -174,7 +175,8 @@ class BpeTokenizer final : public Tokenizer {
     merges_.apply(ids, start);
   }
 
-  std::string spelling(std::string_view word) const {
+  // How the vocabulary would name a token for the whole word.
+  std::string token_name(std::string_view word) const {
     if (!vocabulary_.byte_level) return std::string(word);
     std::string name;
     for (const unsigned char byte : word) name += byte_token(byte, true);

@@ -1,3 +1,10 @@
+// src/tokenizer is a byte-pair (BPE) tokenizer that gives the same ids as transformers. It knows no
+// file format: src/llama fills a Vocabulary from tokenizer.json or GGUF. Encoding goes:
+//
+//   1. Cut out the added tokens, such as <|im_end|>.                        added_tokens.h
+//   2. Normalize what lies between them, and add any prefix space.          unicode.h
+//   3. Pre-tokenize: split that into words with regular expressions.        split_rules.h
+//   4. Give each byte or character of a word its token, and merge pairs.    merges.h
 #pragma once
 
 #include <memory>
@@ -7,8 +14,8 @@
 
 namespace tokendraw::bpe {
 
-// A tokenizer that takes the same steps as transformers' own. libllama's gives other ids around
-// added tokens and prefix spaces, has no NFC, and merges SentencePiece by score, not by rank.
+// libllama's tokenizer will not do: it gives other ids around added tokens and prefix spaces, has
+// no NFC, and merges SentencePiece by score, not by rank.
 // Throws std::runtime_error if the vocabulary contradicts itself.
 std::shared_ptr<const Tokenizer> make_tokenizer(Vocabulary vocabulary);
 

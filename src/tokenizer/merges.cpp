@@ -54,6 +54,12 @@ const Merges::Merge* Merges::find(TokenId left, TokenId right) const {
   return entry == merges_.end() ? nullptr : &entry->second;
 }
 
+// The word is a linked list over its ids, and a heap holds the mergeable pairs by rank and
+// position. A merge writes its result on the left, unlinks the right, and pushes the two new pairs:
+//
+//   l - o - w - e - r      heap: (0: e r) (1: l o) (2: w e)
+//   l - o - w - er  x      heap: (1: l o) (2: w e), and (w er) if that is a merge
+//   lo  x - w - er  x      (2: w e) is stale by now, and is skipped when it comes up
 void Merges::apply(std::vector<TokenId>& ids, std::size_t start) const {
   const auto size = static_cast<std::int32_t>(ids.size() - start);
   if (size < 2) return;
@@ -78,7 +84,7 @@ void Merges::apply(std::vector<TokenId>& ids, std::size_t start) const {
     const auto [rank, i, result] = queue.top();
     queue.pop();
     const Merge* merge = merge_at(i);
-    if (merge == nullptr || merge->result != result) continue;  // A neighbour has changed since.
+    if (merge == nullptr || merge->result != result) continue;  // Stale.
     word[i] = result;
     word[links[i].next] = kMergedAway;
     links[i].next = links[links[i].next].next;

@@ -14,7 +14,7 @@ std::u32string decode_utf8(std::string_view text) {
   return characters;
 }
 
-std::string printable(std::string_view text, std::size_t limit) {
+std::string one_line(std::string_view text, std::size_t limit) {
   std::string line = to_valid_utf8(text.substr(0, limit));
   std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' '; }, ' ');
   return text.size() > limit ? line + "..." : line;

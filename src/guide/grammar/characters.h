@@ -15,7 +15,7 @@ inline constexpr char32_t kLastCharacter = 0x10FFFF;
 std::u32string decode_utf8(std::string_view text);
 
 // At most about `limit` bytes of `text`, as one line of UTF-8.
-std::string printable(std::string_view text, std::size_t limit);
+std::string one_line(std::string_view text, std::size_t limit);
 
 // A set of code points.
 class CharSet {

@@ -13,22 +13,22 @@ class GuideError : public std::runtime_error {
 
   GuideError(std::string_view keyword, const std::string& path, const std::string& problem)
       : std::runtime_error("`" + std::string(keyword) + "` at " + path + ": " + problem),
-        has_place_(true) {}
+        has_location_(true) {}
 
-  bool has_place() const { return has_place_; }
+  bool has_location() const { return has_location_; }
 
  private:
-  bool has_place_ = false;
+  bool has_location_ = false;
 };
 
-// Runs `work`, and gives this place to a GuideError that has none.
+// Runs `work`. A GuideError that names no keyword yet is thrown again with this one and its path.
 template <class Work>
 auto blaming(std::string_view keyword, const std::string& path, Work&& work) {
   try {
     return work();
-  } catch (const GuideError& refusal) {
-    if (refusal.has_place()) throw;
-    throw GuideError(keyword, path, refusal.what());
+  } catch (const GuideError& error) {
+    if (error.has_location()) throw;
+    throw GuideError(keyword, path, error.what());
   }
 }
 

@@ -12,13 +12,13 @@ using TermKind = Languages::Term::Kind;
 constexpr std::size_t kMaxTerms = 500'000;
 
 // Drops the states that lead to no accepting one.
-Automaton trimmed(Automaton automaton) {
+Dfa trimmed(Dfa automaton) {
   auto& states = automaton.states;
   std::vector<std::vector<std::size_t>> sources(states.size());
   std::vector<std::size_t> pending;
   for (std::size_t state = 0; state < states.size(); ++state) {
     if (states[state].accepts) pending.push_back(state);
-    for (const auto& move : states[state].moves) sources[move.second].push_back(state);
+    for (const auto& edge : states[state].edges) sources[edge.second].push_back(state);
   }
   std::map<std::size_t, std::size_t> live;
   while (!pending.empty()) {
@@ -27,27 +27,27 @@ Automaton trimmed(Automaton automaton) {
     if (!live.emplace(state, 0).second) continue;
     pending.insert(pending.end(), sources[state].begin(), sources[state].end());
   }
-  Automaton result;
-  for (auto& [state, place] : live) {
-    place = result.states.size();
+  Dfa result;
+  for (auto& [state, index] : live) {
+    index = result.states.size();
     result.states.push_back(std::move(states[state]));
   }
   for (auto& state : result.states) {
-    std::erase_if(state.moves, [&](const auto& move) { return !live.contains(move.second); });
-    for (auto& move : state.moves) move.second = live[move.second];
+    std::erase_if(state.edges, [&](const auto& edge) { return !live.contains(edge.second); });
+    for (auto& edge : state.edges) edge.second = live[edge.second];
   }
   return result;
 }
 
-// The most moves that can follow one another from `reached`, on through states that pass `test`.
+// The most edges that can follow one another from `reached`, on through states that pass `test`.
 template <class Test>
-std::int64_t longest_path(const Automaton& automaton, std::set<std::size_t> reached, Test test) {
-  // A path of more moves than there are states holds a loop.
+std::int64_t longest_path(const Dfa& automaton, std::set<std::size_t> reached, Test test) {
+  // A path of more edges than there are states holds a loop.
   for (std::int64_t length = 0; length <= std::ssize(automaton.states); ++length) {
     std::set<std::size_t> next;
     for (const std::size_t state : reached) {
       if (!test(automaton.states[state])) continue;
-      for (const auto& move : automaton.states[state].moves) next.insert(move.second);
+      for (const auto& edge : automaton.states[state].edges) next.insert(edge.second);
     }
     if (next.empty()) return length;
     if (next == reached) break;
@@ -58,11 +58,11 @@ std::int64_t longest_path(const Automaton& automaton, std::set<std::size_t> reac
 
 }  // namespace
 
-std::int64_t Automaton::longest() const {
+std::int64_t Dfa::longest() const {
   return states.empty() ? 0 : longest_path(*this, {0}, [](const State&) { return true; });
 }
 
-std::int64_t Automaton::longest_wait() const {
+std::int64_t Dfa::longest_to_accept() const {
   std::set<std::size_t> all;
   while (all.size() < states.size()) all.insert(all.size());
   return longest_path(*this, std::move(all), [](const State& state) { return !state.accepts; });
@@ -71,14 +71,14 @@ std::int64_t Automaton::longest_wait() const {
 Languages::Languages() {
   intern({TermKind::unite});
   intern({TermKind::concat});
-  // The third name, for `anything`, must be given before the term of its part has one.
+  // These are the enum's three values. `anything` repeats Language{3}, which is interned next.
   intern({TermKind::repeat, {Language{3}}, 0, kUnbounded});
   chars(CharSet::all());
 }
 
 Language Languages::intern(Term term) {
   const auto [named, is_new] =
-      names_.try_emplace(std::move(term), static_cast<Language>(entries_.size()));
+      interned_.try_emplace(std::move(term), static_cast<Language>(entries_.size()));
   if (!is_new) return named->second;
   const Term& stored = named->first;
   const auto accepts_empty = [this](Language part) { return entry(part).accepts_empty; };
@@ -175,15 +175,15 @@ Language Languages::multiples_of(std::int64_t divisor) {
   return intern({TermKind::multiple, {}, 0, divisor, {{'0', '9'}}});
 }
 
-Language Languages::after(Language language, char32_t character) {
+Language Languages::derivative(Language language, char32_t character) {
   const std::uint64_t key = static_cast<std::uint64_t>(language) << 32 | character;
   if (const auto known = derivatives_.find(key); known != derivatives_.end()) return known->second;
   const Language result = derive(term(language), character);
   return derivatives_[key] = result;
 }
 
-// Spreading a tail over a union lets equal states be seen as equal.
-Language Languages::continued(Language head, Language tail) {
+// (a|b)c becomes ac|bc, so that equal states get equal terms.
+Language Languages::distribute(Language head, Language tail) {
   if (term(head).kind != TermKind::unite) return concat(head, tail);
   std::vector<Language> parts = term(head).parts;
   for (Language& part : parts) part = concat(part, tail);
@@ -193,7 +193,7 @@ Language Languages::continued(Language head, Language tail) {
 Language Languages::derive(const Term& term, char32_t character) {
   const auto each = [&] {
     std::vector<Language> parts = term.parts;
-    for (Language& part : parts) part = after(part, character);
+    for (Language& part : parts) part = derivative(part, character);
     return parts;
   };
   switch (term.kind) {
@@ -201,13 +201,13 @@ Language Languages::derive(const Term& term, char32_t character) {
       return term.chars.contains(character) ? Language::empty_text : Language::nothing;
     case TermKind::concat: {
       if (term.parts.empty()) return Language::nothing;
-      const Language within = continued(after(term.parts[0], character), term.parts[1]);
+      const Language within = distribute(derivative(term.parts[0], character), term.parts[1]);
       if (!entry(term.parts[0]).accepts_empty) return within;
-      return unite({within, after(term.parts[1], character)});
+      return unite({within, derivative(term.parts[1], character)});
     }
     case TermKind::repeat:
-      return continued(each()[0], repeat(term.parts[0], std::max<std::int64_t>(term.min - 1, 0),
-                                         term.max == kUnbounded ? kUnbounded : term.max - 1));
+      return distribute(each()[0], repeat(term.parts[0], std::max<std::int64_t>(term.min - 1, 0),
+                                          term.max == kUnbounded ? kUnbounded : term.max - 1));
     case TermKind::unite:
       return unite(each());
     case TermKind::intersect:
@@ -223,7 +223,7 @@ Language Languages::derive(const Term& term, char32_t character) {
 }
 
 bool Languages::matches(Language language, std::string_view text) {
-  for (const char32_t character : decode_utf8(text)) language = after(language, character);
+  for (const char32_t character : decode_utf8(text)) language = derivative(language, character);
   return entry(language).accepts_empty;
 }
 
@@ -240,27 +240,27 @@ void Languages::find_cuts(Language language, std::set<char32_t>& cuts) const {
   }
 }
 
-std::optional<Automaton> Languages::automaton(Language language, std::size_t max_states) {
+std::optional<Dfa> Languages::automaton(Language language, std::size_t max_states) {
   constexpr char32_t kFirstSurrogate = 0xD800;
-  Automaton result;
+  Dfa result;
   std::vector<Language> found{language};
-  std::unordered_map<Language, std::size_t> places{{language, 0}};
+  std::unordered_map<Language, std::size_t> indices{{language, 0}};
   while (result.states.size() < found.size()) {
     if (found.size() > max_states) return std::nullopt;
     const Language state = found[result.states.size()];
     std::set<char32_t> cuts{0, kFirstSurrogate, 0xE000, kLastCharacter + 1};
     find_cuts(state, cuts);
-    std::map<std::size_t, CharSet> moves;
+    std::map<std::size_t, CharSet> edges;
     for (auto cut = cuts.begin(); *cut <= kLastCharacter; ++cut) {
       const bool is_surrogate = kFirstSurrogate <= *cut && *cut < 0xE000;
-      const Language next = is_surrogate ? Language::nothing : after(state, *cut);
+      const Language next = is_surrogate ? Language::nothing : derivative(state, *cut);
       if (next == Language::nothing) continue;
-      const auto [place, is_new] = places.try_emplace(next, found.size());
+      const auto [index, is_new] = indices.try_emplace(next, found.size());
       if (is_new) found.push_back(next);
-      moves[place->second].add({*cut, *std::next(cut) - 1});
+      edges[index->second].add({*cut, *std::next(cut) - 1});
     }
     result.states.push_back({state, entry(state).accepts_empty});
-    for (auto& [next, set] : moves) result.states.back().moves.emplace_back(std::move(set), next);
+    for (auto& [next, set] : edges) result.states.back().edges.emplace_back(std::move(set), next);
   }
   return trimmed(std::move(result));
 }

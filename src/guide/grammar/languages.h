@@ -1,3 +1,7 @@
+// src/guide/grammar turns regular expressions into grammar rules:
+//
+//   pattern --regex_parser.h--> tree --regex.h--> Language --Languages::automaton--> Dfa
+//           --rule_writer.h--> GrammarRules --rules.h--> EBNF
 #pragma once
 
 #include <cstdint>
@@ -14,18 +18,19 @@ namespace tokendraw::guide {
 
 inline constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 
-// The greatest count of characters or items, beyond any context. xgrammar counts in 32 bits.
+// The greatest count of characters or items, which no context could hold. xgrammar counts in 32
+// bits.
 inline constexpr std::int64_t kMaxCount = 1'000'000;
 
-// A regular set of texts, named by its place in a Languages.
+// A regular set of texts, as an index into a Languages.
 enum class Language : std::uint32_t { nothing, empty_text, anything };
 
-// Deterministic. It starts in state 0, and has no state that cannot reach an accepting one.
-struct Automaton {
+// A deterministic automaton. It starts in state 0, and every state can reach an accepting one.
+struct Dfa {
   struct State {
     Language rest;  // What may be read from here.
     bool accepts = false;
-    std::vector<std::pair<CharSet, std::size_t>> moves;
+    std::vector<std::pair<CharSet, std::size_t>> edges;
   };
   std::vector<State> states;
 
@@ -33,11 +38,18 @@ struct Automaton {
   std::int64_t longest() const;
 
   // The most characters that it can read from any state before it accepts, or kUnbounded.
-  std::int64_t longest_wait() const;
+  std::int64_t longest_to_accept() const;
 };
 
 // Regular expressions with intersection and complement, which is what lets a pattern, a format and
-// lengths hold at once. Automata come from Brzozowski's derivatives; equal terms share one name.
+// lengths hold at once. Equal terms are interned, so they share one Language.
+//
+// Automata come from Brzozowski's derivatives. The derivative of a language by a character is what
+// may follow that character, and each distinct derivative is a state:
+//
+//   ab*c --a--> b*c --c--> empty_text (accepts)
+//               ^ |
+//               +b+
 class Languages {
  public:
   struct Term {
@@ -68,7 +80,7 @@ class Languages {
   bool matches(Language language, std::string_view text);
 
   // Nothing if it would need more than `max_states`.
-  std::optional<Automaton> automaton(Language language, std::size_t max_states);
+  std::optional<Dfa> automaton(Language language, std::size_t max_states);
 
  private:
   struct Entry {
@@ -82,12 +94,12 @@ class Languages {
   Language intern(Term term);
   Language combine(Term::Kind kind, const std::vector<Language>& parts, Language neutral,
                    Language absorbing);
-  Language after(Language language, char32_t character);
+  Language derivative(Language language, char32_t character);
   Language derive(const Term& term, char32_t character);
-  Language continued(Language head, Language tail);
+  Language distribute(Language head, Language tail);
   void find_cuts(Language language, std::set<char32_t>& cuts) const;
 
-  std::map<Term, Language> names_;
+  std::map<Term, Language> interned_;
   std::vector<Entry> entries_;
   std::unordered_map<std::uint64_t, Language> derivatives_;
 };

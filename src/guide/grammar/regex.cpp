@@ -9,7 +9,7 @@ namespace tokendraw::guide {
 namespace {
 
 // Whether any of the text lies before a node.
-enum class Place { start, unknown, later };
+enum class Position { start, unknown, later };
 
 bool is_assertion(const RegexNode& node) { return node.kind >= RegexNode::Kind::begin; }
 
@@ -19,23 +19,24 @@ bool has_assertion(const RegexNode& node) {
 
 // The texts that match `node` and then `rest`. With the rest of the text in hand, a lookahead is an
 // intersection, and `$` a test of whether the rest may be empty.
-Language followed_by(Languages& languages, const RegexNode& node, Language rest, Place place,
-                     Reading reading) {
+Language followed_by(Languages& languages, const RegexNode& node, Language rest, Position position,
+                     Interpretation interpretation) {
   using enum RegexNode::Kind;
   const auto lower = [&](const RegexNode& part, Language tail) {
-    return followed_by(languages, part, tail, place, reading);
+    return followed_by(languages, part, tail, position, interpretation);
   };
   if (rest != Language::empty_text && !has_assertion(node)) {
     return languages.concat(lower(node, Language::empty_text), rest);
   }
   switch (node.kind) {
     case chars:
-      return languages.chars(reading == Reading::narrow ? node.narrow : node.wide);
+      return languages.chars(interpretation == Interpretation::narrow ? node.narrow : node.wide);
     case sequence: {
       const auto consumer = std::ranges::find_if_not(node.parts, is_assertion);
       for (auto part = node.parts.end(); part != node.parts.begin();) {
-        const bool moved = --part > consumer && place == Place::start;
-        rest = followed_by(languages, *part, rest, moved ? Place::unknown : place, reading);
+        const bool moved = --part > consumer && position == Position::start;
+        rest = followed_by(languages, *part, rest, moved ? Position::unknown : position,
+                           interpretation);
       }
       return rest;
     }
@@ -52,11 +53,11 @@ Language followed_by(Languages& languages, const RegexNode& node, Language rest,
       return languages.unite(
           {lower(node.parts[0], rest), node.min == 0 ? rest : Language::nothing});
     case begin:
-      if (place == Place::unknown) throw GuideError("the pattern has ^ after its start");
-      return place == Place::start ? rest : Language::nothing;
+      if (position == Position::unknown) throw GuideError("the pattern has ^ after its start");
+      return position == Position::start ? rest : Language::nothing;
     case end: {
       // Python's $ also matches before a last newline.
-      const bool newline = reading == Reading::wide && languages.matches(rest, "\n");
+      const bool newline = interpretation == Interpretation::wide && languages.matches(rest, "\n");
       return languages.unite(
           {languages.matches(rest, "") ? Language::empty_text : Language::nothing,
            newline ? languages.literal("\n") : Language::nothing});
@@ -64,9 +65,10 @@ Language followed_by(Languages& languages, const RegexNode& node, Language rest,
     case ahead:
       return languages.intersect({lower(node.parts[0], Language::anything), rest});
     case not_ahead: {
-      const Reading opposite = reading == Reading::narrow ? Reading::wide : Reading::narrow;
+      const Interpretation opposite =
+          interpretation == Interpretation::narrow ? Interpretation::wide : Interpretation::narrow;
       const Language barred =
-          followed_by(languages, node.parts[0], Language::anything, place, opposite);
+          followed_by(languages, node.parts[0], Language::anything, position, opposite);
       return languages.intersect({languages.complement(barred), rest});
     }
   }
@@ -76,12 +78,12 @@ Language followed_by(Languages& languages, const RegexNode& node, Language rest,
 }  // namespace
 
 Language compile_regex(Languages& languages, std::string_view pattern, Extent extent,
-                       Reading reading) {
+                       Interpretation interpretation) {
   const RegexNode root = parse_regex(pattern);
   const Language rest = extent == Extent::whole ? Language::empty_text : Language::anything;
-  const Language from_start = followed_by(languages, root, rest, Place::start, reading);
+  const Language from_start = followed_by(languages, root, rest, Position::start, interpretation);
   if (extent == Extent::whole) return from_start;
-  const Language from_later = followed_by(languages, root, rest, Place::later, reading);
+  const Language from_later = followed_by(languages, root, rest, Position::later, interpretation);
   // Without ^ the two are equal, and then counting the text before would only cost states.
   const Language before =
       from_later == from_start ? Language::anything : languages.lengths(1, kUnbounded);

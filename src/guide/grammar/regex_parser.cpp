@@ -53,21 +53,21 @@ class RegexParser {
 
  private:
   [[noreturn]] void fail(const std::string& what) const {
-    throw GuideError("the pattern has " + what + ", near character " + std::to_string(place_));
+    throw GuideError("the pattern has " + what + ", near character " + std::to_string(position_));
   }
 
-  bool at_end() const { return place_ == text_.size(); }
-  std::u32string_view rest() const { return std::u32string_view(text_).substr(place_); }
+  bool at_end() const { return position_ == text_.size(); }
+  std::u32string_view rest() const { return std::u32string_view(text_).substr(position_); }
 
   bool take(std::u32string_view expected) {
     if (!rest().starts_with(expected)) return false;
-    place_ += expected.size();
+    position_ += expected.size();
     return true;
   }
 
   char32_t next() {
     if (at_end()) fail("an unfinished escape, class or group");
-    return text_[place_++];
+    return text_[position_++];
   }
 
   RegexNode choice(int depth) {
@@ -104,7 +104,7 @@ class RegexParser {
     if (take(U"*")) return {{0, kUnbounded}};
     if (take(U"+")) return {{1, kUnbounded}};
     if (take(U"?")) return {{0, 1}};
-    const std::size_t start = place_;
+    const std::size_t start = position_;
     if (take(U"{")) {
       const auto min = count();
       const auto max = take(U",") ? count().value_or(kUnbounded) : min;
@@ -114,7 +114,7 @@ class RegexParser {
         return {{*min, *max}};
       }
     }
-    place_ = start;  // Any other brace is a plain character.
+    position_ = start;  // Any other brace is a plain character.
     return std::nullopt;
   }
 
@@ -189,50 +189,28 @@ class RegexParser {
   // A plain character or an escape.
   RegexNode character() {
     if (!take(U"\\")) return char_class(CharSet::of(next()));
-    char32_t letter = next();
-    switch (letter) {
-      case 'd':
-      case 's':
-      case 'w':
-        return named_class(letter);
-      case 'D':
-      case 'S':
-      case 'W':
-        return negated(named_class(letter | 0x20));
-      case 'f':
-        letter = '\f';
-        break;
-      case 'n':
-        letter = '\n';
-        break;
-      case 'r':
-        letter = '\r';
-        break;
-      case 't':
-        letter = '\t';
-        break;
-      case 'v':
-        letter = '\v';
-        break;
-      case 'x':
-        letter = hex_digits(2);
-        break;
-      case 'u':
-        letter = hex_digits(4);
-        break;
-      case 'U':
-        letter = hex_digits(8);
-        break;
-      default:
-        if (letter < 0x80 && std::isalnum(static_cast<int>(letter)) != 0) {
-          fail(std::string("\\") + static_cast<char>(letter) + ", which cannot be enforced");
-        }
+    const char32_t letter = next();
+    if (letter == 'd' || letter == 's' || letter == 'w') return named_class(letter);
+    if (letter == 'D' || letter == 'S' || letter == 'W') return negated(named_class(letter | 0x20));
+    return char_class(CharSet::of(escaped_character(letter)));
+  }
+
+  // What a backslash and `letter` stand for.
+  char32_t escaped_character(char32_t letter) {
+    constexpr std::u32string_view kLetters = U"fnrtv";
+    constexpr std::u32string_view kControls = U"\f\n\r\t\v";
+    if (const std::size_t i = kLetters.find(letter); i != kLetters.npos) return kControls[i];
+    if (letter == 'x') return hex_digits(2);
+    if (letter == 'u') return hex_digits(4);
+    if (letter == 'U') return hex_digits(8);
+    if (letter < 0x80 && std::isalnum(static_cast<int>(letter)) != 0) {
+      fail(std::string("\\") + static_cast<char>(letter) + ", which cannot be enforced");
     }
-    return char_class(CharSet::of(letter));
+    return letter;
   }
 
   std::u32string text_;
-  std::size_t place_ = 0;
+  std::size_t position_ = 0;
 };
 
 }  // namespace

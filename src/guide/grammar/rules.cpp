@@ -43,7 +43,8 @@ std::string terminal(std::string_view text) {
 }
 
 std::string terminal(const CharSet& set) {
-  // Vocabulary keeps surrogates out, and leaving a gap for them would cost xgrammar more states.
+  // GrammarVocabulary keeps surrogates out, and leaving a gap for them would cost xgrammar more
+  // states.
   const bool bridges = set.contains(0xD7FF) && set.contains(0xE000);
   const CharSet whole = bridges ? set | CharSet{{0xD800, 0xDFFF}} : set;
   std::string result = "[";
@@ -53,20 +54,18 @@ std::string terminal(const CharSet& set) {
   return result + ']';
 }
 
-Rule Rules::add() {
+Rule GrammarRules::add() {
   if (bodies_.size() == kMaxRules)
     throw GuideError("the guide needs more than 50000 grammar rules");
   bodies_.emplace_back();
   return {bodies_.size() - 1};
 }
 
-void Rules::allow(Rule rule, std::vector<Symbol> sequence) {
+void GrammarRules::allow(Rule rule, std::vector<Symbol> sequence) {
   bodies_[rule.id].sequences.push_back(std::move(sequence));
 }
 
-void Rules::promise(Rule rule, Rule next) { bodies_[rule.id].next = next; }
-
-std::vector<bool> Rules::productive() const {
+std::vector<bool> GrammarRules::productive() const {
   struct Waiting {
     std::size_t rule;
     std::size_t missing;
@@ -99,7 +98,7 @@ std::vector<bool> Rules::productive() const {
   return result;
 }
 
-std::string Rules::to_ebnf(Rule root) const {
+std::string GrammarRules::to_ebnf(Rule root) const {
   const std::vector<bool> usable = productive();
   std::vector<int> uses(bodies_.size());
   std::vector<Rule> reached;
@@ -124,7 +123,7 @@ std::string Rules::to_ebnf(Rule root) const {
       }
       line += (line.empty() ? "" : " |") + (text.empty() ? " \"\"" : text);
     }
-    if (body.next) use(*body.next);
+    if (body.lookahead) use(*body.lookahead);
     lines.push_back(std::move(line));
   }
 
@@ -132,10 +131,10 @@ std::string Rules::to_ebnf(Rule root) const {
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Body& body = bodies_[reached[i].id];
     ebnf += rule_name(reached[i]);
-    if (body.limit) ebnf += "[max_chars=" + std::to_string(*body.limit) + "]";
+    if (body.max_chars) ebnf += "[max_chars=" + std::to_string(*body.max_chars) + "]";
     ebnf += " ::=" + lines[i];
-    // For a rule used once, xgrammar would take the promise as all that may follow.
-    if (body.next && uses[reached[i].id] > 1) ebnf += " (=" + rule_name(*body.next) + ")";
+    // For a rule used once, xgrammar would take the lookahead as all that may follow.
+    if (body.lookahead && uses[reached[i].id] > 1) ebnf += " (=" + rule_name(*body.lookahead) + ")";
     ebnf += '\n';
   }
   return ebnf;

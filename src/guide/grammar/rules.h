@@ -30,18 +30,19 @@ std::string terminal(std::string_view text);
 std::string terminal(const CharSet& set);
 
 // A context-free grammar on its way to xgrammar's EBNF.
-class Rules {
+class GrammarRules {
  public:
   // A rule that allows nothing yet. Throws GuideError if there are too many.
   Rule add();
+  // Adds an alternative to the rule.
   void allow(Rule rule, std::vector<Symbol> sequence);
 
-  // Promises that a match of `next` follows `rule` everywhere. xgrammar can then settle most of the
-  // tokens that run past the rule's end as it compiles, and not at every step.
-  void promise(Rule rule, Rule next);
+  // Asserts that a match of `next` follows `rule` everywhere. xgrammar can then judge most of the
+  // tokens that run past the rule's end when it compiles, and not at every step.
+  void set_lookahead(Rule rule, Rule next) { bodies_[rule.id].lookahead = next; }
 
   // Makes `rule` end as soon as it can once it has so many characters.
-  void limit(Rule rule, std::int64_t characters) { bodies_[rule.id].limit = characters; }
+  void set_max_chars(Rule rule, std::int64_t count) { bodies_[rule.id].max_chars = count; }
 
   // For each rule, whether some finite text matches it.
   std::vector<bool> productive() const;
@@ -53,8 +54,8 @@ class Rules {
  private:
   struct Body {
     std::vector<std::vector<Symbol>> sequences;
-    std::optional<Rule> next;
-    std::optional<std::int64_t> limit;
+    std::optional<Rule> lookahead;
+    std::optional<std::int64_t> max_chars;
   };
 
   std::vector<Body> bodies_;

@@ -21,7 +21,8 @@ std::int64_t less(std::int64_t count, std::int64_t used) {
 
 }  // namespace
 
-Containers::Containers(Rules& rules) : rules_(rules), space_(rules.add()), layout_(rules.add()) {
+Containers::Containers(GrammarRules& rules)
+    : rules_(rules), space_(rules.add()), layout_(rules.add()) {
   const Rule next = rules_.add();
   for (const char* start : {R"(["{}\[\]0-9\-])", R"("true")", R"("false")", R"("null")"}) {
     rules_.allow(next, {std::string(start)});
@@ -29,7 +30,7 @@ Containers::Containers(Rules& rules) : rules_(rules), space_(rules.add()), layou
   for (const Rule rule : {space_, layout_}) {
     rules_.allow(rule, {});
     rules_.allow(rule, {terminal(" ")});
-    rules_.promise(rule, next);
+    rules_.set_lookahead(rule, next);
   }
   for (std::size_t count = 0; count <= kMaxIndentSpaces; ++count) {
     rules_.allow(layout_, {terminal("\n" + std::string(count, ' '))});
@@ -67,7 +68,7 @@ Rule Containers::after_comma(Rule element) {
   return rule;
 }
 
-Rule Containers::array(const std::vector<Rule>& first, Rule other, Count count) {
+Rule Containers::array(const std::vector<Rule>& first, Rule other, CountRange count) {
   const Rule rule = rules_.add();
   if (count.min == 0) rules_.allow(rule, {terminal("[]")});
   if (count.max == 0) return rule;
@@ -86,7 +87,7 @@ Rule Containers::array(const std::vector<Rule>& first, Rule other, Count count) 
   return rule;
 }
 
-Rule Containers::subset(const std::vector<Json>& items, Count count) {
+Rule Containers::subset(const std::vector<Json>& items, CountRange count) {
   std::vector<Member> members;
   for (const Json& item : items) {
     members.push_back({rules_.add(), false});
@@ -96,7 +97,7 @@ Rule Containers::subset(const std::vector<Json>& items, Count count) {
 }
 
 Rule Containers::object(const std::vector<Member>& named, std::optional<Rule> unnamed,
-                        Count count) {
+                        CountRange count) {
   if (unnamed && count.min > std::ssize(named) + 1) {
     throw GuideError("cannot be enforced when it takes several keys that the schema does not name");
   }
@@ -104,7 +105,7 @@ Rule Containers::object(const std::vector<Member>& named, std::optional<Rule> un
 }
 
 Rule Containers::selection(const char* open, const char* close, const std::vector<Member>& named,
-                           std::optional<Rule> unnamed, Count count) {
+                           std::optional<Rule> unnamed, CountRange count) {
   const auto size = std::ssize(named);
   if (!unnamed && count.max >= size) count.max = kUnbounded;
   // Counts beyond this one make no difference.

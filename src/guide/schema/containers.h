@@ -17,25 +17,25 @@ struct Member {
 // bracket, there may be one space, or one newline with a bounded indent; after a colon, one space.
 class Containers {
  public:
-  explicit Containers(Rules& rules);
+  explicit Containers(GrammarRules& rules);
 
   Symbol literal(const Json& value);
   Rule member(const Symbol& key, Rule value);
 
-  Rule array(const std::vector<Rule>& first, Rule other, Count count);
+  Rule array(const std::vector<Rule>& first, Rule other, CountRange count);
 
   // An array of some of `items`, in their order.
-  Rule subset(const std::vector<Json>& items, Count count);
+  Rule subset(const std::vector<Json>& items, CountRange count);
 
   // Some of `named`, in their order, then any number of `unnamed`.
-  Rule object(const std::vector<Member>& named, std::optional<Rule> unnamed, Count count);
+  Rule object(const std::vector<Member>& named, std::optional<Rule> unnamed, CountRange count);
 
  private:
   Rule selection(const char* open, const char* close, const std::vector<Member>& named,
-                 std::optional<Rule> unnamed, Count count);
+                 std::optional<Rule> unnamed, CountRange count);
   Rule after_comma(Rule element);
 
-  Rules& rules_;
+  GrammarRules& rules_;
   Rule space_;
   Rule layout_;
 };

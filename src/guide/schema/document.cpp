@@ -100,48 +100,49 @@ Document::Role Document::role_under(Role parent, const std::string& key) {
   return by_name.contains(key) ? Role::schemas_by_name : Role::schema;
 }
 
-void Document::read_names(const Json& schema, Place& place) {
+void Document::read_names(const Json& schema, Location& location) {
   const Json* id = member(schema, draft_ == 4 ? "id" : "$id");
   if (id && id->is_string() && (draft_ > 7 || !member(schema, "$ref"))) {
     const std::string name = *id;
     if (name.starts_with('#')) {
-      anchors_[{place.resource, name.substr(1)}] = &schema;
+      anchors_[{location.resource, name.substr(1)}] = &schema;
     } else if (!name.empty()) {
-      const std::string uri = whole_uri(*place.base, name.substr(0, name.find('#')));
-      place.base = &resources_.emplace(uri, &schema).first->first;
-      place.resource = &schema;
+      const std::string uri = whole_uri(*location.base, name.substr(0, name.find('#')));
+      location.base = &resources_.emplace(uri, &schema).first->first;
+      location.resource = &schema;
     }
   }
   if (const Json* anchor = member(schema, "$anchor"); anchor && anchor->is_string()) {
-    anchors_[{place.resource, anchor->get<std::string>()}] = &schema;
+    anchors_[{location.resource, anchor->get<std::string>()}] = &schema;
   }
 }
 
-void Document::index(const Json& node, Place place, Role role) {
-  if (role == Role::schema) read_names(node, place);
-  places_[&node] = place;
+void Document::index(const Json& node, Location location, Role role) {
+  if (role == Role::schema) read_names(node, location);
+  locations_[&node] = location;
   if (!node.is_structured()) return;
   // Messages show only so much of a path, and keeping all of each could take gigabytes.
   constexpr std::size_t kMaxPathBytes = 300;
   for (const auto& [key, child] : node.items()) {
     const std::string step = (Json::json_pointer() / key).to_string();
-    index(child, {(place.path + step).substr(0, kMaxPathBytes), place.base, place.resource},
+    index(child,
+          {(location.path + step).substr(0, kMaxPathBytes), location.base, location.resource},
           role_under(role, key));
   }
 }
 
 const Json& Document::resolve(const Json& schema) const {
-  const auto refusal = [&](const std::string& problem) {
+  const auto error = [&](const std::string& problem) {
     return GuideError("$ref", path(schema), problem);
   };
-  if (!schema["$ref"].is_string()) throw refusal("must be a string");
+  if (!schema["$ref"].is_string()) throw error("must be a string");
   const std::string reference = schema["$ref"];
   const std::size_t hash = std::min(reference.find('#'), reference.size());
-  const Place& place = places_.at(&schema);
-  const Json* resource = place.resource;
+  const Location& location = locations_.at(&schema);
+  const Json* resource = location.resource;
   if (hash > 0) {
-    const auto named = resources_.find(whole_uri(*place.base, reference.substr(0, hash)));
-    if (named == resources_.end()) throw refusal(reference + " is outside the schema");
+    const auto named = resources_.find(whole_uri(*location.base, reference.substr(0, hash)));
+    if (named == resources_.end()) throw error(reference + " is outside the schema");
     resource = named->second;
   }
   const std::string fragment =
@@ -152,7 +153,7 @@ const Json& Document::resolve(const Json& schema) const {
   try {
     return resource->at(Json::json_pointer(fragment));
   } catch (const Json::exception&) {
-    throw refusal(reference + " points to nothing");
+    throw error(reference + " points to nothing");
   }
 }
 

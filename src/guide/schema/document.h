@@ -29,13 +29,13 @@ class Document {
   // 4, 6, 7, 2019 or 2020.
   int draft() const { return draft_; }
 
-  const std::string& path(const Json& node) const { return places_.at(&node).path; }
+  const std::string& path(const Json& node) const { return locations_.at(&node).path; }
 
   // What the `$ref` of `schema` points to. Throws GuideError.
   const Json& resolve(const Json& schema) const;
 
  private:
-  struct Place {
+  struct Location {
     std::string path;
     const std::string* base;  // The URI that references here are relative to.
     const Json* resource;     // What "#" means here.
@@ -45,11 +45,11 @@ class Document {
   enum class Role { schema, schemas_by_name, data };
 
   static Role role_under(Role parent, const std::string& key);
-  void read_names(const Json& schema, Place& place);
-  void index(const Json& node, Place place, Role role);
+  void read_names(const Json& schema, Location& location);
+  void index(const Json& node, Location location, Role role);
 
   int draft_ = 2020;
-  std::unordered_map<const Json*, Place> places_;
+  std::unordered_map<const Json*, Location> locations_;
   std::map<std::string, const Json*> resources_;  // By their whole URIs.
   std::map<std::pair<const Json*, std::string>, const Json*> anchors_;
 };

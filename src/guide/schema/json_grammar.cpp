@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "guide/grammar/guide_error.h"
-#include "guide/grammar/spelling.h"
+#include "guide/grammar/rule_writer.h"
 #include "guide/schema/containers.h"
 #include "guide/schema/numbers.h"
 #include "guide/schema/solver.h"
@@ -24,12 +24,12 @@ class JsonGrammar {
       const auto& [conditions, rule] = *unwritten_.front();
       for (const Shape& shape : solver_.solve(conditions)) write(shape, rule);
     }
-    if (!rules_.productive()[root.id]) refuse_as_empty();
+    if (!rules_.productive()[root.id]) throw_unsatisfiable();
     return rules_.to_ebnf(root);
   }
 
  private:
-  // Writing it later lets a schema refer to itself.
+  // The rule's body is written later, which lets a schema refer to itself.
   Rule value(const Conditions& conditions) {
     const auto [entry, is_new] = values_.try_emplace(conditions);
     if (is_new) {
@@ -44,11 +44,11 @@ class JsonGrammar {
   template <class Work>
   Rule blaming_any(const Shape& shape, std::initializer_list<const char*> keywords, Work work) {
     for (const char* keyword : keywords) {
-      for (const auto& [name, schema] : shape.costly) {
+      for (const auto& [name, schema] : shape.suspects) {
         if (name == keyword) return blaming(name, document_.path(*schema), work);
       }
     }
-    for (const auto& [name, schema] : shape.costly) {
+    for (const auto& [name, schema] : shape.suspects) {
       if (is_negation(name)) return blaming(name, document_.path(*schema), work);
     }
     return work();
@@ -66,9 +66,9 @@ class JsonGrammar {
       if ((shape.types & types) != 0) rules_.allow(rule, {blaming_any(shape, keywords, work)});
     };
     allow(kNumber, {"multipleOf"},
-          [&] { return speller_.text(number_language(languages_, shape)); });
+          [&] { return writer_.text(number_language(languages_, shape)); });
     allow(kString, {"pattern", "format", "minLength", "maxLength"},
-          [&] { return speller_.json_string(text_of(shape), shape.length.min, shape.length.max); });
+          [&] { return writer_.json_string(text_of(shape), shape.length.min, shape.length.max); });
     allow(kArray, {"uniqueItems", "minItems"}, [&] { return array(shape); });
     allow(kObject, {"minProperties", "maxProperties", "patternProperties", "propertyNames"},
           [&] { return object(shape); });
@@ -204,19 +204,19 @@ class JsonGrammar {
       std::vector<Language> limits{unnamed_keys(shape)};
       for (const auto& other : classes) {
         if (!other) continue;
-        limits.push_back(other == pattern
-                             ? solver_.pattern(*other, Reading::narrow)
-                             : languages_.complement(solver_.pattern(*other, Reading::wide)));
+        limits.push_back(other == pattern ? solver_.pattern(*other, Interpretation::narrow)
+                                          : languages_.complement(
+                                                solver_.pattern(*other, Interpretation::wide)));
       }
       if (!result) result = rules_.add();
-      const Rule key = speller_.json_string(languages_.intersect(limits));
+      const Rule key = writer_.json_string(languages_.intersect(limits));
       rules_.allow(*result, {containers_.member(key, value(conditions))});
     }
     return result;
   }
 
   // Follows required properties down to the schema that has no value.
-  [[noreturn]] void refuse_as_empty() {
+  [[noreturn]] void throw_unsatisfiable() {
     const std::vector<bool> productive = rules_.productive();
     Conditions culprit = root_;
     std::set<Conditions> seen;
@@ -235,7 +235,7 @@ class JsonGrammar {
       }
     }
     if (const auto end = solver_.dead_end(culprit)) {
-      throw GuideError(end->first, document_.path(*end->second),
+      throw GuideError(end->name, document_.path(*end->schema),
                        "no value can be generated that satisfies it with the keywords around it");
     }
     throw GuideError("no value can be generated that satisfies the schema at " +
@@ -245,9 +245,9 @@ class JsonGrammar {
   const Conditions root_;
   const Document document_;
   Languages languages_;
-  Rules rules_;
+  GrammarRules rules_;
   Solver solver_{document_, languages_};
-  Speller speller_{languages_, rules_};
+  RuleWriter writer_{languages_, rules_};
   Containers containers_{rules_};
   std::map<Conditions, Rule> values_;
   std::deque<const std::pair<const Conditions, Rule>*> unwritten_;

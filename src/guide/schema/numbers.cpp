@@ -11,11 +11,11 @@ namespace {
 constexpr std::int64_t kMaxDigits = 20;
 
 // Its methods are about magnitudes: digits with no sign, exponent or needless leading zero.
-class NumberSpeller {
+class NumberLanguages {
  public:
-  explicit NumberSpeller(Languages& languages) : languages_(languages) {}
+  explicit NumberLanguages(Languages& languages) : languages_(languages) {}
 
-  Language spell(const Shape& shape) {
+  Language of(const Shape& shape) {
     std::vector<Language> sides;
     for (const int sign : {1, -1}) {
       std::vector<Language> limits{syntax(shape), within(shape.lower, shape.upper, sign)};
@@ -32,7 +32,7 @@ class NumberSpeller {
   }
 
   Language regex(const std::string& pattern) {
-    return compile_regex(languages_, pattern, Extent::whole, Reading::narrow);
+    return compile_regex(languages_, pattern, Extent::whole, Interpretation::narrow);
   }
 
  private:
@@ -103,12 +103,12 @@ class NumberSpeller {
 }  // namespace
 
 Language number_language(Languages& languages, const Shape& shape) {
-  NumberSpeller speller(languages);
+  NumberLanguages numbers(languages);
   const bool is_free = (shape.types & kNumber) == kNumber && !shape.lower && !shape.upper &&
                        shape.step_eighths == 0 &&
                        std::ranges::none_of(shape.excluded, &Json::is_number);
-  if (is_free) return speller.regex(R"(-?(0|[1-9]\d{0,19})(\.\d{1,20})?([eE][+-]?\d\d?)?)");
-  return speller.spell(shape);
+  if (is_free) return numbers.regex(R"(-?(0|[1-9]\d{0,19})(\.\d{1,20})?([eE][+-]?\d\d?)?)");
+  return numbers.of(shape);
 }
 
 }  // namespace tokendraw::guide

@@ -4,7 +4,7 @@
 
 namespace tokendraw::guide {
 
-// Spellings of the numbers that `shape` allows.
+// The JSON texts of the numbers that `shape` allows.
 Language number_language(Languages& languages, const Shape& shape);
 
 }  // namespace tokendraw::guide

@@ -24,7 +24,7 @@ bool is_applicator(std::string_view keyword) {
 }
 
 // With nothing else to evaluate members, unevaluatedProperties is additionalProperties.
-void refuse_beside_applicators(const Json& schema, const Json& value) {
+void reject_beside_applicators(const Json& schema, const Json& value) {
   for (const auto& entry : schema.items()) {
     if (value != true && is_applicator(entry.key())) {
       throw GuideError("cannot be enforced beside " + entry.key());
@@ -38,12 +38,8 @@ void append(Shapes& shapes, Shapes more) {
 }
 
 void keep_values(Shape& shape, std::vector<const Json*> values) {
-  if (shape.values) {
-    std::erase_if(values, [&](const Json* value) {
-      return std::ranges::none_of(*shape.values,
-                                  [&](const Json* other) { return same_value(*value, *other); });
-    });
-  }
+  const auto is_new = [&](const Json* value) { return !has_value(*shape.values, *value); };
+  if (shape.values) std::erase_if(values, is_new);
   shape.values = std::move(values);
 }
 
@@ -71,7 +67,7 @@ void require(Shape& shape, const Json& names) {
 }  // namespace
 
 Shapes Solver::satisfy(Shapes shapes, const Json& schema) {
-  const Step step(*this, schema, shapes.size());
+  const Visit visit(*this, schema, shapes.size());
   if (schema.is_boolean()) return schema == true ? shapes : Shapes{};
 
   // Listed properties set the order of the output, and choices multiply the work, so they go first
@@ -84,7 +80,7 @@ Shapes Solver::satisfy(Shapes shapes, const Json& schema) {
   for (int now = 0; now <= 3; ++now) {
     for (const auto& entry : schema.items()) {
       const std::string& keyword = entry.key();
-      if (shapes.empty() || stage(keyword) != now || !counts(schema, keyword)) continue;
+      if (shapes.empty() || stage(keyword) != now || !applies(schema, keyword)) continue;
       blaming(keyword, document_.path(schema), [&] {
         if (is_applicator(keyword)) {
           shapes = branch(std::move(shapes), schema, keyword);
@@ -112,7 +108,7 @@ Shapes Solver::branch(Shapes shapes, const Json& schema, const std::string& keyw
   }
   if (keyword.starts_with("depend")) return depend(std::move(shapes), read_object(value));
   if (is_negation(keyword)) {
-    for (Shape& shape : shapes) shape.costly.emplace_back(keyword, &schema);
+    for (Shape& shape : shapes) shape.suspects.emplace_back(keyword, &schema);
   }
   if (keyword == "not") return failing(std::move(shapes), value);
 
@@ -169,27 +165,27 @@ void Solver::restrict_value(Shape& shape, const Json& schema, const std::string&
     for (const Json& option : read_array(value)) values.push_back(&option);
     keep_values(shape, std::move(values));
   } else if (const auto counted = count_keyword(keyword)) {
-    Count& count = shape.*counted->count;
+    CountRange& count = shape.*counted->count;
     if (counted->is_min) count.min = std::max(count.min, read_count(value));
     if (!counted->is_min) count.max = std::min(count.max, read_count(value));
     shape.hinted |= counted->type;
-    shape.costly.emplace_back(keyword, &schema);
+    shape.suspects.emplace_back(keyword, &schema);
   } else if (const auto sided = read_sided_bound(schema, keyword)) {
     sided->is_lower ? shape.raise_lower(sided->bound) : shape.cut_upper(sided->bound);
     shape.hinted |= kNumber;
   } else if (keyword == "multipleOf") {
     restrict_step(shape, value);
     shape.hinted |= kNumber;
-    shape.costly.emplace_back(keyword, &schema);
+    shape.suspects.emplace_back(keyword, &schema);
   } else if ((keyword == "pattern" || keyword == "format") && (shape.types & kString) != 0) {
     const std::optional text =
         keyword == "pattern" ? read_string(value) : format_pattern(read_string(value));
     if (!text) return;
     const Language language =
-        pattern(keyword == "pattern" ? *text : "^(" + *text + ")$", Reading::narrow);
+        pattern(keyword == "pattern" ? *text : "^(" + *text + ")$", Interpretation::narrow);
     shape.text = languages_.intersect({shape.text, language});
     shape.hinted |= kString;
-    shape.costly.emplace_back(keyword, &schema);
+    shape.suspects.emplace_back(keyword, &schema);
   } else if (is_any_of(keyword, {"$dynamicRef", "$recursiveRef", "maxContains"})) {
     throw GuideError("cannot be enforced");
   }
@@ -216,7 +212,7 @@ void Solver::restrict_array(Shape& shape, const Json& schema, const std::string&
   } else if (keyword == "additionalItems" && tuple) {
     restrict_from(tuple->size());
   } else if (keyword == "unevaluatedItems" && items == tuple) {
-    refuse_beside_applicators(schema, value);
+    reject_beside_applicators(schema, value);
     restrict_from(tuple ? tuple->size() : prefix ? prefix->size() : 0);
   } else if (keyword == "contains") {  // The matching items come first.
     const Json* least = member(schema, "minContains");
@@ -227,7 +223,7 @@ void Solver::restrict_array(Shape& shape, const Json& schema, const std::string&
     shape.items.min = std::max(shape.items.min, count);
   } else if (keyword == "uniqueItems" && value != false) {
     shape.unique = true;
-    shape.costly.emplace_back(keyword, &schema);
+    shape.suspects.emplace_back(keyword, &schema);
   } else {
     return;
   }
@@ -244,12 +240,12 @@ void Solver::restrict_object(Shape& shape, const Json& schema, const std::string
   if (keyword == "properties") {
     for (const auto& entry : read_object(value)) shape.property(entry.first);
   } else if (keyword == "patternProperties") {
-    for (const auto& entry : read_object(value)) pattern(entry.first, Reading::wide);
-    shape.costly.emplace_back(keyword, &schema);
+    for (const auto& entry : read_object(value)) pattern(entry.first, Interpretation::wide);
+    shape.suspects.emplace_back(keyword, &schema);
   } else if (keyword == "unevaluatedProperties") {
-    refuse_beside_applicators(schema, value);
+    reject_beside_applicators(schema, value);
   } else if (keyword == "propertyNames") {
-    shape.costly.emplace_back(keyword, &schema);
+    shape.suspects.emplace_back(keyword, &schema);
   } else if (keyword != "additionalProperties") {
     return;
   }

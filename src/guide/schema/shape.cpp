@@ -10,7 +10,7 @@
 namespace tokendraw::guide {
 namespace {
 
-// An integer beyond 64 bits was rounded when it was read, so such a bound gives up a step.
+// An integer beyond 64 bits was rounded when it was read, so such a bound moves one ulp inwards.
 Bound cautious(const Bound& bound, double inwards) {
   if (-0x1p63L < bound.value && bound.value < 0x1p64L) return bound;
   if (bound.value == -0x1p63L && inwards > 0) return bound;
@@ -84,9 +84,13 @@ Types type_of(const Json& value) {
   return value.is_object() ? kObject : kNull;
 }
 
+bool has_value(const std::vector<const Json*>& values, const Json& value) {
+  return std::ranges::any_of(values, [&](const Json* other) { return same_value(value, *other); });
+}
+
 void add_condition(Conditions& conditions, Condition condition) {
-  const bool says_nothing = *condition.schema == condition.holds;
-  if (!says_nothing && std::ranges::count(conditions, condition) == 0)
+  const bool is_trivial = *condition.schema == condition.holds;
+  if (!is_trivial && std::ranges::count(conditions, condition) == 0)
     conditions.push_back(condition);
 }
 

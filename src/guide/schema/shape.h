@@ -31,14 +31,14 @@ struct Bound {
   bool operator==(const Bound&) const = default;
 };
 
-struct Count {
+struct CountRange {
   std::int64_t min = 0;
   std::int64_t max = kUnbounded;
 
   bool contains(std::size_t size) const {
     return min <= static_cast<std::int64_t>(size) && static_cast<std::int64_t>(size) <= max;
   }
-  bool operator==(const Count&) const = default;
+  bool operator==(const CountRange&) const = default;
 };
 
 struct Property {
@@ -50,7 +50,15 @@ struct Property {
   bool operator==(const Property&) const = default;
 };
 
-// A schema that a value must fail, which waits until the rest is known.
+// A keyword and the schema that has it, for an error to name.
+struct Keyword {
+  std::string name;
+  const Json* schema;
+
+  bool operator==(const Keyword&) const = default;
+};
+
+// A schema that a value must fail. It is applied last, when the rest of the shape is known.
 struct Negation {
   const Json* schema;
   int depth;  // Of the schemas that led to it, so that a cycle through it is still found.
@@ -62,13 +70,13 @@ struct Negation {
 // bears only on values of its type.
 struct Shape {
   Types types = kAnyType;
-  bool typed = false;  // Whether a `type` keyword said so.
-  Types hinted = 0;    // The types that its keywords speak of.
-  std::optional<std::vector<const Json*>> values;
-  std::vector<const Json*> excluded;  // Scalars only.
+  bool typed = false;                              // Whether a `type` keyword said so.
+  Types hinted = 0;                                // The types that its other keywords apply to.
+  std::optional<std::vector<const Json*>> values;  // From `enum` or `const`.
+  std::vector<const Json*> excluded;               // Scalars only.
 
   Language text = Language::anything;
-  Count length;
+  CountRange length;
 
   std::optional<Bound> lower;
   std::optional<Bound> upper;
@@ -76,15 +84,15 @@ struct Shape {
 
   std::vector<Conditions> first_items;
   Conditions other_items;
-  Count items;
+  CountRange items;
   bool unique = false;
 
   std::vector<Property> properties;
   std::vector<const Json*> key_rules;  // Schemas with `properties`, `additionalProperties` or such.
-  Count members;
+  CountRange members;
 
   std::vector<Negation> to_fail;
-  std::vector<std::pair<std::string, const Json*>> costly;  // Keywords to blame, and their schemas.
+  std::vector<Keyword> suspects;  // What to blame if the shape cannot be enforced.
 
   const Property* find_property(std::string_view name) const;
   Property& property(const std::string& name);  // Adds it if it is new.
@@ -105,6 +113,7 @@ inline bool is_negation(std::string_view keyword) {
 }
 
 Types type_of(const Json& value);
+bool has_value(const std::vector<const Json*>& values, const Json& value);
 void add_condition(Conditions& conditions, Condition condition);
 
 // Each reads a keyword's value, and throws GuideError if it is of the wrong kind.
@@ -124,7 +133,7 @@ std::optional<SidedBound> read_sided_bound(const Json& schema, const std::string
 
 // The count that `keyword` limits, if it is minLength, maxItems or the like.
 struct CountKeyword {
-  Count Shape::* count;
+  CountRange Shape::* count;
   Types type;
   bool is_min;
 };

@@ -26,7 +26,7 @@ bool admits_number(const Shape& shape, long double number) {
 
 }  // namespace
 
-Solver::Step::Step(Solver& solver, const Json& schema, std::size_t shapes) : solver_(solver) {
+Solver::Visit::Visit(Solver& solver, const Json& schema, std::size_t shapes) : solver_(solver) {
   if (!schema.is_object() && !schema.is_boolean()) {
     throw GuideError("the schema at " + solver.document_.path(schema) +
                      " must be an object or a boolean");
@@ -39,8 +39,8 @@ Solver::Step::Step(Solver& solver, const Json& schema, std::size_t shapes) : sol
   ++solver.depth_;
 }
 
-// Up to draft 7, nothing beside a $ref counts.
-bool Solver::counts(const Json& schema, const std::string& keyword) const {
+// Up to draft 7, the keywords beside a $ref are ignored.
+bool Solver::applies(const Json& schema, const std::string& keyword) const {
   return document_.draft() > 7 || keyword == "$ref" || !member(schema, "$ref");
 }
 
@@ -50,7 +50,7 @@ const Shapes& Solver::solve(const Conditions& conditions) {
   return shapes ? *shapes : none;
 }
 
-// Null if the answer waits on this very question.
+// Null if these conditions are already being solved, further up the stack.
 const Shapes* Solver::try_solve(const Conditions& conditions) {
   const auto [entry, is_new] = solutions_.try_emplace(conditions);
   Solution& solution = entry->second;
@@ -66,17 +66,17 @@ const Shapes* Solver::try_solve(const Conditions& conditions) {
     // {"properties": ...} allows any string too, but nobody means that.
     if (!shape.typed && !shape.values && (shape.types & shape.hinted) != 0)
       shape.types &= shape.hinted;
-    settle(std::move(shape), settled.size() + kMaxWaysToFail, settled);
+    apply_negations(std::move(shape), settled.size() + kMaxWaysToFail, settled);
   }
   if (settled.empty()) solution.dead_end = last_dead_end_;
   return &solution.shapes.emplace(std::move(settled));
 }
 
 // Negations come last, when it is known which properties the value may have.
-void Solver::settle(Shape shape, std::size_t limit, Shapes& settled) {
+void Solver::apply_negations(Shape shape, std::size_t limit, Shapes& settled) {
   const auto negation = std::ranges::find_if(
-      shape.costly, [](const auto& entry) { return is_negation(entry.first); });
-  const auto blame = negation == shape.costly.end() ? std::nullopt : std::optional(*negation);
+      shape.suspects, [](const auto& entry) { return is_negation(entry.name); });
+  const auto blame = negation == shape.suspects.end() ? std::nullopt : std::optional(*negation);
   Shapes pending{std::move(shape)};
   while (!pending.empty() && settled.size() < limit) {
     Shape next = std::move(pending.back());
@@ -89,7 +89,7 @@ void Solver::settle(Shape shape, std::size_t limit, Shapes& settled) {
     const int outer_depth = std::exchange(depth_, next.to_fail.front().depth);
     next.to_fail.erase(next.to_fail.begin());
     Shapes ways =
-        blaming(blame ? blame->first : "not", document_.path(blame ? *blame->second : schema),
+        blaming(blame ? blame->name : "not", document_.path(blame ? *blame->schema : schema),
                 [&] { return violate(next, schema); });
     depth_ = outer_depth;
     if (ways.empty() && blame) last_dead_end_ = blame;
@@ -97,17 +97,17 @@ void Solver::settle(Shape shape, std::size_t limit, Shapes& settled) {
   }
 }
 
-std::optional<std::pair<std::string, const Json*>> Solver::dead_end(
-    const Conditions& conditions) const {
+std::optional<Keyword> Solver::dead_end(const Conditions& conditions) const {
   const auto found = solutions_.find(conditions);
   return found == solutions_.end() ? std::nullopt : found->second.dead_end;
 }
 
-Language Solver::pattern(const std::string& text, Reading reading) {
-  if (const auto known = patterns_.find({text, reading}); known != patterns_.end()) {
+Language Solver::pattern(const std::string& text, Interpretation interpretation) {
+  if (const auto known = patterns_.find({text, interpretation}); known != patterns_.end()) {
     return known->second;
   }
-  return patterns_[{text, reading}] = compile_regex(languages_, text, Extent::anywhere, reading);
+  return patterns_[{text, interpretation}] =
+             compile_regex(languages_, text, Extent::anywhere, interpretation);
 }
 
 const Json* Solver::other_members(const Json& schema) {
@@ -130,9 +130,9 @@ Conditions Solver::member_conditions(const Shape& shape, const std::string& name
     bool covered = own != nullptr;
     if (const Json* patterns = member(*rule, "patternProperties")) {
       for (const auto& [text, schema] : patterns->items()) {
-        if (languages_.matches(pattern(text, Reading::wide), name))
+        if (languages_.matches(pattern(text, Interpretation::wide), name))
           add_condition(conditions, {&schema});
-        covered = covered || languages_.matches(pattern(text, Reading::narrow), name);
+        covered = covered || languages_.matches(pattern(text, Interpretation::narrow), name);
       }
     }
     if (const Json* others = other_members(*rule); others && !covered) {
@@ -147,16 +147,13 @@ Conditions Solver::member_conditions(const Shape& shape, const std::string& name
 
 bool Solver::admits(const Conditions& conditions, const Json& value) {
   return std::ranges::any_of(solve(conditions), [&](const Shape& shape) {
-    const auto is_value = [&](const Json* other) { return same_value(value, *other); };
-    return (!shape.values || std::ranges::any_of(*shape.values, is_value)) && admits(shape, value);
+    return (!shape.values || has_value(*shape.values, value)) && admits(shape, value);
   });
 }
 
-// By everything but the shape's list of values.
+// Checks everything but `shape.values`.
 bool Solver::admits(const Shape& shape, const Json& value) {
-  const auto is_value = [&](const Json* other) { return same_value(value, *other); };
-  if ((shape.types & type_of(value)) == 0 || std::ranges::any_of(shape.excluded, is_value))
-    return false;
+  if ((shape.types & type_of(value)) == 0 || has_value(shape.excluded, value)) return false;
   if (value.is_number()) return admits_number(shape, value.get<long double>());
   if (value.is_string()) {
     const std::string& text = read_string(value);

@@ -18,31 +18,32 @@ class Solver {
 
   const Shapes& solve(const Conditions& conditions);
 
-  // The keyword and place at which `conditions` were left with no shape, if they were.
-  std::optional<std::pair<std::string, const Json*>> dead_end(const Conditions& conditions) const;
+  // The keyword at which `conditions` were left with no shape, if they were.
+  std::optional<Keyword> dead_end(const Conditions& conditions) const;
 
+  // Whether the value is one of those allowed.
   bool admits(const Shape& shape, const Json& value);
   bool admits(const Conditions& conditions, const Json& value);
 
   // What the value under this key must meet.
   Conditions member_conditions(const Shape& shape, const std::string& name);
 
-  // The keyword of `schema` that rules the keys which it does not name, if any.
+  // The subschema for the keys that `schema` does not name, if it has one.
   static const Json* other_members(const Json& schema);
 
-  Language pattern(const std::string& text, Reading reading);
+  Language pattern(const std::string& text, Interpretation interpretation);
 
  private:
   struct Solution {
     std::optional<Shapes> shapes;  // Nothing while it is being solved.
-    std::optional<std::pair<std::string, const Json*>> dead_end;
+    std::optional<Keyword> dead_end;
   };
-  class Step;
+  class Visit;
 
   // solver.cpp
   const Shapes* try_solve(const Conditions& conditions);
-  void settle(Shape shape, std::size_t limit, Shapes& settled);
-  bool counts(const Json& schema, const std::string& keyword) const;
+  void apply_negations(Shape shape, std::size_t limit, Shapes& settled);
+  bool applies(const Json& schema, const std::string& keyword) const;
 
   // satisfy.cpp
   Shapes satisfy(Shapes shapes, const Json& schema);
@@ -61,19 +62,19 @@ class Solver {
   const Document& document_;
   Languages& languages_;
   std::map<Conditions, Solution> solutions_;
-  std::map<std::pair<std::string, Reading>, Language> patterns_;
-  std::optional<std::pair<std::string, const Json*>> last_dead_end_;
+  std::map<std::pair<std::string, Interpretation>, Language> patterns_;
+  std::optional<Keyword> last_dead_end_;
   int depth_ = 0;
   std::size_t work_ = 0;
 };
 
 // Checks that `schema` is one, and bounds the depth and the total of the work on it.
-class Solver::Step {
+class Solver::Visit {
  public:
-  Step(Solver& solver, const Json& schema, std::size_t shapes);
-  Step(const Step&) = delete;
-  Step& operator=(const Step&) = delete;
-  ~Step() { --solver_.depth_; }
+  Visit(Solver& solver, const Json& schema, std::size_t shapes);
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() { --solver_.depth_; }
 
  private:
   Solver& solver_;

@@ -16,11 +16,11 @@ Shape only(Shape shape, Types types) {
 }  // namespace
 
 Shapes Solver::violate(const Shape& shape, const Json& schema) {
-  const Step step(*this, schema, 1);
+  const Visit visit(*this, schema, 1);
   if (schema.is_boolean()) return schema == true ? Shapes{} : Shapes{shape};
   Shapes ways;
   for (const auto& entry : schema.items()) {
-    if (!counts(schema, entry.key())) continue;
+    if (!applies(schema, entry.key())) continue;
     Shapes found = blaming(entry.key(), document_.path(schema),
                            [&] { return violate_keyword(shape, schema, entry.key()); });
     for (Shape& way : found) {
@@ -29,7 +29,7 @@ Shapes Solver::violate(const Shape& shape, const Json& schema) {
       ways.push_back(std::move(way));
     }
   }
-  if (counts(schema, "properties") && violate_members(shape, schema, ways)) return {ways.back()};
+  if (applies(schema, "properties") && violate_members(shape, schema, ways)) return {ways.back()};
   return ways;
 }
 
@@ -57,12 +57,13 @@ Shapes Solver::violate_keyword(const Shape& shape, const Json& schema, const std
   } else if (keyword == "const" && document_.draft() > 4) {
     ways.emplace_back(shape).exclude(value);
   } else if (keyword == "pattern" && (shape.types & kString) != 0) {
-    const Language unmatched = languages_.complement(pattern(read_string(value), Reading::wide));
+    const Language unmatched =
+        languages_.complement(pattern(read_string(value), Interpretation::wide));
     ways.emplace_back(only(shape, kString)).text = languages_.intersect({shape.text, unmatched});
   } else if (const auto counted = count_keyword(keyword)) {
     // Keys without names cannot be told apart, so they cannot be counted either.
     if (keyword == "maxProperties" && read_count(value) > std::ssize(shape.properties)) return {};
-    Count& count = ways.emplace_back(only(shape, counted->type)).*counted->count;
+    CountRange& count = ways.emplace_back(only(shape, counted->type)).*counted->count;
     if (counted->is_min) count.max = std::min(count.max, read_count(value) - 1);
     if (!counted->is_min) count.min = std::max(count.min, read_count(value) + 1);
   } else if (auto sided = read_sided_bound(schema, keyword)) {

@@ -1,5 +1,5 @@
 // tokendraw-guide-worker ADDRESS_SPACE_BYTES TOKEN_MICROSECONDS: compiles the guides that arrive on
-// standard input, which is a socket. See channel.h.
+// standard input, which is a socket. See messages.h.
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,9 +9,9 @@
 #include <filesystem>
 #include <random>
 
-#include "guide/channel.h"
 #include "guide/grammar/guide_error.h"
 #include "guide/matcher.h"
+#include "guide/messages.h"
 #include "guide/packing.h"
 #include "guide/worker/to_grammar.h"
 #include "tokendraw/error.h"
@@ -23,7 +23,7 @@ constexpr std::size_t kMaxCompiledBytes = 64 << 20;
 // xgrammar keeps masks of single rules in a third of this, and reuses them in later grammars.
 constexpr std::int64_t kWorkerCacheBytes = 96 << 20;
 
-void confine([[maybe_unused]] rlim_t address_space) {
+void limit_process([[maybe_unused]] rlim_t address_space) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -42,8 +42,9 @@ void confine([[maybe_unused]] rlim_t address_space) {
   }
 }
 
-// Follows a random path here, where a mask that takes minutes holds up nobody.
-void rehearse(Matcher& matcher, const Vocabulary& vocabulary) {
+// Takes some random tokens. A grammar whose masks are slow then fails here, not on the decode
+// thread.
+void trial_run(Matcher& matcher, const GrammarVocabulary& vocabulary) {
   constexpr int kSteps = 48;
   const std::size_t size = vocabulary.pieces().size();
   std::vector<std::uint32_t> mask(mask_words(size));
@@ -74,7 +75,7 @@ std::string plain_message(std::string_view message) {
 void serve(std::chrono::microseconds token_time) {
   const std::optional<Message> pieces = receive_message(STDIN_FILENO);
   if (!pieces) return;
-  const auto vocabulary = std::make_shared<const Vocabulary>(*pieces);
+  const auto vocabulary = std::make_shared<const GrammarVocabulary>(*pieces);
   xgrammar::GrammarCompiler compiler(vocabulary->info(), 1, true, kWorkerCacheBytes);
 
   while (const std::optional<Message> request = receive_message(STDIN_FILENO)) {
@@ -88,14 +89,14 @@ void serve(std::chrono::microseconds token_time) {
         throw GuideError("the guide is too complex: its compiled form is over 64 MiB");
       }
       Matcher matcher(grammar, vocabulary, token_time);
-      rehearse(matcher, *vocabulary);
+      trial_run(matcher, *vocabulary);
       reply = pack(grammar);
     } catch (const std::bad_alloc&) {
       return;
     } catch (const InvalidRequest& error) {
-      reply = {kRefused, error.what() + error.field().size() + 2};
+      reply = {kRejected, error.what() + error.field().size() + 2};
     } catch (const std::exception& error) {
-      reply = {kRefused, printable(plain_message(error.what()), 600)};
+      reply = {kRejected, one_line(plain_message(error.what()), 600)};
     }
     send_message(STDIN_FILENO, reply);
   }
@@ -109,6 +110,6 @@ int main(int argc, char** argv) {
     std::fputs("tokendraw starts this program itself, to compile grammars.\n", stderr);
     return 2;
   }
-  tokendraw::guide::confine(std::stoull(argv[1]));
+  tokendraw::guide::limit_process(std::stoull(argv[1]));
   tokendraw::guide::serve(std::chrono::microseconds(std::stoll(argv[2])));
 }

@@ -2,7 +2,7 @@
 
 #include "guide/grammar/guide_error.h"
 #include "guide/grammar/regex.h"
-#include "guide/grammar/spelling.h"
+#include "guide/grammar/rule_writer.h"
 #include "guide/schema/json_grammar.h"
 #include "text/utf8.h"
 
@@ -11,16 +11,17 @@ namespace {
 
 std::string regex_to_ebnf(const std::string& pattern) {
   Languages languages;
-  Rules rules;
-  const Language language = compile_regex(languages, pattern, Extent::whole, Reading::narrow);
-  const Rule root = Speller(languages, rules).text(language);
+  GrammarRules rules;
+  const Language language =
+      compile_regex(languages, pattern, Extent::whole, Interpretation::narrow);
+  const Rule root = RuleWriter(languages, rules).text(language);
   if (!rules.productive()[root.id]) throw GuideError("no text matches the pattern");
   return rules.to_ebnf(root);
 }
 
 std::string choices_to_ebnf(const std::vector<std::string>& choices) {
   if (choices.empty()) throw GuideError("there is nothing to choose from");
-  Rules rules;
+  GrammarRules rules;
   const Rule root = rules.add();
   for (const std::string& choice : choices) rules.allow(root, {terminal(choice)});
   return rules.to_ebnf(root);

@@ -1,6 +1,7 @@
 #include "text/jinja/access.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "text/jinja/builtins.h"
 #include "text/jinja/error.h"
@@ -72,7 +73,7 @@ Value get_item(const Value& value, const Value& key) {
     if (const Value* found = value.as_dict().find(key)) return *found;
   }
   if (key.is(Kind::string)) return get_attribute(value, key.as_string());
-  if (!key.is_whole()) return {};
+  if (!key.is_integral()) return {};
   if (value.is_indexed() || value.is(Kind::string)) {
     const auto size = static_cast<std::int64_t>(length(value));
     const std::int64_t index = key.as_integer() + (key.as_integer() < 0 ? size : 0);
@@ -95,15 +96,14 @@ Value get_slice(const Value& value, const Value& start, const Value& stop, const
 }
 
 Value iterate(const Value& value) {
-  // Ours are computed at once, so they cannot tell how much of one Python would have used up.
+  // Our generators are computed at once, so we cannot tell how much of one Python has left.
   if (value.is(Kind::generator) && std::exchange(value.as_list().consumed, true)) {
     unsupported("reading a generator twice (add '| list')");
   }
   if (value.has_items()) return value;
+  if (value.is(Kind::dict)) return make_sequence(Kind::list, std::views::keys(value.as_dict()));
   const auto items = List::make();
-  if (value.is(Kind::dict)) {
-    for (const auto& [key, item] : value.as_dict()) items->push(key);
-  } else if (value.is(Kind::string)) {
+  if (value.is(Kind::string)) {
     for (std::string_view rest = value.as_string(); !rest.empty();) {
       items->push(Value::string(take_character(rest)));
     }

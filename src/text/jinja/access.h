@@ -1,4 +1,4 @@
-// Reaching into a value.
+// Python's ways into a value: attributes, items, slices and iteration.
 #pragma once
 
 #include <string_view>
@@ -15,5 +15,17 @@ Value get_slice(const Value& value, const Value& start, const Value& stop, const
 // A value whose as_list() holds what a loop over this one would visit.
 Value iterate(const Value& value);
 std::size_t length(const Value& value);
+
+// The text that `text_of` gives for each item of `iterable`, with `separator` between them.
+Value join(const Value& iterable, std::string_view separator, const auto& text_of) {
+  const Value items = iterate(iterable);
+  std::string text;
+  std::string_view before;
+  for (const Value& item : items.as_list()) {
+    append(text, std::exchange(before, separator));
+    append(text, std::invoke(text_of, item));
+  }
+  return Value::string(text);
+}
 
 }  // namespace tokendraw::jinja

@@ -4,7 +4,7 @@
 
 namespace tokendraw::jinja {
 
-// What jinja2 settles before it renders. Fills in each scope's locals, and refuses an unknown
+// What jinja2 does at compile time. Fills in each scope's locals, and rejects an unknown
 // filter or test unless it is under a condition, where it fails only if it is reached.
 void analyse(Block& program);
 

@@ -1,3 +1,4 @@
+// The arguments of a call, and the tables of built-in functions that take them.
 #pragma once
 
 #include <initializer_list>
@@ -32,6 +33,13 @@ struct Arguments {
 
 // A filter, a test or a method: each has a subject and arguments.
 using Builtin = Value (*)(const Value& subject, const Arguments& arguments);
+
+// Makes a Builtin of a function that takes only the subject.
+template <Value (*function)(const Value&)>
+Value no_arguments(const Value& subject, const Arguments& arguments) {
+  arguments.bind({});
+  return function(subject);
+}
 
 struct NamedBuiltin {
   std::string_view name;

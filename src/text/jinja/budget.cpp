@@ -33,13 +33,13 @@ void append(std::string& text, std::string_view more) {
   text += more;
 }
 
-Lease::Lease() : budget_(current) {}
+MemoryCharge::MemoryCharge() : budget_(current) {}
 
-Lease::~Lease() {
+MemoryCharge::~MemoryCharge() {
   if (budget_ != nullptr) budget_->memory_bytes_ -= bytes_;
 }
 
-void Lease::grow(std::size_t bytes) {
+void MemoryCharge::grow(std::size_t bytes) {
   if (budget_ == nullptr) return;
   if (bytes > budget_->limits_.memory_bytes - budget_->memory_bytes_) {
     exceed("memory", budget_->limits_.memory_bytes, "bytes");
@@ -52,7 +52,7 @@ void check_nesting(int depth, int limit) {
   if (depth > limit) exceed("nesting", limit, "levels");
 }
 
-Descent::Descent(int& depth, int limit) : depth_(depth) {
+DepthGuard::DepthGuard(int& depth, int limit) : depth_(depth) {
   check_nesting(depth + 1, limit);
   ++depth;
 }

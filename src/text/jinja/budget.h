@@ -1,3 +1,4 @@
+// Bounds on the time and memory of a rendering. A template comes with a model, so it is untrusted.
 #pragma once
 
 #include <cstddef>
@@ -27,7 +28,7 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
 
  private:
-  friend class Lease;
+  friend class MemoryCharge;
   friend void spend(std::size_t steps);
   friend void append(std::string& text, std::string_view more);
 
@@ -37,6 +38,7 @@ class Budget {
   Budget* outer_;
 };
 
+// Throws Error once the steps are used up.
 void spend(std::size_t steps);
 
 // For one library call that scans or copies this many bytes.
@@ -45,13 +47,13 @@ inline void spend_bytes(std::size_t bytes) { spend(1 + bytes / 64); }
 // Appends, within the limit on a string's size.
 void append(std::string& text, std::string_view more);
 
-// Memory counted for as long as its owner lives.
-class Lease {
+// Bytes that count against the thread's Budget for as long as this lives.
+class MemoryCharge {
  public:
-  Lease();
-  ~Lease();
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
+  MemoryCharge();
+  ~MemoryCharge();
+  MemoryCharge(const MemoryCharge&) = delete;
+  MemoryCharge& operator=(const MemoryCharge&) = delete;
 
   void grow(std::size_t bytes);
 
@@ -62,13 +64,13 @@ class Lease {
 
 void check_nesting(int depth, int limit);
 
-// One level of recursion, for as long as it lives.
-class Descent {
+// Adds one to `depth` for as long as it lives. Throws Error past the limit.
+class DepthGuard {
  public:
-  Descent(int& depth, int limit);
-  ~Descent() { --depth_; }
-  Descent(const Descent&) = delete;
-  Descent& operator=(const Descent&) = delete;
+  DepthGuard(int& depth, int limit);
+  ~DepthGuard() { --depth_; }
+  DepthGuard(const DepthGuard&) = delete;
+  DepthGuard& operator=(const DepthGuard&) = delete;
 
  private:
   int& depth_;

@@ -13,7 +13,7 @@ using enum ExpressionKind;
 
 Value Evaluator::evaluate(const Expression& expression, const Scope& scope) {
   line = expression.line;
-  const Descent level(depth, kMaxRenderDepth);
+  const DepthGuard level(depth, kMaxRenderDepth);
   spend(1);
   const auto& operands = expression.operands;
   switch (expression.kind) {
@@ -101,15 +101,15 @@ Value Evaluator::apply(const Expression& expression, const Value& first, const S
 }
 
 Value Evaluator::invoke(const Expression& expression, const Value& subject, const Scope& scope) {
-  Lease lease;
-  lease.grow(expression.operands.size() * 2 * sizeof(Value));
+  MemoryCharge memory;
+  memory.grow(expression.operands.size() * 2 * sizeof(Value));
   Arguments arguments;
   const std::size_t first_named = expression.operands.size() - expression.labels.size();
   for (std::size_t i = 1; i < expression.operands.size(); ++i) {
     Value value = evaluate(expression.operands[i], scope);
     if (expression.operands[i].kind == spread) {
       spend(value.as_list().size());
-      lease.grow(value.as_list().size() * 2 * sizeof(Value));
+      memory.grow(value.as_list().size() * 2 * sizeof(Value));
       for (const Value& each : value.as_list()) arguments.positional.push_back(each);
     } else if (i < first_named) {
       arguments.positional.push_back(std::move(value));

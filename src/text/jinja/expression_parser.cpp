@@ -82,7 +82,7 @@ Expression ExpressionParser::expressions(bool allow_conditional) {
 Expression ExpressionParser::target() { return tuple_of(&ExpressionParser::single_target); }
 
 Expression ExpressionParser::single_target() {
-  const Descent level(depth_, kMaxNesting);
+  const DepthGuard level(depth_, kMaxNesting);
   if (accept("(")) {
     Expression inner = target();
     expect(")");
@@ -95,7 +95,7 @@ Expression ExpressionParser::single_target() {
 }
 
 Expression ExpressionParser::expression() {
-  const Descent level(depth_, kMaxNesting);
+  const DepthGuard level(depth_, kMaxNesting);
   Expression result = disjunction();
   while (accept("if")) {
     result = node(conditional, {}, std::move(result), disjunction());
@@ -114,7 +114,7 @@ Expression ExpressionParser::conjunction() {
 
 Expression ExpressionParser::negation() {
   if (!accept("not")) return comparison();
-  const Descent level(depth_, kMaxNesting);
+  const DepthGuard level(depth_, kMaxNesting);
   return node(ExpressionKind::unary, "not", negation());
 }
 
@@ -165,7 +165,7 @@ Expression ExpressionParser::filtered() {
 
 Expression ExpressionParser::unary() {
   if (!at("-") && !at("+")) return postfix(primary());
-  const Descent level(depth_, kMaxNesting);
+  const DepthGuard level(depth_, kMaxNesting);
   const std::string sign = next().text;
   return node(ExpressionKind::unary, sign, unary());
 }

@@ -15,7 +15,7 @@ namespace tokendraw::jinja {
 namespace {
 
 // Most filters keep a string's safe mark.
-Value like(const Value& original, std::string_view text) {
+Value marked_like(const Value& original, std::string_view text) {
   return original.is_markup() ? Value::markup(text) : Value::string(text);
 }
 
@@ -30,35 +30,30 @@ Value default_filter(const Value& value, const Arguments& arguments) {
   return value.is(Kind::undefined) || (bound[1].truthy() && !value.truthy()) ? bound[0] : value;
 }
 
-Value string_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
-  return like(value, to_text(value));
-}
+Value string_filter(const Value& value) { return marked_like(value, to_text(value)); }
 
 template <std::string (*text_of)(const Value&)>
-Value markup_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value markup_filter(const Value& value) {
   return Value::markup(text_of(value));
 }
 
 template <std::string (*change)(std::string_view)>
-Value case_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
-  return like(value, change(to_text(value)));
+Value case_filter(const Value& value) {
+  return marked_like(value, change(to_text(value)));
 }
 
-bool parts_words(std::string_view character) {
+bool separates_words(std::string_view character) {
   return find("-({[<", character) != std::string::npos || is_space(code_point(character));
 }
 
 // Unlike str.title(), this starts a word only after whitespace, a hyphen or an opening bracket.
-Value title_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value title_filter(const Value& value) {
   const std::string text = to_text(value);
   std::string result;
   for (std::string_view rest = text; !rest.empty();) {
     std::size_t size = 0;
-    for (std::string_view ahead = rest; !ahead.empty() && !parts_words(take_character(ahead));) {
+    for (std::string_view ahead = rest;
+         !ahead.empty() && !separates_words(take_character(ahead));) {
       size = rest.size() - ahead.size();
     }
     const std::string_view first = take_character(rest);
@@ -71,8 +66,8 @@ Value title_filter(const Value& value, const Arguments& arguments) {
 
 Value trim_filter(const Value& value, const Arguments& arguments) {
   const Value characters = arguments.bind({{"chars", Value::none()}})[0];
-  return like(value, strip(to_text(value), Side::both,
-                           characters.is(Kind::none) ? nullptr : &characters.as_string()));
+  return marked_like(value, strip(to_text(value), Side::both,
+                                  characters.is(Kind::none) ? nullptr : &characters.as_string()));
 }
 
 Value replace_filter(const Value& value, const Arguments& arguments) {
@@ -101,9 +96,7 @@ Value indent_filter(const Value& value, const Arguments& arguments) {
 
 Value format_filter(const Value& value, const Arguments& arguments) {
   if (!arguments.named.empty()) unsupported("the filter 'format' with named values");
-  const auto values = List::make();
-  for (const Value& each : arguments.positional) values->push(each);
-  return percent_format(like(value, to_text(value)), Value::sequence(Kind::tuple, values));
+  return percent_format(string_filter(value), make_sequence(Kind::tuple, arguments.positional));
 }
 
 // transformers replaces Jinja's tojson with this one, which leaves HTML alone.
@@ -149,18 +142,18 @@ std::optional<Value> parse_number(const Value& value, bool prefer_integer) {
   std::int64_t whole = 0;
   double real = 0;
   auto read = std::from_chars(begin, end, whole);
-  const bool is_whole = prefer_integer && read.ptr == end;
-  if (!is_whole) read = std::from_chars(begin, end, real);
+  const bool is_integer = prefer_integer && read.ptr == end;
+  if (!is_integer) read = std::from_chars(begin, end, real);
   if (text.empty() || read.ptr != end) return std::nullopt;
   if (read.ec != std::errc()) unsupported("a number of this size");
-  return is_whole ? Value::integer(whole) : Value::real(real);
+  return is_integer ? Value::integer(whole) : Value::real(real);
 }
 
 Value int_filter(const Value& value, const Arguments& arguments) {
   const auto bound = arguments.bind({{"default", Value::integer(0)}});
   const std::optional<Value> number = parse_number(value, true);
   if (!number) return bound[0];
-  if (number->is_whole()) return Value::integer(number->as_integer());
+  if (number->is_integral()) return Value::integer(number->as_integer());
   if (std::abs(number->as_real()) >= 0x1p63) unsupported("an integer beyond 64 bits");
   return Value::integer(static_cast<std::int64_t>(number->as_real()));
 }
@@ -171,30 +164,29 @@ Value float_filter(const Value& value, const Arguments& arguments) {
   return number ? Value::real(number->as_real()) : bound[0];
 }
 
-Value abs_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value abs_filter(const Value& value) {
   return std::signbit(value.as_real()) ? negate(value) : negate(negate(value));
 }
 
 constexpr NamedBuiltin kFilters[] = {
-    {"abs", abs_filter},
-    {"capitalize", case_filter<capitalize>},
+    {"abs", no_arguments<abs_filter>},
+    {"capitalize", no_arguments<case_filter<capitalize>>},
     {"d", default_filter},
     {"default", default_filter},
-    {"e", markup_filter<escape_html>},
-    {"escape", markup_filter<escape_html>},
+    {"e", no_arguments<markup_filter<escape_html>>},
+    {"escape", no_arguments<markup_filter<escape_html>>},
     {"float", float_filter},
     {"format", format_filter},
     {"indent", indent_filter},
     {"int", int_filter},
-    {"lower", case_filter<lower>},
+    {"lower", no_arguments<case_filter<lower>>},
     {"replace", replace_filter},
-    {"safe", markup_filter<to_text>},
-    {"string", string_filter},
-    {"title", title_filter},
+    {"safe", no_arguments<markup_filter<to_text>>},
+    {"string", no_arguments<string_filter>},
+    {"title", no_arguments<title_filter>},
     {"tojson", tojson_filter},
     {"trim", trim_filter},
-    {"upper", case_filter<upper>},
+    {"upper", no_arguments<case_filter<upper>>},
 };
 
 }  // namespace

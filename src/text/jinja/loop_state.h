@@ -9,8 +9,8 @@
 
 namespace tokendraw::jinja {
 
-// A running `for`. As in jinja2, its condition meets an item only when the loop reaches it or looks
-// ahead to it, and so sees what earlier turns did to a namespace.
+// A running `for`. As in jinja2, its `if` tests an item only when the loop reaches it or looks
+// ahead to it, and so sees what earlier iterations did to a namespace.
 class LoopState : public Loop {
  public:
   using Condition = std::function<bool(const Value&)>;

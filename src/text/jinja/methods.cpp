@@ -1,5 +1,7 @@
 // The methods of Python's str and dict.
 #include <algorithm>
+#include <array>
+#include <ranges>
 
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
@@ -44,8 +46,7 @@ Value remove_affix_method(const Value& self, const Arguments& arguments) {
 }
 
 template <std::string (*change)(std::string_view)>
-Value case_method(const Value& self, const Arguments& arguments) {
-  arguments.bind({});
+Value case_method(const Value& self) {
   return Value::string(change(self.as_string()));
 }
 
@@ -62,7 +63,7 @@ std::string title(std::string_view text) {
 
 // Searching from the right is searching from the left in reversed bytes.
 template <Side side>
-std::string facing(std::string_view text) {
+std::string oriented(std::string_view text) {
   spend_bytes(text.size());
   return side == Side::left ? std::string(text) : std::string(text.rbegin(), text.rend());
 }
@@ -71,7 +72,7 @@ template <Side side>
 Value find_method_of(const Value& self, const Arguments& arguments) {
   const Value needle = arguments.bind({""})[0];
   const std::string_view text = self.as_string();
-  std::size_t offset = find(facing<side>(text), facing<side>(needle.as_string()));
+  std::size_t offset = find(oriented<side>(text), oriented<side>(needle.as_string()));
   if (offset == kAbsent) return Value::integer(-1);
   if (side == Side::right) offset = text.size() - offset - needle.as_string().size();
   return Value::integer(static_cast<std::int64_t>(text_length(text.substr(0, offset))));
@@ -100,14 +101,14 @@ Value split_method(const Value& self, const Arguments& arguments) {
     if (side == Side::right && limit >= 0) unsupported("rsplit() on whitespace with a limit");
     return split_on_whitespace(self.as_string(), limit);
   }
-  const std::string separator = facing<side>(bound[0].as_string());
+  const std::string separator = oriented<side>(bound[0].as_string());
   if (separator.empty()) throw Error("the separator is empty");
-  const std::string text = facing<side>(self.as_string());
+  const std::string text = oriented<side>(self.as_string());
   const auto parts = List::make();
   std::string_view rest = text;
   for (std::int64_t done = 0;; ++done) {
     const std::size_t end = done == limit ? kAbsent : find(rest, separator);
-    parts->push(Value::string(facing<side>(rest.substr(0, end))));
+    parts->push(Value::string(oriented<side>(rest.substr(0, end))));
     if (end == kAbsent) break;
     rest.remove_prefix(end + separator.size());
   }
@@ -115,8 +116,7 @@ Value split_method(const Value& self, const Arguments& arguments) {
                    Value::integer(side == Side::left ? 1 : -1));
 }
 
-Value splitlines_method(const Value& self, const Arguments& arguments) {
-  arguments.bind({});
+Value splitlines_method(const Value& self) {
   constexpr std::u32string_view kBreaks = U"\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029";
   const auto lines = List::make();
   std::string line;
@@ -150,14 +150,7 @@ Value count_method(const Value& self, const Arguments& arguments) {
 }
 
 Value join_method(const Value& self, const Arguments& arguments) {
-  const Value items = iterate(arguments.bind({""})[0]);
-  std::string text;
-  std::string_view separator;
-  for (const Value& item : items.as_list()) {
-    append(text, std::exchange(separator, self.as_string()));
-    append(text, item.as_string());
-  }
-  return Value::string(text);
+  return join(arguments.bind({""})[0], self.as_string(), &Value::as_string);
 }
 
 Value get_method(const Value& self, const Arguments& arguments) {
@@ -166,27 +159,24 @@ Value get_method(const Value& self, const Arguments& arguments) {
   return found != nullptr ? *found : bound[1];
 }
 
-Value items_method(const Value& self, const Arguments& arguments) {
-  arguments.bind({});
+Value items_method(const Value& self) {
   return Value::sequence(Kind::view, dict_items(self.as_dict()));
 }
 
-template <bool keys>
-Value view_method(const Value& self, const Arguments& arguments) {
-  arguments.bind({});
-  const auto items = List::make();
-  for (const auto& [key, value] : self.as_dict()) items->push(keys ? key : value);
-  return Value::sequence(Kind::view, items);
+// The keys are part 0 of the entries, and the values part 1.
+template <std::size_t part>
+Value view_method(const Value& self) {
+  return make_sequence(Kind::view, std::views::elements<part>(self.as_dict()));
 }
 
 constexpr NamedBuiltin kStringMethods[] = {
-    {"capitalize", case_method<capitalize>},
+    {"capitalize", no_arguments<case_method<capitalize>>},
     {"count", count_method},
     {"endswith", affix_method<Side::right>},
     {"find", find_method_of<Side::left>},
     {"format", brace_format},
     {"join", join_method},
-    {"lower", case_method<lower>},
+    {"lower", no_arguments<case_method<lower>>},
     {"lstrip", strip_method<Side::left>},
     {"removeprefix", remove_affix_method<Side::left>},
     {"removesuffix", remove_affix_method<Side::right>},
@@ -195,18 +185,18 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"rsplit", split_method<Side::right>},
     {"rstrip", strip_method<Side::right>},
     {"split", split_method<Side::left>},
-    {"splitlines", splitlines_method},
+    {"splitlines", no_arguments<splitlines_method>},
     {"startswith", affix_method<Side::left>},
     {"strip", strip_method<Side::both>},
-    {"title", case_method<title>},
-    {"upper", case_method<upper>},
+    {"title", no_arguments<case_method<title>>},
+    {"upper", no_arguments<case_method<upper>>},
 };
 
 constexpr NamedBuiltin kDictMethods[] = {
     {"get", get_method},
-    {"items", items_method},
-    {"keys", view_method<true>},
-    {"values", view_method<false>},
+    {"items", no_arguments<items_method>},
+    {"keys", no_arguments<view_method<0>>},
+    {"values", no_arguments<view_method<1>>},
 };
 
 // Python's other attributes, between spaces. They must not pass for undefined.
@@ -248,7 +238,8 @@ bool is_listed(std::string_view list, std::string_view name) {
 
 std::shared_ptr<List> dict_items(const Dict& dict) {
   auto items = List::make();
-  for (const auto& [key, value] : dict) items->push(Value::pair(key, value));
+  for (const auto& [key, value] : dict)
+    items->push(make_sequence(Kind::tuple, std::array{key, value}));
   return items;
 }
 

@@ -51,7 +51,7 @@ Value arithmetic(std::string_view symbol, const Value& left, const Value& right)
   if (b == 0 && (symbol == "/" || symbol == "//" || symbol == "%")) throw Error("division by zero");
   // In jinja2 the sign of such a power depends on whether its base is a constant.
   if (symbol == "**" && std::signbit(a)) unsupported("a power of a negative number");
-  if (left.is_whole() && right.is_whole()) {
+  if (left.is_integral() && right.is_integral()) {
     if (symbol == "/") {
       if (std::max(std::abs(a), std::abs(b)) >= 0x1p53) unsupported("'/' on integers this large");
     } else if (symbol != "**" || b >= 0) {
@@ -100,13 +100,7 @@ Value add(const Value& left, const Value& right) {
 
 std::partial_ordering order(std::string_view symbol, const Value& left, const Value& right) {
   spend(1);
-  if (left.is_number() && right.is_number()) {
-    const auto exact = [](const Value& number) -> long double {
-      if (number.is_whole()) return static_cast<long double>(number.as_integer());
-      return number.as_real();
-    };
-    return exact(left) <=> exact(right);
-  }
+  if (left.is_number() && right.is_number()) return left.as_exact() <=> right.as_exact();
   if (left.is(Kind::string) && right.is(Kind::string)) {
     spend_bytes(std::min(left.as_string().size(), right.as_string().size()));
     return left.as_string() <=> right.as_string();
@@ -136,9 +130,9 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
   if (symbol == "+") return add(left, right);
   if (symbol == "%" && left.is(Kind::string)) return percent_format(left, right);
   if (symbol == "*") {
-    const Value& repeated = left.is_whole() ? right : left;
-    const Value& times = left.is_whole() ? left : right;
-    if (times.is_whole() && (repeated.is(Kind::string) || is_list_or_tuple(repeated))) {
+    const Value& repeated = left.is_integral() ? right : left;
+    const Value& times = left.is_integral() ? left : right;
+    if (times.is_integral() && (repeated.is(Kind::string) || is_list_or_tuple(repeated))) {
       return repeat(repeated, times.as_integer());
     }
   }
@@ -146,8 +140,8 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
 }
 
 Value negate(const Value& value) {
-  return value.is_whole() ? integer_arithmetic("-", 0, value.as_integer())
-                          : Value::real(-value.as_real());
+  return value.is_integral() ? integer_arithmetic("-", 0, value.as_integer())
+                             : Value::real(-value.as_real());
 }
 
 bool compare(std::string_view symbol, const Value& left, const Value& right) {

@@ -26,7 +26,7 @@ class Parser {
 
   // Stops with one of the closing words as the next token, or at the end if there are none.
   Block statements(Words closing) {
-    const Descent level(depth_, kMaxNesting);
+    const DepthGuard level(depth_, kMaxNesting);
     Block block;
     while (in_.peek().kind != TokenKind::end) {
       Statement statement{.line = in_.line()};
@@ -72,7 +72,7 @@ class Parser {
       read_function_body(statement, "endgeneration");
     } else if (tag == "break" || tag == "continue") {
       if (!in_loop_) throw Error("'" + tag + "' is outside a loop");
-      statement.kind = tag == "break" ? StatementKind::exit_loop : StatementKind::continue_loop;
+      statement.kind = tag == "break" ? StatementKind::break_loop : StatementKind::continue_loop;
     } else if (tag.starts_with("end") || tag == "else" || tag == "elif") {
       throw Error("unexpected '" + tag + "'");
     } else {

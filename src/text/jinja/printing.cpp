@@ -59,7 +59,8 @@ void append_repr(std::string& out, const Value& value) {
   } else if (value.is(Kind::boolean)) {
     append(out, value.truthy() ? "True" : "False");
   } else if (value.is_number()) {
-    append(out, value.is_whole() ? std::to_string(value.as_integer()) : real_text(value.as_real()));
+    append(out,
+           value.is_integral() ? std::to_string(value.as_integer()) : real_text(value.as_real()));
   } else if (value.is_markup()) {
     unsupported("printing a safe string inside a list or a dict");
   } else if (value.is(Kind::string)) {

@@ -11,14 +11,14 @@
 namespace tokendraw::jinja {
 namespace {
 
-enum class Flow { onward, exit_loop, continue_loop };
+enum class Flow { normal, break_loop, continue_loop };
 
 struct Output {
   std::string text;
-  Lease lease;
+  MemoryCharge memory;
 
   void write(std::string_view more) {
-    lease.grow(more.size());
+    memory.grow(more.size());
     append(text, more);
   }
 };
@@ -36,11 +36,11 @@ class Renderer {
   explicit Renderer(Evaluator& evaluator) : evaluator_(evaluator) {}
 
   Flow run(const Block& block, Scope& scope, Output& out) {
-    const Descent level(evaluator_.depth, kMaxRenderDepth);
+    const DepthGuard level(evaluator_.depth, kMaxRenderDepth);
     for (const Statement& statement : block.statements) {
-      if (const Flow flow = run(statement, scope, out); flow != Flow::onward) return flow;
+      if (const Flow flow = run(statement, scope, out); flow != Flow::normal) return flow;
     }
-    return Flow::onward;
+    return Flow::normal;
   }
 
  private:
@@ -53,9 +53,9 @@ class Renderer {
         return run_loop(statement, scope, out);
       case StatementKind::macro:
         define_macro(statement, scope);
-        return Flow::onward;
-      case StatementKind::exit_loop:
-        return Flow::exit_loop;
+        return Flow::normal;
+      case StatementKind::break_loop:
+        return Flow::break_loop;
       case StatementKind::continue_loop:
         return Flow::continue_loop;
       default:
@@ -69,7 +69,7 @@ class Renderer {
     if (!statement.blocks.empty()) {
       inner = open_scope(scope, statement.blocks[0]);
       Output body;
-      if (const Flow flow = run(statement.blocks[0], *inner, body); flow != Flow::onward)
+      if (const Flow flow = run(statement.blocks[0], *inner, body); flow != Flow::normal)
         return flow;
       inner->captured = Value::string(body.text);
     }
@@ -81,7 +81,7 @@ class Renderer {
     } else {
       out.write(to_text(value));
     }
-    return Flow::onward;
+    return Flow::normal;
   }
 
   void assign(const Expression& target, const Value& value, Scope& scope) {
@@ -106,7 +106,7 @@ class Renderer {
         return run(statement.blocks[i], scope, out);
       }
     }
-    return Flow::onward;
+    return Flow::normal;
   }
 
   Flow run_loop(const Statement& statement, Scope& scope, Output& out) {
@@ -118,18 +118,18 @@ class Renderer {
       return evaluator_.evaluate(statement.expressions[1], *inner).truthy();
     });
     const Value loop = Value::loop(state, source.depth());
-    // jinja2 runs `else` unless some turn reached the end of the body.
-    bool completed_a_turn = false;
+    // jinja2 runs `else` unless some iteration reached the end of the body.
+    bool completed_once = false;
     for (std::size_t index = 0; state->has(index); ++index) {
       const auto inner = open_scope(scope, statement.blocks[0]);
       inner->variables.set("loop", loop);
       assign(statement.target, Value(state->move_to(index)), *inner);
       const Flow flow = run(statement.blocks[0], *inner, out);
-      if (flow == Flow::exit_loop) break;
-      completed_a_turn |= flow == Flow::onward;
+      if (flow == Flow::break_loop) break;
+      completed_once |= flow == Flow::normal;
     }
     state->finish();
-    if (completed_a_turn || statement.blocks.size() == 1) return Flow::onward;
+    if (completed_once || statement.blocks.size() == 1) return Flow::normal;
     return run(statement.blocks[1], *open_scope(scope, statement.blocks[1]), out);
   }
 

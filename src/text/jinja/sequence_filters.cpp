@@ -1,5 +1,7 @@
+// The filters on lists, dicts and other iterables.
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
@@ -104,22 +106,16 @@ Value unique_filter(const Value& value, const Arguments& arguments) {
   return Value::sequence(Kind::generator, result);
 }
 
-Value length_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value length_filter(const Value& value) {
   return Value::integer(static_cast<std::int64_t>(length(value)));
 }
 
-Value list_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
-  const Value items = iterate(value);
-  const auto copy = List::make();
-  for (const Value& item : items.as_list()) copy->push(item);
-  return Value::sequence(Kind::list, copy);
+Value list_filter(const Value& value) {
+  return make_sequence(Kind::list, iterate(value).as_list());
 }
 
 template <bool last>
-Value end_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value end_filter(const Value& value) {
   if (last && value.is(Kind::generator)) value.expected("a list");
   if (last && value.is(Kind::string)) return get_item(value, Value::integer(-1));
   const Value items = iterate(value);
@@ -127,35 +123,24 @@ Value end_filter(const Value& value, const Arguments& arguments) {
   return list.empty() ? Value() : list[last ? list.size() - 1 : 0];
 }
 
-Value reverse_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value reverse_filter(const Value& value) {
   if (value.is(Kind::string)) {
     return get_slice(value, Value::none(), Value::none(), Value::integer(-1));
   }
-  const Value items = iterate(value);
-  const auto result = List::make();
-  for (std::size_t i = items.as_list().size(); i-- > 0;) result->push(items.as_list()[i]);
   // jinja2 falls back to a list only for what reversed() rejects.
-  return Value::sequence(value.is(Kind::generator) ? Kind::list : Kind::generator, result);
+  return make_sequence(value.is(Kind::generator) ? Kind::list : Kind::generator,
+                       std::views::reverse(iterate(value).as_list()));
 }
 
-Value items_filter(const Value& value, const Arguments& arguments) {
-  arguments.bind({});
+Value items_filter(const Value& value) {
   return Value::sequence(Kind::generator,
                          value.is(Kind::undefined) ? List::make() : dict_items(value.as_dict()));
 }
 
 Value join_filter(const Value& value, const Arguments& arguments) {
   const auto bound = arguments.bind({{"d", Value::string("")}, {"attribute", Value::none()}});
-  const std::string between = to_text(bound[0]);
-  const Value items = iterate(value);
-  std::string text;
-  std::string_view separator;
-  for (const Value& item : items.as_list()) {
-    append(text, std::exchange(separator, between));
-    append(text, to_text(follow(item, bound[1])));
-  }
-  return Value::string(text);
+  return join(value, to_text(bound[0]),
+              [&](const Value& item) { return to_text(follow(item, bound[1])); });
 }
 
 Value sum_filter(const Value& value, const Arguments& arguments) {
@@ -207,20 +192,20 @@ Value select_filter(const Value& value, const Arguments& arguments) {
 }
 
 constexpr NamedBuiltin kFilters[] = {
-    {"count", length_filter},
+    {"count", no_arguments<length_filter>},
     {"dictsort", dictsort_filter},
-    {"first", end_filter<false>},
-    {"items", items_filter},
+    {"first", no_arguments<end_filter<false>>},
+    {"items", no_arguments<items_filter>},
     {"join", join_filter},
-    {"last", end_filter<true>},
-    {"length", length_filter},
-    {"list", list_filter},
+    {"last", no_arguments<end_filter<true>>},
+    {"length", no_arguments<length_filter>},
+    {"list", no_arguments<list_filter>},
     {"map", map_filter},
     {"max", extreme_filter<true>},
     {"min", extreme_filter<false>},
     {"reject", select_filter<false, false>},
     {"rejectattr", select_filter<false, true>},
-    {"reverse", reverse_filter},
+    {"reverse", no_arguments<reverse_filter>},
     {"select", select_filter<true, false>},
     {"selectattr", select_filter<true, true>},
     {"sort", sort_filter},

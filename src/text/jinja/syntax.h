@@ -46,7 +46,7 @@ enum class StatementKind {
   assign,         // set target = expressions[0], which may use the captured blocks[0]
   filtered,       // Writes expressions[0], which uses the captured blocks[0].
   macro,          // target(parameters), with `expressions` as the last ones' defaults: blocks[0]
-  exit_loop,      // break
+  break_loop,     // break
   continue_loop,  // continue
 };
 

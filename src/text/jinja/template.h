@@ -1,4 +1,10 @@
-// The subset of Jinja that chat templates use: see docs/guide/chat.md.
+// An interpreter for the subset of Jinja that chat templates use. It renders what jinja2 does under
+// transformers' settings, and throws Error where it cannot promise the same text.
+//
+//   source --lexer--> tokens --parser--> Block --analysis--> Block with scopes --renderer--> text
+//
+// The renderer runs statements, and the evaluator computes expressions over the Python values of
+// value.h. builtins.h has the filters, tests and methods; budget.h bounds all of it.
 #pragma once
 
 #include <span>

@@ -14,7 +14,7 @@ constexpr std::size_t kObjectBytes = 128;  // An object and its allocation, roug
 
 struct String {
   std::string text;
-  Lease lease;
+  MemoryCharge memory;
 };
 
 void require_hashable(const Value& key) {
@@ -47,7 +47,7 @@ Value Value::real(double value) {
 
 Value Value::string(std::string_view text) {
   auto object = std::make_shared<String>();
-  object->lease.grow(kObjectBytes + text.size());
+  object->memory.grow(kObjectBytes + text.size());
   append(object->text, text);
   return {Kind::string, std::move(object), 0};
 }
@@ -61,13 +61,6 @@ Value Value::markup(std::string_view text) {
 Value Value::sequence(Kind kind, std::shared_ptr<List> items) {
   const int depth = items->depth() + 1;
   return {kind, std::move(items), depth};
-}
-
-Value Value::pair(const Value& first, const Value& second) {
-  const auto items = List::make();
-  items->push(first);
-  items->push(second);
-  return sequence(Kind::tuple, items);
 }
 
 Value Value::dict(std::shared_ptr<Dict> entries) {
@@ -111,61 +104,35 @@ void Value::expected(std::string_view what) const {
 }
 
 std::int64_t Value::as_integer() const {
-  if (!is_whole()) expected("an integer");
+  if (!is_integral()) expected("an integer");
   return bits_;
 }
 
 double Value::as_real() const {
   if (!is_number()) expected("a number");
-  return is_whole() ? static_cast<double>(bits_) : std::bit_cast<double>(bits_);
+  return is_integral() ? static_cast<double>(bits_) : std::bit_cast<double>(bits_);
 }
 
 const std::string& Value::as_string() const {
-  if (!is(Kind::string)) expected("a string");
-  return static_cast<const String*>(object_.get())->text;
-}
-
-List& Value::as_list() const {
-  if (!has_items()) expected("a list");
-  return *static_cast<List*>(object_.get());
-}
-
-Dict& Value::as_dict() const {
-  if (!is(Kind::dict)) expected("a dict");
-  return *static_cast<Dict*>(object_.get());
-}
-
-Dict& Value::as_name_space() const {
-  if (!is(Kind::name_space)) expected("a namespace");
-  return *static_cast<Dict*>(object_.get());
-}
-
-Loop& Value::as_loop() const {
-  if (!is(Kind::loop)) expected("a loop");
-  return *static_cast<Loop*>(object_.get());
-}
-
-const Value::Function& Value::as_function() const {
-  if (!is(Kind::function)) expected("a function");
-  return *static_cast<const Function*>(object_.get());
+  return object<String>(is(Kind::string), "a string").text;
 }
 
 std::shared_ptr<List> List::make() {
   auto list = std::make_shared<List>();
-  list->lease_.grow(kObjectBytes);
+  list->memory_.grow(kObjectBytes);
   return list;
 }
 
 void List::push(Value item) {
   spend(1);
-  lease_.grow(2 * sizeof(Value));  // A vector may be half empty.
+  memory_.grow(2 * sizeof(Value));  // A vector may be half empty.
   depth_ = std::max(depth_, item.depth());
   items_.push_back(std::move(item));
 }
 
 std::shared_ptr<Dict> Dict::make() {
   auto dict = std::make_shared<Dict>();
-  dict->lease_.grow(kObjectBytes);
+  dict->memory_.grow(kObjectBytes);
   return dict;
 }
 
@@ -187,7 +154,7 @@ void Dict::set(const Value& key, Value value) {
     entries_[index].second = std::move(value);
     return;
   }
-  lease_.grow(kObjectBytes + 2 * sizeof(Value));
+  memory_.grow(kObjectBytes + 2 * sizeof(Value));
   entries_.emplace_back(key, std::move(value));
   if (key.is(Kind::string)) string_keys_.emplace(entries_.back().first.as_string(), size() - 1);
 }
@@ -207,13 +174,7 @@ const Value* Dict::find(std::string_view key) const {
 
 bool equal(const Value& left, const Value& right) {
   spend(1);
-  if (left.is_whole() && right.is_whole()) return left.as_integer() == right.as_integer();
-  if (left.is_number() && right.is_number()) {
-    const Value& whole = left.is_whole() ? left : right;
-    // Python compares an integer with a float exactly, without rounding it first.
-    return left.as_real() == right.as_real() &&
-           (!whole.is_whole() || static_cast<long double>(whole.as_integer()) == whole.as_real());
-  }
+  if (left.is_number() && right.is_number()) return left.as_exact() == right.as_exact();
   if (left.kind() != right.kind()) return false;
   if (left.is(Kind::undefined) || left.is(Kind::none)) return true;
   if (left.is(Kind::string)) {

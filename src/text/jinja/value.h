@@ -52,7 +52,6 @@ class Value {
   // A string marked by `safe` or `escape`, which escapes whatever is added to it.
   static Value markup(std::string_view text);
   static Value sequence(Kind kind, std::shared_ptr<List> items);
-  static Value pair(const Value& first, const Value& second);
   static Value dict(std::shared_ptr<Dict> entries);
   // Does not own the attributes, since a namespace may come to hold itself.
   static Value name_space(Dict& attributes);
@@ -62,8 +61,9 @@ class Value {
 
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
-  bool is_whole() const { return is(Kind::boolean) || is(Kind::integer); }
-  bool is_number() const { return is_whole() || is(Kind::real); }
+  // As in Python, a boolean is an integer too.
+  bool is_integral() const { return is(Kind::boolean) || is(Kind::integer); }
+  bool is_number() const { return is_integral() || is(Kind::real); }
   bool is_markup() const { return markup_; }
   bool is_indexed() const { return is(Kind::list) || is(Kind::tuple) || is(Kind::range); }
   bool has_items() const { return is_indexed() || is(Kind::view) || is(Kind::generator); }
@@ -75,18 +75,28 @@ class Value {
   // Each throws if the value is of another kind.
   std::int64_t as_integer() const;
   double as_real() const;
+  // Python compares an integer with a float without rounding it first, as a long double can.
+  long double as_exact() const {
+    return is_integral() ? bits_ : static_cast<long double>(as_real());
+  }
   const std::string& as_string() const;
-  List& as_list() const;
-  Dict& as_dict() const;
-  Dict& as_name_space() const;
-  Loop& as_loop() const;
-  const Function& as_function() const;
+  List& as_list() const { return object<List>(has_items(), "a list"); }
+  Dict& as_dict() const { return object<Dict>(is(Kind::dict), "a dict"); }
+  Dict& as_name_space() const { return object<Dict>(is(Kind::name_space), "a namespace"); }
+  Loop& as_loop() const { return object<Loop>(is(Kind::loop), "a loop"); }
+  const Function& as_function() const { return object<Function>(is(Kind::function), "a function"); }
 
   [[noreturn]] void expected(std::string_view what) const;
 
  private:
   Value(Kind kind, std::int64_t bits) : kind_(kind), bits_(bits) {}
   Value(Kind kind, std::shared_ptr<void> object, int depth);
+
+  template <typename Object>
+  Object& object(bool is_one, std::string_view what) const {
+    if (!is_one) expected(what);
+    return *static_cast<Object*>(object_.get());
+  }
 
   Kind kind_ = Kind::undefined;
   bool markup_ = false;
@@ -112,8 +122,16 @@ class List {
  private:
   std::vector<Value> items_;
   int depth_ = 0;
-  Lease lease_;
+  MemoryCharge memory_;
 };
+
+// A list, a tuple or the like that holds the items of a C++ range.
+template <typename Range>
+Value make_sequence(Kind kind, Range&& range) {
+  const auto items = List::make();
+  for (const Value& item : range) items->push(item);
+  return Value::sequence(kind, items);
+}
 
 // Keeps the order of insertion.
 class Dict {
@@ -135,7 +153,7 @@ class Dict {
   std::vector<std::pair<Value, Value>> entries_;
   std::map<std::string_view, std::size_t> string_keys_;
   int depth_ = 0;
-  Lease lease_;
+  MemoryCharge memory_;
 };
 
 // The `loop` variable.

@@ -1,4 +1,4 @@
-#include "guide/grammar/spelling.h"
+#include "guide/grammar/rule_writer.h"
 
 #include <algorithm>
 
@@ -13,11 +13,12 @@ constexpr std::int64_t kMaxWideStates = 400;
 constexpr std::int64_t kShortString = 128;
 constexpr std::int64_t kLowestLoweredMax = 64;
 
-// xgrammar tries most of the vocabulary in each state that takes common letters and moves on.
-bool is_cheap(const Automaton& automaton) {
-  const auto is_wide = [](const Automaton::State& state) {
-    return std::ranges::any_of(state.moves, [](const auto& move) {
-      return move.first.contains('s') && move.first.contains('t');
+// A state is wide if one edge takes the common letters, for which s and t stand. xgrammar tries
+// most of the vocabulary in each wide state, so their number sets the time to compile.
+bool is_cheap(const Dfa& automaton) {
+  const auto is_wide = [](const Dfa::State& state) {
+    return std::ranges::any_of(state.edges, [](const auto& edge) {
+      return edge.first.contains('s') && edge.first.contains('t');
     });
   };
   return std::ranges::count_if(automaton.states, is_wide) <= kMaxWideStates;
@@ -28,7 +29,7 @@ CharSet unescaped_chars() { return ~CharSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}
 
 }  // namespace
 
-Rule Speller::json_string(Language language, std::int64_t min_length, std::int64_t max_length) {
+Rule RuleWriter::json_string(Language language, std::int64_t min_length, std::int64_t max_length) {
   const std::tuple key{language, min_length, max_length};
   if (const auto known = strings_.find(key); known != strings_.end()) return known->second;
   const Rule rule = rules_.add();
@@ -37,7 +38,7 @@ Rule Speller::json_string(Language language, std::int64_t min_length, std::int64
 }
 
 // With every escape that JSON has, but for half a surrogate pair.
-Rule Speller::any_string_rest() {
+Rule RuleWriter::any_string_rest() {
   if (any_string_rest_) return *any_string_rest_;
   const Rule rest = rules_.add();
   const Rule escape = rules_.add();
@@ -54,7 +55,7 @@ Rule Speller::any_string_rest() {
   return *(any_string_rest_ = rest);
 }
 
-Rule Speller::string_rest(Language language, std::int64_t min_length, std::int64_t max_length) {
+Rule RuleWriter::string_rest(Language language, std::int64_t min_length, std::int64_t max_length) {
   const auto up_to = [&](std::int64_t max) {
     return languages_.intersect({language, languages_.lengths(min_length, max)});
   };
@@ -62,58 +63,58 @@ Rule Speller::string_rest(Language language, std::int64_t min_length, std::int64
   if (max_length != kUnbounded) max_length = std::min(max_length, kMaxCount);
   if (up_to(max_length) == Language::anything) return any_string_rest();
   if (max_length == kUnbounded || max_length <= kLowestLoweredMax) {
-    return spell(up_to(max_length), Form::json_closed);
+    return write(up_to(max_length), Form::json_closed);
   }
   const auto unlimited = languages_.automaton(up_to(kUnbounded), kMaxStates);
   if (language == Language::anything) {
     const bool counts = max_length > kShortString && min_length <= kMaxWideStates / 2;
     return counts ? counted_rest(*unlimited, max_length)
-                  : spell(up_to(max_length), Form::json_closed);
+                  : write(up_to(max_length), Form::json_closed);
   }
   if (unlimited && unlimited->longest() <= max_length) {
-    return spell(*unlimited, Form::json_closed, states_);
+    return write(*unlimited, Form::json_closed, states_);
   }
   const std::int64_t least = std::max(min_length, kLowestLoweredMax);
   for (std::int64_t max = std::min<std::int64_t>(max_length, kMaxStates); max > least;
        max = max * 3 / 4) {
     const auto automaton = languages_.automaton(up_to(max), kMaxStates);
-    if (automaton && is_cheap(*automaton)) return spell(*automaton, Form::json_closed, states_);
-    const std::int64_t wait = unlimited ? unlimited->longest_wait() : kUnbounded;
+    if (automaton && is_cheap(*automaton)) return write(*automaton, Form::json_closed, states_);
+    const std::int64_t wait = unlimited ? unlimited->longest_to_accept() : kUnbounded;
     if (wait < max_length - least) return counted_rest(*unlimited, max_length - wait);
   }
-  return spell(up_to(std::min(least, max_length)), Form::json_closed);
+  return write(up_to(std::min(least, max_length)), Form::json_closed);
 }
 
-// Leaves the count to xgrammar. It counts the spelling, which is no shorter than the value, and
+// Leaves the count to xgrammar. It counts the escaped text, which is no shorter than the value, and
 // goes past `limit` only while the automaton does not accept.
-Rule Speller::counted_rest(const Automaton& automaton, std::int64_t limit) {
+Rule RuleWriter::counted_rest(const Dfa& automaton, std::int64_t limit) {
   const Rule body = rules_.add();
   const Rule rest = rules_.add();
-  Names own;  // A match of a shared rule under another's count would complete this one too.
-  rules_.allow(body, {spell(automaton, Form::json, own)});
-  rules_.limit(body, limit);
+  Written own;  // A match of a shared rule under another's count would complete this one too.
+  rules_.allow(body, {write(automaton, Form::json, own)});
+  rules_.set_max_chars(body, limit);
   rules_.allow(rest, {body, terminal("\"")});
   return rest;
 }
 
-Rule Speller::spell(Language language, Form form) {
+Rule RuleWriter::write(Language language, Form form) {
   if (const auto known = states_.find({language, form}); known != states_.end())
     return known->second;
   const auto automaton = languages_.automaton(language, kMaxStates);
   if (automaton && (is_cheap(*automaton) || !is_plain(language)))
-    return spell(*automaton, form, states_);
+    return write(*automaton, form, states_);
   const Rule rule = rules_.add();
-  rules_.allow(rule, {spell_term(language, form), terminal(form == Form::json_closed ? "\"" : "")});
+  rules_.allow(rule, {write_term(language, form), terminal(form == Form::json_closed ? "\"" : "")});
   return states_[{language, form}] = rule;
 }
 
-// A state that is in `names` keeps its rule.
-Rule Speller::spell(const Automaton& automaton, Form form, Names& names) {
+// A state that is in `written` keeps its rule.
+Rule RuleWriter::write(const Dfa& automaton, Form form, Written& written) {
   if (automaton.states.empty()) return rules_.add();
   std::vector<Rule> states;
   std::vector<std::size_t> unwritten;
-  for (const Automaton::State& state : automaton.states) {
-    const auto [named, is_new] = names.try_emplace({state.rest, form});
+  for (const Dfa::State& state : automaton.states) {
+    const auto [named, is_new] = written.try_emplace({state.rest, form});
     if (is_new) {
       named->second = rules_.add();
       unwritten.push_back(states.size());
@@ -121,15 +122,15 @@ Rule Speller::spell(const Automaton& automaton, Form form, Names& names) {
     states.push_back(named->second);
   }
   for (const std::size_t i : unwritten) {
-    const Automaton::State& state = automaton.states[i];
+    const Dfa::State& state = automaton.states[i];
     if (state.accepts) rules_.allow(states[i], {terminal(form == Form::json_closed ? "\"" : "")});
-    for (const auto& [set, next] : state.moves) allow_chars(states[i], set, form, {states[next]});
+    for (const auto& [set, next] : state.edges) allow_chars(states[i], set, form, {states[next]});
   }
   return states[0];
 }
 
-// Whether spell_term can take it.
-bool Speller::is_plain(Language language) const {
+// Whether write_term() can take it: it has no intersection, complement or multiple.
+bool RuleWriter::is_plain(Language language) const {
   std::set<Language> seen{language};
   for (std::vector<Language> pending{language}; !pending.empty();) {
     const Languages::Term& term = languages_.term(pending.back());
@@ -143,7 +144,7 @@ bool Speller::is_plain(Language language) const {
 }
 
 // Follows the expression itself, and leaves counting to xgrammar. Its masks take longer.
-Rule Speller::spell_term(Language language, Form form) {
+Rule RuleWriter::write_term(Language language, Form form) {
   using enum Languages::Term::Kind;
   if (const auto known = terms_.find({language, form}); known != terms_.end()) return known->second;
   const Languages::Term& term = languages_.term(language);
@@ -154,13 +155,13 @@ Rule Speller::spell_term(Language language, Form form) {
     const CharSet set = drops_escapes ? term.chars & unescaped_chars() : term.chars;
     allow_chars(rule, set & ~CharSet{{0xD800, 0xDFFF}}, form, {});
   } else if (term.kind == repeat) {
-    rules_.allow(rule, {{spell_term(term.parts[0], form), term.min, term.max}});
+    rules_.allow(rule, {{write_term(term.parts[0], form), term.min, term.max}});
   } else if (term.kind == unite) {
-    for (const Language part : term.parts) rules_.allow(rule, {spell_term(part, form)});
+    for (const Language part : term.parts) rules_.allow(rule, {write_term(part, form)});
   } else if (term.kind == concat) {
     std::vector<Symbol> sequence;
     sequence.reserve(term.parts.size());
-    for (const Language part : term.parts) sequence.emplace_back(spell_term(part, form));
+    for (const Language part : term.parts) sequence.emplace_back(write_term(part, form));
     rules_.allow(rule, std::move(sequence));
   } else {
     throw GuideError("enforcing it would take too many states");
@@ -168,9 +169,10 @@ Rule Speller::spell_term(Language language, Form form) {
   return terms_[{language, form}] = rule;
 }
 
-// In JSON each character has one spelling, so that keys that are spelled apart are apart.
-void Speller::allow_chars(Rule rule, const CharSet& set, Form form,
-                          const std::vector<Symbol>& then) {
+// In JSON each character gets only one of its escapes, so keys that differ as text differ as
+// values.
+void RuleWriter::allow_chars(Rule rule, const CharSet& set, Form form,
+                             const std::vector<Symbol>& then) {
   const auto allow = [&](std::string ebnf) {
     std::vector<Symbol> sequence{std::move(ebnf)};
     sequence.insert(sequence.end(), then.begin(), then.end());

@@ -17,7 +17,18 @@
 namespace tokendraw {
 
 /// How tokens are chosen. It follows from the parameters: see SamplingParams::strategy().
-enum class Strategy { greedy, temperature, top_k, top_p, top_k_top_p, min_p, beam_search };
+enum class Strategy {
+  greedy,
+  temperature,
+  top_k,
+  top_p,
+  top_k_top_p,
+  min_p,
+  beam_search,
+  top_n_sigma,
+  typical_p,
+  xtc
+};
 
 std::string_view to_string(Strategy strategy);
 
@@ -59,6 +70,17 @@ struct SamplingParams {
   std::optional<double> top_p;
   /// Keeps a token if p >= min_p * max(p). 0 is off, and 1 is greedy.
   std::optional<double> min_p;
+  /// Before the other filters, keeps a token if x >= max(x) - top_n_sigma * the standard deviation
+  /// of the finite x. 0 or less is off.
+  std::optional<double> top_n_sigma;
+  /// Locally typical sampling, after top-p: keeps a token if those whose -log(p) is nearer the
+  /// entropy hold less than this share of what is left. 1 is off.
+  std::optional<double> typical_p;
+  /// XTC (exclude top choices), the last filter: with this chance, drops every token with
+  /// p >= xtc_threshold but the least likely of them. 0 is off.
+  std::optional<double> xtc_probability;
+  /// The probability from which XTC counts a token as a top choice. Above 0.5 is off. Unset: 0.1.
+  std::optional<double> xtc_threshold;
   /// After each token, top_p = max(top_p * top_p_decay, top_p_min). Unset: 1, which is off.
   std::optional<double> top_p_decay;
   /// The least that top_p decays to. Unset: 1e-6.

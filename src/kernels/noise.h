@@ -24,6 +24,9 @@ inline constexpr std::uint64_t kSecondMultiplier = 0x94d049bb133111eb;
 // Blocks take the indexes from 0 and tokens those from here.
 inline constexpr std::uint64_t kFirstTokenIndex = std::uint64_t{1} << 24;
 
+// XTC's coin has an index to itself, so a draw or a draft's test is exact whichever way it falls.
+inline constexpr std::uint64_t kXtcIndex = std::uint64_t{1} << 61;
+
 TOKENDRAW_HOST_DEVICE inline std::uint64_t bits(std::uint64_t key, std::uint64_t index) {
   std::uint64_t z = key + (index + 1) * kStep;
   z = (z ^ (z >> 30)) * kFirstMultiplier;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/noise.h"
 #include "params/filter_table.h"
 #include "tokendraw/sampler.h"
 
@@ -73,12 +74,27 @@ TOKENDRAW_HOST_DEVICE inline double race_score(double log_weight, double exponen
   return log_weight - log(exponential);
 }
 
-// The least logit that min-p keeps.
-TOKENDRAW_HOST_DEVICE inline float min_p_floor(float max, double temperature, double min_p) {
-  if (min_p == 0) return kNoFloor;
-  const double exact = fmax(max + temperature * log(min_p), static_cast<double>(kNoFloor));
+// The least float that reaches `value`, and is not -infinity.
+TOKENDRAW_HOST_DEVICE inline float float_at_least(double value) {
+  const double exact = fmax(value, static_cast<double>(kNoFloor));
   const auto rounded = static_cast<float>(exact);
   return rounded < exact ? nextafterf(rounded, kInfinity) : rounded;
+}
+
+// The least logit that min-p keeps.
+TOKENDRAW_HOST_DEVICE inline float min_p_floor(float max, double temperature, double min_p) {
+  return min_p == 0 ? kNoFloor : float_at_least(max + temperature * log(min_p));
+}
+
+// How far below the maximum top-n-sigma reaches. The slack keeps a logit that lies exactly there,
+// as the lower of two does at n = 2, however sigma was rounded.
+TOKENDRAW_HOST_DEVICE inline double sigma_reach(double n, double sigma) {
+  return n * sigma * (1 + 0x1p-36);
+}
+
+// Whether the draw with this noise key excludes the top choices.
+TOKENDRAW_HOST_DEVICE inline bool xtc_fires(const Filters& filters, std::uint64_t key) {
+  return has_xtc(filters) && noise::uniform(key, noise::kXtcIndex) < filters.xtc_probability;
 }
 
 }  // namespace tokendraw::kernels

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "params/filter_table.h"
 #include "params/strategy.h"
 
 namespace tokendraw {
@@ -23,6 +24,12 @@ bool has_items(const std::optional<List>& list) {
 std::string_view missing_partner(std::string_view name, const SamplingParams& params) {
   if ((name == "top_p_min" || name == "top_p_reset_ids") && !decays_top_p(params)) {
     return "top_p_decay is off";
+  }
+  if (name == "xtc_threshold" && params.xtc_probability.value_or(0) == 0) {
+    return "xtc_probability is 0";
+  }
+  if (name == "xtc_probability" && params.xtc_probability > 0 && !has_xtc(filters_of(params))) {
+    return "xtc_threshold is above 0.5";
   }
   if (name == "prompt_ignore_length" && params.presence_penalty.value_or(0) == 0 &&
       params.frequency_penalty.value_or(0) == 0) {

@@ -32,7 +32,27 @@ TOKENDRAW_HOST_DEVICE constexpr void for_each_filter(Visit visit) {
         "Keeps a token if the likelier ones hold less than this mass; 1 is off and 0 is greedy"});
   visit(FilterRow<double>{"min_p", &P::min_p, &Filters::min_p, {.low = 0, .high = 1}, 1, "off",
         "Keeps a token with at least this share of the best one's probability; 0 is off and 1 is greedy"});
+  visit(FilterRow<double>{"top_n_sigma", &P::top_n_sigma, &Filters::top_n_sigma, {}, NAN, "off",
+        "Keeps a token within this many standard deviations of the best logit; 0 or less is off"});
+  visit(FilterRow<double>{"typical_p", &P::typical_p, &Filters::typical_p, {.low = 0, .high = 1, .excludes_low = true}, NAN, "off",
+        "Keeps a token if those whose surprisal is nearer the entropy hold less than this mass; 1 is off"});
+  visit(FilterRow<double>{"xtc_probability", &P::xtc_probability, &Filters::xtc_probability, {.low = 0, .high = 1}, NAN, "off",
+        "The chance that a draw drops every token that reaches xtc_threshold but the least likely; 0 is off"});
+  visit(FilterRow<double>{"xtc_threshold", &P::xtc_threshold, &Filters::xtc_threshold, {.low = 0, .high = 1}, NAN, "0.1",
+        "The probability from which XTC counts a token as a top choice; above 0.5 is off"});
   // clang-format on
+}
+
+TOKENDRAW_HOST_DEVICE inline bool has_top_n_sigma(const Filters& filters) {
+  return filters.top_n_sigma > 0;
+}
+
+TOKENDRAW_HOST_DEVICE inline bool has_typical_p(const Filters& filters) {
+  return filters.typical_p < 1;
+}
+
+TOKENDRAW_HOST_DEVICE inline bool has_xtc(const Filters& filters) {
+  return filters.xtc_probability > 0 && filters.xtc_threshold <= 0.5;
 }
 
 TOKENDRAW_HOST_DEVICE inline bool is_in(const ParamRange& range, double value) {

@@ -30,14 +30,17 @@ StrategyChoice choose_strategy(const SamplingParams& params, std::size_t vocab_s
   });
   if (forced) return *forced;
 
-  // Any active filter asks for sampling. These three ask for it even at their neutral values.
+  // An active filter asks for sampling.
   const Filters filters = filters_of(params);
-  const bool names_one = params.temperature || params.top_k || params.top_p;
-  if (filters == Filters{} && !names_one && !decays_top_p(params)) {
+  if (filters.min_p > 0) return {min_p, "min_p is above 0"};
+  if (has_top_n_sigma(filters)) return {top_n_sigma, "top_n_sigma is above 0"};
+  if (has_typical_p(filters)) return {typical_p, "typical_p is below 1"};
+  if (has_xtc(filters)) return {xtc, "xtc_probability is above 0, and xtc_threshold at most 0.5"};
+
+  // These three ask for sampling even at their neutral values.
+  if (!params.temperature && !params.top_k && !params.top_p && !decays_top_p(params)) {
     return {greedy, "temperature, top_k and top_p are all unset"};
   }
-
-  if (filters.min_p > 0) return {min_p, "min_p is above 0"};
   const bool cuts_by_rank = filters.top_k > 0 && std::cmp_less(filters.top_k, vocab_size);
   const bool cuts_by_mass = filters.top_p < 1 || decays_top_p(params);
   if (cuts_by_rank && cuts_by_mass) return {top_k_top_p, "top-k and top-p are both active"};
@@ -51,8 +54,8 @@ Strategy SamplingParams::strategy(std::size_t vocab_size) const {
 }
 
 std::string_view to_string(Strategy strategy) {
-  constexpr std::array kNames{"greedy",      "temperature", "top_k",      "top_p",
-                              "top_k_top_p", "min_p",       "beam_search"};
+  constexpr std::array kNames{"greedy", "temperature", "top_k",       "top_p",     "top_k_top_p",
+                              "min_p",  "beam_search", "top_n_sigma", "typical_p", "xtc"};
   return kNames.at(static_cast<std::size_t>(strategy));
 }
 

@@ -30,6 +30,7 @@ class RandomCase {
               .sequence = static_cast<std::uint32_t>(below(3)),
               .position = static_cast<std::uint32_t>(below(1000)),
               .edits = {mask_, bias_, edits_, {penalized_, pick({1.0f, 1.3f}), offsets_}}};
+    if (one_in(2)) choose_band_filters(params.filters);
   }
   RandomCase(const RandomCase&) = delete;
 
@@ -52,6 +53,13 @@ class RandomCase {
 
   double uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
   bool one_in(std::size_t odds) { return below(odds) == 0; }
+
+  void choose_band_filters(Filters& filters) {
+    filters.top_n_sigma = pick({0.0, 0.0, -1.0, 1.0, 2.0, 5 * uniform()});
+    filters.typical_p = pick({1.0, 1.0, 0.95, 0.9999, 0.01, 1 - uniform()});
+    filters.xtc_probability = pick({0.0, 0.5, 1.0});
+    filters.xtc_threshold = pick({0.1, 0.1, 0.0, 0.6, 1e-3, uniform() / 20});
+  }
 
   void make_logits() {
     std::normal_distribution<float> normal(pick({0.0f, -30.0f, 100.0f}),

@@ -85,7 +85,7 @@ inline void report_raw(const RawRow& logits, Row& edited, const RowParams& param
                        RowResult& result) {
   const RowEdits& edits = params.edits;
   const bool is_edited = !edits.mask.empty() || !edits.bias.empty() || !edits.tokens.empty() ||
-                         !edits.penalties.mask.empty();
+                         !edits.penalties.mask.empty() || edited.is_narrowed();
   Row raw(logits, {}, scratch.raw);
   if (is_edited) raw.scan();  // It cannot fail where the edited row passed.
   Distribution(is_edited ? raw : edited, 1, kNoFloor)

@@ -11,6 +11,7 @@
 #include <ranges>
 #include <utility>
 
+#include "kernels/band_math.h"
 #include "kernels/cpu/row_kernel.h"
 #include "kernels/cpu/scan-inl.h"
 
@@ -30,6 +31,10 @@ HWY_INLINE void for_each_set_bit(std::span<const std::uint32_t> words, Visit vis
     high &= high - is_high;
     low &= low - 1;
   }
+}
+
+HWY_INLINE Mask in_band(Vector logits, Band band) {
+  return hn::And(hn::Ge(logits, splat(band.floor)), hn::Le(logits, splat(band.ceiling)));
 }
 
 // Nothing is copied up front: a block gets its mask and edits when it is opened.
@@ -66,6 +71,23 @@ class Row {
     max_ = max_of(maxima_, blocks_);
     return max_ == -kInfinity ? RowStatus::nothing_left : RowStatus::ok;
   }
+
+  // From here on, logits outside `band` read as -infinity. It must hold a token that is left.
+  void keep(Band band) {
+    if (band.floor == kNoFloor && band.ceiling >= max_) return;
+    const Band old = band_.value_or(Band{});
+    band_ = {std::max(old.floor, band.floor), std::min(old.ceiling, band.ceiling)};
+    is_plain_ = false;
+    for (std::size_t i = 0; i < blocks_; i += lanes()) {
+      const Vector some = load(maxima_ + i);
+      hn::Store(hn::IfThenElse(hn::Ge(some, splat(band.floor)), some, splat(-kInfinity)), kFloats,
+                maxima_ + i);
+    }
+    if (band.ceiling >= max_) return;
+    rescan(blocks_reaching(just_above(band.ceiling)));
+    max_ = max_of(maxima_, blocks_);
+  }
+  bool is_narrowed() const { return band_.has_value(); }
 
   std::size_t size() const { return raw_.size; }
   std::size_t blocks() const { return blocks_; }
@@ -200,7 +222,15 @@ class Row {
             buffer_[place] = apply_penalty(penalties.repetition, *offset++, buffer_[place]);
           });
     }
+    if (band_) cut_to(*band_);
     return buffer_;
+  }
+
+  HWY_INLINE void cut_to(Band band) {
+    for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
+      const Vector some = load(buffer_ + i);
+      hn::Store(hn::IfThenElse(in_band(some, band), some, splat(-kInfinity)), kFloats, buffer_ + i);
+    }
   }
 
   template <DType kType>
@@ -252,6 +282,7 @@ class Row {
   RowEdits edits_;
   RowIndex& index_;
   std::optional<Shift> shift_;
+  std::optional<Band> band_;
   float* maxima_;
   std::size_t blocks_;
   std::size_t whole_blocks_;

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/row_kernel.cpp"
 #include <hwy/foreach_target.h>  // IWYU pragma: keep
 
+#include "kernels/cpu/band-inl.h"
 #include "kernels/cpu/draw-inl.h"
 #include "kernels/cpu/report-inl.h"
 
@@ -29,8 +30,10 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
     return result;
   }
 
-  FilteredRow filtered(row, params.filters, scratch);
   const std::uint64_t key = noise::key(params.seed, params.sequence, params.position);
+  const Filters filters =
+      has_band_filter(params.filters) ? narrow(row, params.filters, key, scratch) : params.filters;
+  FilteredRow filtered(row, filters, scratch);
   result.token = params.forced_token ? *params.forced_token : filtered.draw(key);
   if (params.logprobs == LogprobsMode::processed || !params.probs.empty()) {
     report_processed(row, filtered.floor(), params, scratch, result);

@@ -8,6 +8,7 @@
 //   mass-inl.h                softmax weights and their sums
 //   threshold-inl.h           the floors of top-k and top-p
 //   race-inl.h, draw-inl.h    the Gumbel-max draw among the tokens that reach the floor
+//   band-inl.h                top-n-sigma, typical-p and XTC, which narrow the row before the draw
 //   report-inl.h              logprobs, ranks and probabilities
 #pragma once
 

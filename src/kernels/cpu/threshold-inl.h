@@ -7,18 +7,22 @@
 #define TOKENDRAW_CPU_THRESHOLD_INL_H
 #endif
 
+#include <functional>
+
 #include "kernels/cpu/mass-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
 // The median of three values from scattered places, so that sorted or periodic rows are no worse.
-HWY_INLINE float choose_pivot(std::span<float> values, std::uint64_t round) {
+template <typename Key = std::identity>
+HWY_INLINE float choose_pivot(std::span<float> values, std::uint64_t round, Key key = {}) {
+  const auto less = [&](float left, float right) { return key(left) < key(right); };
   // Only a row built against those places lasts this long. From here the true median halves it.
   constexpr std::uint64_t kPatience = 48;
   if (round >= kPatience) {
     const auto middle = values.begin() + values.size() / 2;
-    std::nth_element(values.begin(), middle, values.end());
+    std::nth_element(values.begin(), middle, values.end(), less);
     return *middle;
   }
   const std::uint64_t random = noise::bits(0, round);
@@ -26,7 +30,8 @@ HWY_INLINE float choose_pivot(std::span<float> values, std::uint64_t round) {
     return values[(random >> shift & 0xffff) * values.size() >> 16];
   };
   const float first = pick(0), second = pick(16), third = pick(32);
-  return std::max(std::min(first, second), std::min(std::max(first, second), third));
+  return std::max(std::min(first, second, less),
+                  std::min(std::max(first, second, less), third, less), less);
 }
 
 // Keeps, in place, the values from `low` up to but not including `high`.

@@ -28,7 +28,8 @@ TOKENDRAW_DEVICE std::uint32_t active_top_k(const Filters& filters, std::uint32_
 
 // Whether the draw needs the mass of the whole row.
 TOKENDRAW_DEVICE bool is_top_p_alone(const Filters& filters, std::uint32_t size) {
-  return filters.top_p < 1 && active_top_k(filters, size) == 0 && filters.min_p == 0;
+  return filters.top_p < 1 && active_top_k(filters, size) == 0 && filters.min_p == 0 &&
+         !has_top_n_sigma(filters);
 }
 
 struct Contender {

@@ -1,8 +1,8 @@
 // A row of logits, seen through the maxima of its tiles.
 #pragma once
 
+#include "kernels/band_math.h"
 #include "kernels/cuda/block.h"
-#include "kernels/row_math.h"
 
 namespace tokendraw::cuda {
 
@@ -23,11 +23,15 @@ struct Row {
   float least_maximum = 0;  // Of those above -infinity.
   std::uint32_t best_tile = 0;
 
+  // Set by keep(). Logits outside the band read as -infinity.
+  kernels::Band band;
+  bool is_narrowed = false;
+
   // Each tile's mass relative to its own maximum, if the scan was asked for it.
   TOKENDRAW_DEVICE float* sums() const { return maxima + tiles; }
 
   TOKENDRAW_DEVICE float logit(std::uint32_t token) const {
-    return kernels::read_logit(data, dtype, token);
+    return band.cut(kernels::read_logit(data, dtype, token));
   }
 };
 
@@ -49,7 +53,7 @@ struct Strip {
 
 // Tokens past the end read as -infinity. Vector loads need an aligned row, which an odd stride
 // does not give.
-TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
+TOKENDRAW_DEVICE Strip read_strip(const Row& row, std::uint32_t tile) {
   Strip strip;
   strip.first = tile * kTileSize + thread_index() % kTeamSize * Strip::kRun;
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(row.data) % 16 == 0;
@@ -91,6 +95,15 @@ TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
     const std::uint32_t bits = pairs[i / 2] >> i % 2 * 16;
     strip.logits[i] = is_brain ? kernels::float_from_bits(bits << 16)
                                : from_float16(static_cast<std::uint16_t>(bits));
+  }
+  return strip;
+}
+
+TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
+  Strip strip = read_strip(row, tile);
+  if (row.is_narrowed) {
+    TOKENDRAW_UNROLL
+    for (float& logit : strip.logits) logit = row.band.cut(logit);
   }
   return strip;
 }

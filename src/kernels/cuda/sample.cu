@@ -1,5 +1,6 @@
 // One launch draws a batch. The blocks of a row scan a part each, and the last to finish draws.
 
+#include "kernels/cuda/band.h"
 #include "kernels/cuda/draw.h"
 #include "kernels/cuda/report.h"
 #include "kernels/cuda/scan.h"
@@ -16,7 +17,7 @@ struct Sample {
     const SampleBatch& batch = args.batch;
     const Part part = own_part(args.plan);
     const Source source = find_source(batch.input, args.plan, part.row);
-    const Filters filters = find_filters(batch.params, part.row);
+    Filters filters = find_filters(batch.params, part.row);
     TokenId token = batch.forced_tokens ? batch.forced_tokens[part.row] : 0;
     if (!source.is_valid || !is_in_range(filters) ||
         static_cast<std::uint32_t>(token) >= source.raw.size) {
@@ -42,8 +43,10 @@ struct Sample {
       kept.only = argmax(row);
       if (!batch.forced_tokens) token = kept.only;
     } else {
+      const std::uint64_t key = noise_key(batch.params, part.row);
+      if (kernels::has_band_filter(filters)) filters = narrow(row, filters, key);
       FilteredRow filtered(row, filters);
-      if (!batch.forced_tokens) token = filtered.draw(noise_key(batch.params, part.row));
+      if (!batch.forced_tokens) token = filtered.draw(key);
       if (kReports && needs_floor(batch)) kept = {-1, filtered.floor(), filters.temperature};
     }
     if (thread_index() == 0) batch.tokens[part.row] = token, batch.status[part.row] = status;

@@ -90,12 +90,60 @@ void filter(Ranking& ranking, Keeps keeps) {
   normalize(ranking);
 }
 
-Ranking distribution(const std::vector<float>& values, const Filters& filters) {
+void apply_top_n_sigma(Ranking& ranking, double n) {
+  const auto count = static_cast<double>(ranking.size());
+  const double max = ranking.front().logit;
+  double mean = 0, variance = 0;
+  for (const Entry& entry : ranking) mean += (entry.logit - max) / count;
+  for (const Entry& entry : ranking) variance += std::pow(entry.logit - max - mean, 2) / count;
+  filter(ranking, [&](const Entry& entry, std::size_t, double) {
+    return max - entry.logit <= sigma_reach(n, std::sqrt(variance));
+  });
+}
+
+// For a filter that may drop the likeliest token, from which the weights are measured.
+template <typename Drops>
+void drop(Ranking& ranking, double temperature, Drops drops) {
+  std::erase_if(ranking, drops);
+  for (Entry& entry : ranking) {
+    entry.log_weight = log_weight(entry.logit, ranking.front().logit, temperature);
+  }
+  normalize(ranking);
+}
+
+void apply_typical_p(Ranking& ranking, const Filters& filters) {
+  // -log(p) less the entropy is (mean - logit) / temperature. That form loses no digits.
+  const double max = ranking.front().logit;
+  double mean = 0;
+  for (const Entry& entry : ranking) mean += std::exp(entry.logprob) * (entry.logit - max);
+  const auto distance = [&](const Entry& entry) { return std::abs(entry.logit - max - mean); };
+
+  Ranking by_distance = ranking;
+  std::ranges::sort(by_distance, {}, distance);
+  double mass = 0, radius = 0;
+  for (const Entry& entry : by_distance) {
+    radius = distance(entry);
+    mass += std::exp(entry.logprob);
+    if (mass >= filters.typical_p) break;
+  }
+  drop(ranking, filters.temperature, [&](const Entry& entry) { return distance(entry) > radius; });
+}
+
+void apply_xtc(Ranking& ranking, const Filters& filters) {
+  float ceiling = kInfinity;
+  for (const Entry& entry : ranking) {
+    if (entry.logprob >= std::log(filters.xtc_threshold)) ceiling = entry.logit;
+  }
+  drop(ranking, filters.temperature, [&](const Entry& entry) { return entry.logit > ceiling; });
+}
+
+Ranking distribution(const std::vector<float>& values, const Filters& filters, std::uint64_t key) {
   if (is_greedy(filters)) {
     const auto best = std::ranges::max_element(values);
     return {{static_cast<TokenId>(best - values.begin()), *best}};
   }
   Ranking kept = softmax(values, filters.temperature);
+  if (has_top_n_sigma(filters)) apply_top_n_sigma(kept, filters.top_n_sigma);
   filter(kept, [&](const Entry& entry, std::size_t count_above, double) {
     return entry.log_weight >= std::log(filters.min_p) &&
            (filters.top_k == 0 || count_above < static_cast<std::size_t>(filters.top_k));
@@ -103,11 +151,12 @@ Ranking distribution(const std::vector<float>& values, const Filters& filters) {
   filter(kept, [&](const Entry&, std::size_t, double mass_above) {
     return filters.top_p == 1 || mass_above < filters.top_p;
   });
+  if (has_typical_p(filters)) apply_typical_p(kept, filters);
+  if (xtc_fires(filters, key)) apply_xtc(kept, filters);
   return kept;
 }
 
-TokenId draw(const Ranking& kept, const RowParams& row) {
-  const std::uint64_t key = noise::key(row.seed, row.sequence, row.position);
+TokenId draw(const Ranking& kept, std::uint64_t key) {
   const auto score = [&](const Entry& entry) {
     return race_score(entry.log_weight, noise::token_exponential(key, entry.token));
   };
@@ -132,9 +181,10 @@ void report(const Ranking& ranking, const Ranking& kept, const RowParams& row, R
 RowResult sample_row(const std::vector<float>& raw, const RowParams& row) {
   std::vector<float> edited = raw;
   if (const RowStatus status = edit(edited, row.edits); status != RowStatus::ok) return {status};
-  const Ranking kept = distribution(edited, row.filters);
+  const std::uint64_t key = noise::key(row.seed, row.sequence, row.position);
+  const Ranking kept = distribution(edited, row.filters, key);
 
-  RowResult result{.token = row.forced_token ? *row.forced_token : draw(kept, row)};
+  RowResult result{.token = row.forced_token ? *row.forced_token : draw(kept, key)};
   if (row.logprobs) {
     report(row.logprobs == LogprobsMode::raw ? softmax(raw) : kept, kept, row, result);
   }

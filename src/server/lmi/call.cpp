@@ -40,7 +40,6 @@ constexpr auto kOwnFields = std::to_array<std::string_view>(
 constexpr std::string_view kNoAdapters = "LoRA adapters are not supported";
 
 constexpr auto kUnsupportedFields = std::to_array<UnsupportedField>({
-    {"typical_p", "[1]"},
     {"penalty_alpha", "[0]"},
     {"watermark", "[false]"},
     {"spaces_between_special_tokens", "[true]"},

@@ -11,4 +11,7 @@ tokendraw_executable(engine_bench SOURCES engine_bench.cpp
 tokendraw_executable(sampler_bench
   SOURCES model_rows.cpp sampler_bench.cpp
   LINK tokendraw_sampler tokendraw_llama tokendraw_measure hwy::hwy llama)
+tokendraw_executable(filter_bench
+  SOURCES filter_bench.cpp model_rows.cpp
+  LINK tokendraw_sampler tokendraw_llama tokendraw_measure llama)
 tokendraw_executable(beam_bench SOURCES beam_bench.cpp LINK tokendraw_measure tokendraw::sampler)

@@ -21,25 +21,36 @@ class LlamaChain {
       add(llama_sampler_init_greedy());
       return;
     }
+    if (has_top_n_sigma(params.filters))
+      add(llama_sampler_init_top_n_sigma(params.filters.top_n_sigma));
     if (params.filters.top_k > 0) add(llama_sampler_init_top_k(params.filters.top_k));
     if (params.filters.min_p > 0)
       add(llama_sampler_init_min_p(std::pow(params.filters.min_p, params.filters.temperature), 1));
     add(llama_sampler_init_temp(params.filters.temperature));
     if (params.filters.top_p < 1) add(llama_sampler_init_top_p(params.filters.top_p, 1));
+    if (has_typical_p(params.filters)) add(llama_sampler_init_typical(params.filters.typical_p, 1));
+    if (has_xtc(params.filters)) {
+      add(llama_sampler_init_xtc(params.filters.xtc_probability, params.filters.xtc_threshold, 1,
+                                 1));
+    }
     add(llama_sampler_init_dist(1));
   }
 
-  // What llama_sampler_sample does for each row, with the candidates' memory reused.
-  void sample(const LogitsView& logits) {
+  // What llama_sampler_sample does for a row, with the candidates' memory reused. Returns those
+  // that the token was drawn from, with their probabilities.
+  std::span<const llama_token_data> sample_row(const LogitsView& logits, std::size_t row) {
     candidates_.resize(logits.vocab_size);
-    for (std::size_t row = 0; row < logits.rows; ++row) {
-      const auto* values = static_cast<const float*>(logits.row(row));
-      for (std::size_t id = 0; id < logits.vocab_size; ++id) {
-        candidates_[id] = {static_cast<llama_token>(id), values[id], 0};
-      }
-      llama_token_data_array array{candidates_.data(), candidates_.size(), -1, false};
-      llama_sampler_apply(chain_.get(), &array);
+    const auto* values = static_cast<const float*>(logits.row(row));
+    for (std::size_t id = 0; id < logits.vocab_size; ++id) {
+      candidates_[id] = {static_cast<llama_token>(id), values[id], 0};
     }
+    llama_token_data_array array{candidates_.data(), candidates_.size(), -1, false};
+    llama_sampler_apply(chain_.get(), &array);
+    return {array.data, array.size};
+  }
+
+  void sample(const LogitsView& logits) {
+    for (std::size_t row = 0; row < logits.rows; ++row) sample_row(logits, row);
   }
 
  private:

@@ -35,7 +35,8 @@ void expect_fit(const std::vector<double>& counts, const std::vector<double>& pr
 }
 
 // The drafter uses the target's own seed, which is the case that shared noise would get wrong.
-void expect_distribution(double min_p, const std::vector<double>& target, double acceptance) {
+void expect_distribution(const Filters& filters, const std::vector<double>& target,
+                         double acceptance) {
   constexpr int kTrials = 40'000;
   const Logits q{.1, .1, .8};
   const Logits logits = repeated(logs_of({.5, .3, .2}), 3);
@@ -46,8 +47,8 @@ void expect_distribution(double min_p, const std::vector<double>& target, double
   for (std::uint64_t seed = 0; seed < kTrials; ++seed) {
     const Tokens draft{draw(logs_of(q), {.seed = seed, .position = 0}).token,
                        draw(logs_of(q), {.seed = seed, .position = 1}).token};
-    const DraftResult result = verify_draft(
-        sampler, view_of(logits, 3), {.filters = {.min_p = min_p}, .seed = seed}, draft, probs);
+    const DraftResult result =
+        verify_draft(sampler, view_of(logits, 3), {.filters = filters, .seed = seed}, draft, probs);
     ASSERT_EQ(result.tokens.size(), result.accepted + 1);
     for (std::size_t i = 0; i < result.tokens.size(); ++i) ++counts[i][result.tokens[i]];
     if (result.accepted > 0) ++first_accepted;
@@ -57,11 +58,18 @@ void expect_distribution(double min_p, const std::vector<double>& target, double
 }
 
 TEST(RejectionSampling, FollowsTheTargetAtEveryPosition) {
-  expect_distribution(0, {.5, .3, .2}, 0.4);
+  expect_distribution({}, {.5, .3, .2}, 0.4);
 }
 
 TEST(RejectionSampling, FollowsTheFilteredTarget) {
-  expect_distribution(0.5, {.625, .375, 0}, 0.2);
+  expect_distribution({.min_p = 0.5}, {.625, .375, 0}, 0.2);
+  expect_distribution({.top_n_sigma = 2}, {.625, .375, 0}, 0.2);
+  expect_distribution({.typical_p = 0.6}, {.625, .375, 0}, 0.2);
+}
+
+// Half of the time the target is (0, .6, .4), against which half of the drafts stand.
+TEST(RejectionSampling, FollowsBothSidesOfXtcsCoin) {
+  expect_distribution({.xtc_probability = 0.5, .xtc_threshold = 0.25}, {.25, .45, .3}, 0.45);
 }
 
 TEST(RejectionSampling, ReportsTheLogprobOfTheTokenItChose) {

@@ -146,6 +146,94 @@ TEST_P(Drawing, TiedTokensStayTogether) {
   expect_probs({.25, .25, .25, .25}, {.filters = {.top_p = .1}}, {.25, .25, .25, .25});
 }
 
+TEST_P(Drawing, TopNSigmaMeasuresTheFiniteEditedLogits) {
+  // The finite logits are 0, -1, -2 and -3 times log(2), so sigma is 1.118 of that.
+  const std::vector<float> row{8, 0, 4, 2, 1};
+  expect_probs(row, {.filters = {.top_n_sigma = .85}}, {1, 0, 0, 0, 0});
+  expect_probs(row, {.filters = {.top_n_sigma = .9}}, {2. / 3, 0, 1. / 3, 0, 0});
+  expect_probs(row, {.filters = {.temperature = .5, .top_n_sigma = .9}}, {.8, 0, .2, 0, 0});
+  expect_probs(row, {.filters = {.top_k = 2, .top_n_sigma = .9}}, {2. / 3, 0, 1. / 3, 0, 0});
+  const std::uint32_t all_but_last = 0b01111;
+  expect_probs(row, {.filters = {.top_n_sigma = .9}, .edits = {.mask = {&all_but_last, 1}}},
+               {1, 0, 0, 0, 0});
+  expect_probs({.7, .3}, {.filters = {.top_n_sigma = 2}}, {.7, .3});
+}
+
+TEST_P(Drawing, TypicalPGrowsFromTheEntropy) {
+  // The entropy is -log(.278), so the order is .3, .2, .4, .1.
+  const std::vector<float> row{.4, .3, .2, .1};
+  expect_probs(row, {.filters = {.typical_p = .25}}, {0, 1, 0, 0});
+  expect_probs(row, {.filters = {.typical_p = .45}}, {0, .6, .4, 0});
+  expect_probs(row, {.filters = {.typical_p = .55}}, {4. / 9, 3. / 9, 2. / 9, 0});
+  // After top-p the entropy is that of 4/7 and 3/7, and nearer the first.
+  expect_probs(row, {.filters = {.top_p = .6, .typical_p = .25}}, {1, 0, 0, 0});
+  expect_probs({.4, .25, .25, .1}, {.filters = {.typical_p = .01}}, {0, .5, .5, 0});
+}
+
+TEST_P(Drawing, XtcLeavesTheLeastLikelyTopChoice) {
+  const auto xtc = [](double threshold, std::int64_t top_k = 0) {
+    return RowParams{.filters = {.top_k = top_k, .xtc_probability = 1, .xtc_threshold = threshold}};
+  };
+  const std::vector<float> row{.4, .3, .2, .1};
+  expect_probs(row, xtc(.15), {0, 0, 2. / 3, 1. / 3});
+  expect_probs(row, xtc(.35), row);
+  expect_probs(row, xtc(.45), row);
+  expect_probs(row, xtc(.35, 2), {0, 1, 0, 0});
+  expect_probs({.4, .3, .2, .1, 0}, xtc(0), {0, 0, 0, 1, 0});
+  expect_probs({.4, .25, .25, .1}, xtc(.2), {0, .25 / .6, .25 / .6, .1 / .6});
+}
+
+TEST_P(Drawing, FiltersThatAreOffChangeNothing) {
+  const std::vector<float> row{.4, .3, .2, .1};
+  expect_probs(row, {.filters = {.top_n_sigma = -1, .xtc_threshold = .15}}, row);
+  expect_probs(row, {.filters = {.xtc_probability = 1, .xtc_threshold = .6}}, row);
+  expect_probs(row, {.filters = {.temperature = 0, .typical_p = .1, .xtc_probability = 1}},
+               {1, 0, 0, 0});
+}
+
+TEST_P(Drawing, ADroppedTopChoiceIsReportedAsCut) {
+  const std::vector<float> logits{std::log(.5f), std::log(.3f), std::log(.15f), std::log(.05f)};
+  std::array<TokenLogprob, 4> top;
+  RowParams params{.filters = {.xtc_probability = 1},
+                   .forced_token = 0,
+                   .logprobs = LogprobsMode::raw,
+                   .top_logprobs = top};
+  RowResult result = draw(logits, params);
+  EXPECT_NEAR(result.logprob, logits[0], 1e-6);
+  EXPECT_EQ(result.rank, 1);
+  ASSERT_EQ(result.top_count, 4u);
+  for (const TokenLogprob& entry : top) EXPECT_EQ(entry.kept, entry.token >= 2);
+
+  params.logprobs = LogprobsMode::processed;
+  result = draw(logits, params);
+  EXPECT_EQ(result.logprob, -kInfinity);
+  EXPECT_EQ(result.rank, 3);
+  ASSERT_EQ(result.top_count, 2u);
+  EXPECT_EQ(top[0].token, 2);
+  EXPECT_NEAR(top[0].logprob, std::log(.75), 1e-6);
+}
+
+TEST_P(Drawing, BandsSurviveExtremeValues) {
+  const std::vector<float> logits{-FLT_MAX, FLT_MAX, 0, -kInfinity, FLT_MAX / 2};
+  const auto kept = [&](const Filters& filters) {
+    std::vector<float> probs(logits.size());
+    EXPECT_GT(probs.at(draw(logits, {.filters = filters, .probs = probs}).token), 0);
+    std::string ids;
+    for (std::size_t id = 0; id < probs.size(); ++id)
+      ids += probs[id] > 0 ? std::to_string(id) : "";
+    return ids;
+  };
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .top_n_sigma = 1}), "14");
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .top_n_sigma = DBL_MAX}), "0124");
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .top_n_sigma = DBL_MIN}), "1");
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .typical_p = .4}), "24");
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .typical_p = DBL_MIN}), "2");
+  EXPECT_EQ(kept({.temperature = DBL_MAX, .typical_p = 1 - DBL_EPSILON}), "0124");
+  EXPECT_EQ(kept({.temperature = DBL_TRUE_MIN, .typical_p = .9}), "1");
+  EXPECT_EQ(kept({.temperature = DBL_TRUE_MIN, .xtc_probability = 1}), "1");
+  EXPECT_EQ(kept({.temperature = DBL_TRUE_MIN, .xtc_probability = 1, .xtc_threshold = 0}), "0");
+}
+
 TEST_P(Drawing, ADrawOnTheNucleusEdgeAgreesWithItsDistribution) {
   const std::vector<float> logits{std::log(.5f), std::log(.25f), std::log(.125f), std::log(.125f)};
   std::vector<float> probs(4);

@@ -16,15 +16,18 @@ constexpr std::uint32_t kDraws = 60000;
 // A sound sampler is this many standard deviations out about once in 30,000 tests.
 constexpr double kLimit = 4;
 
-// A head of 200 tokens over a tail that holds about half of the mass.
+// A head of 200 tokens over a tail.
+std::vector<float> make_row(std::size_t size) {
+  std::mt19937 random(7);
+  std::vector<float> row(size);
+  std::ranges::generate(row, [&] { return std::normal_distribution<float>(0, 2.2)(random); });
+  for (int rank = 1; rank <= 200; ++rank) row[random() % size] = 12 - 1.2f * std::log(rank);
+  return row;
+}
+
+// Its tail holds about half of the mass.
 const std::vector<float>& flat_row() {
-  static const std::vector<float> logits = [] {
-    std::mt19937 random(7);
-    std::vector<float> row(kVocab);
-    std::ranges::generate(row, [&] { return std::normal_distribution<float>(0, 2.2)(random); });
-    for (int rank = 1; rank <= 200; ++rank) row[random() % kVocab] = 12 - 1.2f * std::log(rank);
-    return row;
-  }();
+  static const std::vector<float> logits = make_row(kVocab);
   return logits;
 }
 
@@ -155,6 +158,38 @@ TEST_P(Strategies, NeighbouringSeedsPositionsAndSequencesAreIndependent) {
   // Seed i at position 0 must not be seed 0 at position i.
   EXPECT_LT(bins.joint_misfit(odd[0], odd[1]), kLimit);
   EXPECT_LT(bins.joint_misfit(odd[1], odd[2]), kLimit);
+}
+
+// These filters sum over the whole row at each draw, so they get a short one.
+constexpr std::size_t kShortVocab = 3000;
+
+TEST(Distribution, DrawsFromABandFitAndAPlantedErrorDoesNot) {
+  const std::vector<float> logits = make_row(kShortVocab);
+  for (const Filters& filters : {Filters{.top_n_sigma = 3},
+                                 {.typical_p = 0.9},
+                                 {.xtc_probability = 1, .xtc_threshold = 0.05}}) {
+    RowParams params{.filters = filters};
+    const Bins bins = Bins::by_rank(reference_probs(logits, params), 0.04);
+    EXPECT_LT(bins.misfit(draws(logits, params, kDraws, next_seed)), kLimit);
+    params.filters.temperature *= 1.04;
+    EXPECT_GT(bins.misfit(draws(logits, params, kDraws, next_seed)), kLimit);
+  }
+}
+
+TEST(Distribution, XtcFiresWithItsProbabilityWhateverTheDraw) {
+  const std::vector<float> logits = make_row(kShortVocab);
+  std::vector<float> mixture = reference_probs(logits, {});
+  const std::vector<float> fired = reference_probs(logits, {.filters = {.xtc_probability = 1}});
+  for (std::size_t id = 0; id < mixture.size(); ++id) {
+    mixture[id] = 0.7f * mixture[id] + 0.3f * fired[id];
+  }
+  const Bins bins = Bins::by_rank(mixture, 0.04);
+  for (const auto next : {next_seed, next_position, next_sequence}) {
+    EXPECT_LT(bins.misfit(draws(logits, {.filters = {.xtc_probability = 0.3}}, kDraws, next)),
+              kLimit);
+  }
+  EXPECT_GT(bins.misfit(draws(logits, {.filters = {.xtc_probability = 0.35}}, kDraws, next_seed)),
+            kLimit);
 }
 
 TEST(Distribution, NoPlaceInABlockOrInTheRowIsFavoured) {

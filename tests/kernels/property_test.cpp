@@ -70,12 +70,34 @@ class Properties : public BackendTest {
       expect_same_report(got, expected);
       return false;
     }
-    const double top_p = params.filters.top_p;
-    params.filters.top_p = top_p * (1 - 1e-6);
-    EXPECT_TRUE(got.keeps_all_of(Report(reference::sample, logits, params, 0)));
-    params.filters.top_p = std::min(1.0, top_p * (1 + 1e-6));
-    EXPECT_TRUE(Report(reference::sample, logits, params, 0).keeps_all_of(got));
+    check_edge(got, logits, params);
     return true;
+  }
+
+  // The nucleus must be right but for rounding, and the later filters right on that nucleus.
+  static void check_edge(const Report& got, const LogitsView& logits, const RowParams& params) {
+    const Filters& filters = params.filters;
+    RowParams before = params;
+    before.filters.typical_p = 1;
+    before.filters.xtc_probability = 0;
+    const Report nucleus(GetParam().sample, logits, before, 0);
+    before.filters.top_p = filters.top_p * (1 - 1e-6);
+    EXPECT_TRUE(nucleus.keeps_all_of(Report(reference::sample, logits, before, 0)));
+    before.filters.top_p = std::min(1.0, filters.top_p * (1 + 1e-6));
+    EXPECT_TRUE(Report(reference::sample, logits, before, 0).keeps_all_of(nucleus));
+
+    std::vector<std::uint32_t> mask(mask_words(logits.vocab_size));
+    for (std::size_t id = 0; id < logits.vocab_size; ++id) {
+      mask[id / 32] |= std::uint32_t{nucleus.probs[id] > 0} << id % 32;
+    }
+    RowParams after = params;
+    after.edits.mask = mask;
+    after.filters = {.temperature = filters.temperature,
+                     .typical_p = filters.typical_p,
+                     .xtc_probability = filters.xtc_probability,
+                     .xtc_threshold = filters.xtc_threshold};
+    const Report expected(reference::sample, logits, after, 0);
+    EXPECT_TRUE(got.keeps_all_of(expected) && expected.keeps_all_of(got));
   }
 };
 
@@ -98,6 +120,21 @@ TEST_P(Properties, FullSizeRowsMatchTheReference) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomCase input(seed, seed % 2 == 0 ? 128256 : 50257);
     check_against_reference(input);
+  }
+}
+
+// Tokens lie so close here that sums in single precision would move an edge by several of them.
+TEST_P(Properties, BandsInCrowdedRowsAreTheReferences) {
+  std::mt19937 random(3);
+  std::vector<float> logits(50257);
+  std::ranges::generate(logits, [&] { return std::normal_distribution<float>(100, 0.5)(random); });
+  for (const Filters& filters : {Filters{.top_n_sigma = 4.1},
+                                 {.typical_p = 0.3},
+                                 {.temperature = 0.2, .typical_p = 0.9},
+                                 {.xtc_probability = 1, .xtc_threshold = 2e-5}}) {
+    const RowParams params{.filters = filters, .logprobs = LogprobsMode::processed};
+    expect_same_report(Report(GetParam().sample, one_row(logits), params, 5),
+                       Report(reference::sample, one_row(logits), params, 5));
   }
 }
 

@@ -40,6 +40,13 @@ TEST(Explain, SaysWhichValuesHaveNoEffect) {
   EXPECT_EQ(line({{"r", {.top_k = 100}}}, "top_k"), "100|r|it keeps the whole vocabulary");
   EXPECT_EQ(line({{"r", {.top_p = 0.9, .top_p_min = 0.1}}}, "top_p_min"),
             "0.1|r|top_p_decay is off");
+  EXPECT_EQ(line({{"r", {.top_p = 0.9, .xtc_threshold = 0.2}}}, "xtc_threshold"),
+            "0.2|r|xtc_probability is 0");
+  EXPECT_EQ(
+      line({{"r", {.top_p = 0.9, .xtc_probability = 1, .xtc_threshold = 1}}}, "xtc_probability"),
+      "1|r|xtc_threshold is above 0.5");
+  EXPECT_EQ(line({{"r", {.typical_p = 0.9, .use_beam_search = true}}}, "typical_p"),
+            "0.9|r|beam search does not sample");
 }
 
 TEST(Explain, ShowsListsBrieflyAndSafely) {

@@ -113,6 +113,23 @@ TEST(Strategy, UnsetDiffersFromNeutral) {
   EXPECT_EQ(SamplingParams{.top_k = 0}.strategy(), Strategy::temperature);
 }
 
+TEST(Strategy, ABandFilterSamplesOnlyIfItIsActive) {
+  using P = SamplingParams;
+  EXPECT_EQ(to_string(P{.top_n_sigma = 1}.strategy()), "top_n_sigma");
+  EXPECT_EQ(to_string(P{.typical_p = 0.9}.strategy()), "typical_p");
+  EXPECT_EQ(to_string(P{.xtc_probability = 0.5}.strategy()), "xtc");
+  for (const P& params : {P{.top_n_sigma = -1},
+                          {.top_n_sigma = 0},
+                          {.typical_p = 1},
+                          {.xtc_probability = 0, .xtc_threshold = 0.2},
+                          {.xtc_probability = 1, .xtc_threshold = 0.6},
+                          {.temperature = 0, .typical_p = 0.9}}) {
+    EXPECT_EQ(refused_field(params), "");
+    EXPECT_EQ(params.strategy(), Strategy::greedy);
+  }
+  EXPECT_EQ((P{.typical_p = 0.9, .use_beam_search = true}.strategy()), Strategy::beam_search);
+}
+
 TEST(Validation, FieldsInConflictAreRefused) {
   EXPECT_EQ(refused_field({.temperature = 1, .n = 3, .best_of = 2}), "best_of");
   EXPECT_EQ(refused_field({.max_tokens = 3, .min_tokens = 4}), "min_tokens");

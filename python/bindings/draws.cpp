@@ -73,13 +73,13 @@ nb::object sample(nb::handle values, nb::handle params, nb::handle positions, nb
   return batch.tokens_or_draws(logits);
 }
 
-nb::object probs(nb::handle values, nb::handle params, nb::handle mask) {
-  if (is_cuda_tensor(values)) return on_gpu("probs")(values, params, mask);
+nb::object probs(nb::handle values, nb::handle params, nb::handle positions, nb::handle sequences,
+                 nb::handle mask) {
+  if (is_cuda_tensor(values)) return on_gpu("probs")(values, params, positions, sequences, mask);
   const Array logits = read_rows(values);
   const Masks masks(mask, logits);
   const LogitsView view = logits.logits();
-  const nb::int_ zero(0);
-  Batch batch = make_batch({params, zero, zero}, view.rows, 1, view.vocab_size, masks);
+  Batch batch = make_batch({params, positions, sequences}, view.rows, 1, view.vocab_size, masks);
   Shape shape = logits.leading_shape();
   shape.push_back(view.vocab_size);
   Result<float> distributions(shape);
@@ -251,12 +251,9 @@ void bind_draws(nb::module_& module) {
   def_sample("sample", sample<false>, "typing.Any", "Draws a token id from each row of logits.");
   def_sample("sample_with_logprobs", sample<true>, "tokendraw._results.Draws",
              "The draws of sample(), with their logprobs, ranks and likeliest rivals.");
-  module.def("probs", probs, "logits"_a.none(), "params"_a.none(), nb::kw_only(),
-             "mask"_a = nb::none(),
-             nb::sig(("def probs(logits: typing.Any, " + params +
-                      ", *, mask: typing.Any = None) -> typing.Any")
-                         .c_str()),
-             "The distribution that sample() draws from, in float32.");
+  def_sample("probs", probs, "typing.Any",
+             "The distribution that sample() draws from, in float32. Only XTC makes it depend on "
+             "the seed, position and sequence.");
   module.def("verify_draft", verify, "logits"_a.none(), "params"_a.none(), "draft_tokens"_a.none(),
              "draft_probs"_a = nb::none(), "positions"_a.none() = 0, nb::kw_only(),
              "sequences"_a.none() = 0, "mask"_a = nb::none(),

@@ -112,8 +112,8 @@ def sample(
     )
 
 
-def probs(logits: Tensor, params: Any, mask: Any) -> Any:
-    launch = _draws(logits, params, (0, 0), mask, False)
+def probs(logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any) -> Any:
+    launch = _draws(logits, params, (positions, sequences), mask, False)
     distributions = launch.output("probs", *logits.shape, dtype=torch.float32)
     return launch.run(_cuda.sample, lambda: distributions)
 

@@ -94,6 +94,16 @@ def test_draws_and_distributions_equal_the_cpus(both, dtype):
     both(td.probs, logits, MIXED, mask=mask)
 
 
+def test_band_filters_equal_the_cpus(both):
+    xtc = P(temperature=2, xtc_probability=0.5, xtc_threshold=0.01, seed=3)
+    params = [P(top_n_sigma=1.5, seed=1), P(typical_p=0.4, seed=2), xtc, xtc.replace(top_k=9)]
+    for position in range(4):
+        both(td.sample, ROWS[:, 0], params, position, sequences=range(4))
+        both(td.probs, ROWS[:, 0], params, position, sequences=range(4))
+    draft = ROWS[:, :2].argmax(-1)
+    both(td.verify_draft, ROWS, params, draft, ROWS[:, :2].softmax(-1))
+
+
 @pytest.mark.parametrize("mode", ["raw", "processed"])
 @pytest.mark.parametrize("count", [0, 3])
 def test_logprobs_equal_the_cpus(both, mode, count):

@@ -124,6 +124,29 @@ def test_probs_match_transformers_filters():
     assert torch.equal(got > 0, expected > 0)
 
 
+@pytest.mark.parametrize("typical_p", [0.05, 0.3, 0.9, 0.99])
+@pytest.mark.parametrize(("temperature", "top_p"), [(0.7, 1.0), (2.0, 1.0), (2.0, 0.9)])
+def test_typical_p_matches_transformers(typical_p, temperature, top_p):
+    ids, scores = torch.zeros(6, 1, dtype=torch.long), torch.from_numpy(ROWS)
+    warpers = [
+        hf.TemperatureLogitsWarper(temperature),
+        hf.TopPLogitsWarper(top_p),
+        hf.TypicalLogitsWarper(typical_p),
+    ]
+    expected = hf.LogitsProcessorList(warpers)(ids, scores.double()).softmax(-1).float()
+    got = td.probs(scores, P(temperature=temperature, top_p=top_p, typical_p=typical_p))
+    torch.testing.assert_close(got, expected)
+    assert torch.equal(got > 0, expected > 0)
+
+
+def test_probs_show_the_side_of_xtcs_coin_that_the_draw_gets():
+    rows = np.tile(log(0.9, 0.1), (200, 1))
+    params = P(xtc_probability=0.25, xtc_threshold=0.05, seed=3)
+    fired = td.probs(rows, params, range(200), sequences=7)[:, 0] == 0
+    assert 30 < fired.sum() < 70
+    assert (td.sample(rows, params, range(200), sequences=7)[fired] == 1).all()
+
+
 def test_each_row_has_its_own_parameters_and_place():
     params = [P(temperature=2, top_k=row * 10, seed=row) for row in range(6)]
     together = td.sample(ROWS, params, np.arange(6), sequences=torch.arange(6))

@@ -187,7 +187,7 @@ void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceO
   } else if (options_.stream) {
     append(out, R"("delta":{{"content":{}}})", text);
   } else {
-    append(out, R"("message":{{"role":"assistant","content":{},"error":null}})", text);
+    append(out, R"("message":{{"role":"assistant","content":{},"refusal":null}})", text);
   }
   out += R"(,"token_ids":)";
   append_integers(out, sequence.token_ids);
@@ -207,7 +207,7 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
   } else if (is_chat()) {
     out += R"({"content":)";
     append_chat_logprobs(out, records, tokenizer_);
-    out += R"(,"error":null})";
+    out += R"(,"refusal":null})";
   } else {
     const bool echoes = options_.echo && !choice.started;
     std::vector<std::size_t> offsets;

@@ -13,7 +13,7 @@ Json token_json(TokenId token, float logprob, const Tokenizer* tokenizer) {
   Json entry;
   entry["token_id"] = token;
   if (tokenizer != nullptr) entry["token"] = tokenizer->piece(token);
-  entry["logprob"] = float_json(logprob);
+  entry["logprob"] = shortest_double(logprob);
   return entry;
 }
 
@@ -39,7 +39,7 @@ Json logits_json(const std::vector<float>& logits, std::size_t row_count) {
   Json rows(row_count, Json::array());
   const std::size_t row_size = logits.size() / std::max<std::size_t>(row_count, 1);
   for (std::size_t i = 0; i < row_count * row_size; ++i) {
-    rows[i / row_size].push_back(float_json(logits[i]));
+    rows[i / row_size].push_back(shortest_double(logits[i]));
   }
   return rows;
 }

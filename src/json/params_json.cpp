@@ -1,10 +1,8 @@
 #include "json/params_json.h"
 
 #include <charconv>
-#include <nlohmann/json.hpp>
 
-#include "json/values.h"
-#include "tokendraw/error.h"
+#include "json/fields.h"
 
 namespace tokendraw {
 namespace {
@@ -38,7 +36,7 @@ class ParamReader {
   void read(std::optional<std::map<TokenId, double>>& field) const {
     if (!value_.is_object()) refuse("an object of token ids and numbers");
     std::map<TokenId, double> biases;
-    for (const auto& [key, bias] : value_.get_ref<const Json::object_t&>()) {
+    for (const auto& [key, bias] : members_of(value_, name_)) {
       TokenId id = 0;
       std::from_chars(key.data(), key.data() + key.size(), id);
       // One spelling for each id, so that two keys cannot name the same token.
@@ -66,9 +64,8 @@ class ParamReader {
   }
 
   void read(std::optional<GuidedDecoding>& field) const {
-    require_object(value_, name_);
     std::optional<GuidedDecoding> guided;
-    for (const auto& [key, guide] : value_.get_ref<const Json::object_t&>()) {
+    for (const auto& [key, guide] : members_of(value_, name_)) {
       // TensorRT-LLM's clients send all the keys, with these values for those not in use.
       if (guide.is_null() || (key == "json_object" && guide == false)) continue;
       GuidedDecoding next = read_guide(key, guide);
@@ -118,7 +115,7 @@ Json param_json(const T& value) {
 
 Json param_json(const std::vector<float>& values) {
   Json list = Json::array();
-  for (const float value : values) list.push_back(float_json(value));
+  for (const float value : values) list.push_back(shortest_double(value));
   return list;
 }
 
@@ -155,14 +152,8 @@ void set_param(SamplingParams& params, const Parameter& parameter, const Json& v
 }
 
 SamplingParams params_from_json(const Json& object) {
-  require_object(object, "parameters");
-  SamplingParams params;
-  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
-    const Parameter* parameter = find_parameter(name);
-    if (parameter == nullptr) refuse_unknown(name);
-    set_param(params, *parameter, value);
-  }
-  return params;
+  FieldAliases aliases;
+  return read_params(object, "parameters", {}, aliases);
 }
 
 Json get_param(const SamplingParams& params, const Parameter& parameter) {

@@ -5,11 +5,8 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
-#include <utility>
 
-#include "tokendraw/error.h"
-#include "tokendraw/param_table.h"
+#include "json/fields.h"
 
 namespace tokendraw {
 namespace {
@@ -20,13 +17,6 @@ constexpr std::size_t kMaxQuotedBytes = 64;
 std::string quote(std::string_view text) {
   return dump_json(std::string(text.substr(0, kMaxQuotedBytes)) +
                    (text.size() > kMaxQuotedBytes ? "..." : ""));
-}
-
-template <typename T>
-bool holds_integer(const Json& value) {
-  return value.is_number_unsigned()
-             ? std::in_range<T>(value.get<std::uint64_t>())
-             : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>());
 }
 
 }  // namespace
@@ -65,8 +55,8 @@ std::vector<T> json_as_list(const Json& value, std::string_view field) {
   try {
     for (const Json& item : value) list.push_back(json_as<T>(item, field));
   } catch (const InvalidRequest& error) {
-    const char* problem = error.what() + field.size() + 2;
-    throw InvalidRequest(error.field(), "item " + std::to_string(list.size()) + " " + problem);
+    throw InvalidRequest(error.field(),
+                         "item " + std::to_string(list.size()) + " " + error.problem());
   }
   return list;
 }
@@ -96,14 +86,12 @@ const Json& member(const Json& object, std::string_view key) {
 }
 
 bool flag(const Json& object, std::string_view key, bool when_unset) {
-  const Json& value = member(object, key);
-  return value.is_null() ? when_unset : json_as<bool>(value, key);
+  return optional_member<bool>(object, key).value_or(when_unset);
 }
 
 void allow_only(const Json& object, const std::string& path,
                 std::initializer_list<std::string_view> keys) {
-  require_object(object, path);
-  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+  for (const auto& [key, value] : members_of(object, path)) {
     const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
     if (says_nothing || std::ranges::find(keys, key) != keys.end()) continue;
     throw InvalidRequest(path, "the key " + describe_json(key) + " is not supported");
@@ -130,10 +118,10 @@ void refuse_unknown(std::string_view name, std::span<const std::string_view> oth
       "is not a known field; the nearest is " + std::string(nearest_name(name, known)));
 }
 
-Json float_json(float value) {
+double shortest_double(float value) {
   std::array<char, 32> digits{};
   const char* end = std::to_chars(digits.begin(), digits.end(), value).ptr;
-  double shortest = 0;
+  double shortest = value;
   std::from_chars(digits.data(), end, shortest);
   return shortest;
 }

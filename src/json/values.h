@@ -1,3 +1,4 @@
+// Strict conversions of JSON values, with errors that name the field.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,10 @@
 #include "tokendraw/types.h"
 
 namespace tokendraw {
+
+// Pairs of the engine's name for a field and the client's, so that errors can use the client's. The
+// first pair for a field counts. The names must be static.
+using FieldAliases = std::vector<std::pair<std::string_view, std::string_view>>;
 
 // The value as a T, or InvalidRequest(field). Nothing is reinterpreted: 1 is not true, and neither
 // 1.0 nor "1" is an integer. T is bool, double, float, std::int64_t, TokenId or std::string; or
@@ -43,7 +48,7 @@ std::string describe_json(const Json& value);
 [[noreturn]] void refuse_unknown(std::string_view name,
                                  std::span<const std::string_view> other_names = {});
 
-// The number that prints as the float does: 0.1, not 0.10000000149.
-Json float_json(float value);
+// The double that prints as the float does: 0.1, not 0.10000000149.
+double shortest_double(float value);
 
 }  // namespace tokendraw

@@ -19,7 +19,7 @@ std::vector<ParamSource> sources_of(const Service& service, const lmi::Options& 
   if (protocol == "triton")
     return triton::body_sources(service, request.query_value("model"), body);
   if (protocol == "lmi") return lmi::body_sources(service, lmi_options, body);
-  throw ApiError(400, "protocol: must be openai, triton or lmi", "protocol");
+  throw InvalidRequest("protocol", "must be openai, triton or lmi");
 }
 
 void add_explain_route(const Service& service, const lmi::Options& lmi_options,
@@ -34,7 +34,7 @@ void add_explain_route(const Service& service, const lmi::Options& lmi_options,
 
 void add_operation_routes(Service& service, std::vector<Route>& routes) {
   const auto health = [&service](const HttpRequest&) {
-    if (service.is_draining()) throw ApiError(503, "the server is shutting down");
+    service.require_serving();
     return HttpReply{R"({"status":"ok"})"};
   };
   const auto version = [](const HttpRequest&) {

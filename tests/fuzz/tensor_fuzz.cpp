@@ -33,9 +33,11 @@ void serve(std::size_t choice, std::string_view body) {
   }
   const std::size_t head = std::min(body.find('\0'), body.size());
   const std::string joined = std::string(body).erase(head, 1);
-  const InferRequest request = route == 0
-                                   ? read_infer_body(model, joined, std::to_string(head)).request
-                                   : read_generate(model, parse_json(body));
+  const std::size_t length = json_length(joined, std::to_string(head));
+  const InferRequest request =
+      route == 0
+          ? read_infer(model, parse_json(joined.substr(0, length)), joined.substr(length)).request
+          : read_generate(model, parse_json(body));
   FieldAliases aliases;
   std::vector<Fields> rows = read_rows(request, aliases);
   for (const Fields& row : rows) require_inputs(model, row);

@@ -17,11 +17,12 @@ ROWS = [
     ["chat"],
     ["server/service"],
     ["server/http"],
-    ["server/openai", "server/playground"],
-    ["server/triton", "server/lmi"],
+    ["server/openai", "server/triton", "server/lmi", "server/playground"],
     ["server"],
     ["cli"],
 ]
+# LMI's routes take OpenAI's bodies too.
+ACROSS = {("server/lmi/protocol.cpp", "server/openai/protocol.h")}
 HEIGHTS = {folder: height for height, row in enumerate(ROWS) for folder in row}
 
 
@@ -33,7 +34,10 @@ def test_a_folder_includes_only_lower_ones():
     files = [path for path in SOURCE.rglob("*") if path.suffix in (".h", ".cpp", ".cu", ".cuh")]
     assert len(files) > 100
     for file in files:
-        own = layer_of(file.relative_to(SOURCE).as_posix())
+        path = file.relative_to(SOURCE).as_posix()
+        own = layer_of(path)
         for header in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
+            if (path, header) in ACROSS:
+                continue
             if (SOURCE / header).exists() and (other := layer_of(header)) != own:
                 assert HEIGHTS[other] < HEIGHTS[own], f"{file} includes {header}"

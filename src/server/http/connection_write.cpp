@@ -53,8 +53,7 @@ asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) 
   std::vector<RequestGroup::Chunk> pieces;
   while ((pieces = group.take_chunks()).empty()) co_await wait_for_output();
 
-  const HttpReply head{.content_type = reply.content_type, .headers = reply.headers};
-  std::string before = head_text(exchange, head, true);
+  std::string before = head_text(exchange, {.content_type = reply.content_type}, true);
   std::string text;
   const std::function<void()> render = [&] {
     for (RequestGroup::Chunk& piece : pieces) reply.writer->write(std::move(piece), text);
@@ -167,7 +166,7 @@ void Connection::listen_to(RequestGroup& group) {
 asio::awaitable<void> Connection::wait_for_output() {
   for (;;) {
     if (closed_) throw boost::system::system_error(asio::error::connection_aborted);
-    if (abandoned_) throw ApiError(503, "the server shut down before the answer was complete");
+    if (abandoned_) throw ApiError(kShutDown);
     if (has_output_.exchange(false)) co_return;
     co_await alarm_.async_wait(asio::as_tuple(asio::use_awaitable));
   }

@@ -52,20 +52,33 @@ class StreamWriter {
   virtual ~StreamWriter() = default;
 
   virtual void write(RequestGroup::Chunk piece, std::string& out) = 0;
-  virtual void finish(std::string& out) = 0;
+  virtual void finish(std::string& /*out*/) {}
   virtual void fail(const ApiError& error, std::string& out) = 0;  // In place of finish().
 };
+
+inline constexpr const char* kEventStream = "text/event-stream; charset=utf-8";
 
 // A reply whose head goes out once all of a group's requests have passed their checks. Until then a
 // failure is an ordinary error reply.
 struct StreamedReply {
   std::shared_ptr<RequestGroup> group;
   std::unique_ptr<StreamWriter> writer;
-  std::string content_type = "text/event-stream; charset=utf-8";
-  Headers headers;
+  const char* content_type = kEventStream;
 };
 
 using Answer = std::variant<HttpReply, WholeReply, StreamedReply>;
+
+// For a StreamWriter whose whole() gives the body of an unstreamed reply.
+template <typename Writer>
+Answer answer_with(std::shared_ptr<RequestGroup> group, Writer writer, bool streams,
+                   const char* stream_type = kEventStream) {
+  if (streams)
+    return StreamedReply{std::move(group), std::make_unique<Writer>(std::move(writer)),
+                         stream_type};
+  return WholeReply{std::move(group), [writer = std::move(writer)](auto outputs) mutable {
+                      return HttpReply{writer.whole(std::move(outputs))};
+                    }};
+}
 
 enum class Access { needs_key, open };
 

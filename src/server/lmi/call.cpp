@@ -1,94 +1,41 @@
 #include "server/lmi/call.h"
 
-#include <array>
+#include <algorithm>
 
-#include "json/params_json.h"
-#include "server/openai/members.h"
-#include "server/openai/unsupported_field.h"
+#include "json/fields.h"
 #include "server/service/limits.h"
 
 namespace tokendraw::server::lmi {
 namespace {
 
-using openai::allow_keys;
-using openai::UnsupportedField;
-
 constexpr std::int64_t kDefaultMaxTokens = 30;
-
-// Each parameter answers to its own name too.
-struct Alias {
-  std::string_view name;
-  std::string_view parameter;
-};
-
-constexpr auto kAliases = std::to_array<Alias>({
-    {"max_new_tokens", "max_tokens"},
-    {"min_new_tokens", "min_tokens"},
-    {"min_length", "min_tokens"},
-    {"stop_sequences", "stop"},
-    {"bad_sequences", "bad"},
-    {"ignore_eos_token", "ignore_eos"},
-    {"top_n_tokens", "logprobs"},
-    {"truncate", "truncate_prompt_tokens"},
-});
-
-// Read by name below, but for `stream`, which counts only beside `inputs`.
-constexpr auto kOwnFields = std::to_array<std::string_view>(
-    {"do_sample", "num_beams", "details", "return_full_text", "decoder_input_details",
-     "output_formatter", "grammar", "stream"});
 
 constexpr std::string_view kNoAdapters = "LoRA adapters are not supported";
 
-constexpr auto kUnsupportedFields = std::to_array<UnsupportedField>({
-    {"typical_p", "[1]"},
-    {"penalty_alpha", "[0]"},
-    {"watermark", "[false]"},
-    {"spaces_between_special_tokens", "[true]"},
-    {"adapter_id", "[]", kNoAdapters},
-    {"decoding_strategy", "[]", "is not supported; do_sample and num_beams choose the strategy"},
-});
-
-[[noreturn]] void refuse_unknown_parameter(std::string_view name) {
-  std::vector<std::string_view> known(kOwnFields.begin(), kOwnFields.end());
-  for (const Alias& alias : kAliases) known.push_back(alias.name);
-  for (const UnsupportedField& field : kUnsupportedFields) known.push_back(field.name);
-  refuse_unknown(name, known);
-}
-
-void read_parameter(const Parameter& parameter, const std::string& spelling, const Json& value,
-                    Call& call) {
-  if (spelling == "stop" && value == false) return;  // TensorRT-LLM's flag for cancelling.
-  const Json earlier = get_param(call.params, parameter);
-  Parameter spelled = parameter;
-  spelled.name = spelling;
-  if (spelling == "top_k" && value.type() == Json::value_t::number_integer && value == -1) {
-    call.params.top_k = 0;  // Not unset: it must beat the defaults.
-  } else {
-    set_param(call.params, spelled, value);
-  }
-  if (!earlier.is_null() && earlier != get_param(call.params, parameter)) {
-    throw InvalidRequest(spelling, "differs from another field that also sets " +
-                                       std::string(parameter.name) + "; send one of them");
-  }
-  call.aliases.emplace_back(parameter.name, spelling);
-}
-
-void read_parameters(const Json& fields, Call& call) {
-  require_object(fields, "parameters");
-  for (const auto& [name, value] : fields.get_ref<const Json::object_t&>()) {
-    if (std::ranges::find(kOwnFields, name) != kOwnFields.end()) continue;
-    const auto alias = std::ranges::find(kAliases, name, &Alias::name);
-    const auto lacked = std::ranges::find(kUnsupportedFields, name, &UnsupportedField::name);
-    const auto own_name = alias == kAliases.end() ? std::string_view(name) : alias->parameter;
-    if (const Parameter* parameter = find_parameter(own_name)) {
-      if (!value.is_null()) read_parameter(*parameter, name, value, call);
-    } else if (lacked != kUnsupportedFields.end()) {
-      require_neutral(*lacked, value);
-    } else {
-      refuse_unknown_parameter(name);
-    }
-  }
-}
+// The fields of `parameters`.
+const Dialect kDialect{
+    .own = {"do_sample", "num_beams", "details", "return_full_text", "decoder_input_details",
+            "output_formatter", "grammar"},
+    .ignored = {"stream"},  // It counts only beside `inputs`.
+    .aliases = {{"max_new_tokens", "max_tokens"},
+                {"min_new_tokens", "min_tokens"},
+                {"min_length", "min_tokens"},
+                {"stop_sequences", "stop"},
+                {"bad_sequences", "bad"},
+                {"ignore_eos_token", "ignore_eos"},
+                {"top_n_tokens", "logprobs"},
+                {"truncate", "truncate_prompt_tokens"}},
+    // top_k becomes 0 rather than unset, since it must beat the defaults. A boolean `stop` is
+    // TensorRT-LLM's flag for cancelling.
+    .placeholders = {{"top_k", -1, 0}, {"stop", false, nullptr}},
+    .unsupported = {{{"typical_p"}, "[1]"},
+                    {{"penalty_alpha"}, "[0]"},
+                    {{"watermark"}, "[false]"},
+                    {{"spaces_between_special_tokens"}, "[true]"},
+                    {{"adapter_id"}, "[]", kNoAdapters},
+                    {{"decoding_strategy"},
+                     "[]",
+                     "is not supported; do_sample and num_beams choose the strategy"}}};
 
 void read_inputs(const Json& inputs, Call& call) {
   if (inputs.is_null()) return;
@@ -114,11 +61,10 @@ Framing read_framing(const Json& body, const Json& fields, const Options& option
   return options.tgi_compat ? Framing::events : Framing::json_lines;
 }
 
-void read_do_sample(const Json& value, const Options& options, Call& call) {
-  if (value.is_null()) return;
+void apply_do_sample(bool samples, const Options& options, Call& call) {
   SamplingParams& defaults = call.defaults.params;
-  if (!json_as<bool>(value, "do_sample")) {
-    // A negative temperature stays in sight, to be refused.
+  if (!samples) {
+    // A negative temperature is not overridden, so that validate() refuses it.
     call.forces_greedy = call.params.temperature.value_or(0) >= 0;
   } else if (options.trtllm_defaults) {
     defaults.temperature = 0.8;
@@ -129,9 +75,8 @@ void read_do_sample(const Json& value, const Options& options, Call& call) {
   }
 }
 
-void read_num_beams(const Json& value, Call& call) {
-  const std::int64_t width = value.is_null() ? 1 : json_as<std::int64_t>(value, "num_beams");
-  if (width < 1) refuse_value(value, "num_beams", "at least 1");
+void apply_num_beams(std::int64_t width, Call& call) {
+  if (width < 1) refuse_value(width, "num_beams", "at least 1");
   if (width == 1) return;
   SamplingParams& params = call.params;
   // 1 is the documented default of best_of, which clients spell out.
@@ -197,16 +142,17 @@ bool is_openai_body(const Json& body) {
 
 Call read_call(const Json& body, const Options& options) {
   allow_keys(body, "body", {"inputs", "parameters", "stream", "model", "adapters"});
-  openai::require_neutral({"adapters", R"([[], ""])", kNoAdapters}, member(body, "adapters"));
+  UnsupportedFields{{}, R"([[], ""])", kNoAdapters}.check("adapters", member(body, "adapters"));
   const Json& fields = member(body, "parameters");
 
   Call call{.reply = {.tgi_compat = options.tgi_compat},
             .defaults = {"LMI default", {.max_tokens = kDefaultMaxTokens}}};
   read_inputs(member(body, "inputs"), call);
-  if (!fields.is_null()) read_parameters(fields, call);
+  if (!fields.is_null()) call.params = read_params(fields, "parameters", kDialect, call.aliases);
   call.reply.framing = read_framing(body, fields, options);
-  read_do_sample(member(fields, "do_sample"), options, call);
-  read_num_beams(member(fields, "num_beams"), call);
+  if (const auto samples = optional_member<bool>(fields, "do_sample"))
+    apply_do_sample(*samples, options, call);
+  apply_num_beams(optional_member<std::int64_t>(fields, "num_beams").value_or(1), call);
   read_grammar(member(fields, "grammar"), call);
   plan_reply(fields, call);
   call.aliases.emplace_back("prompt", "inputs");

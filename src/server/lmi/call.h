@@ -1,11 +1,7 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "json/parse.h"
+#include "json/values.h"
 #include "server/lmi/options.h"
-#include "server/service/api_error.h"
 #include "tokendraw/explain.h"
 
 namespace tokendraw::server::lmi {

@@ -6,9 +6,7 @@
 
 #include "server/lmi/reply_writer.h"
 #include "server/openai/protocol.h"
-#include "server/service/call_limits.h"
 #include "server/service/json_text.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server::lmi {
 namespace {
@@ -18,7 +16,7 @@ void check_model_name(const Service& service, std::string_view name) {
   std::string plain = service.model_name();
   std::ranges::replace_if(plain, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   if (name.empty() || name == "model" || name == service.model_name() || name == plain) return;
-  throw ApiError(404, "model: this server has only " + service.model_name(), "model");
+  throw service.unknown_model();
 }
 
 std::vector<ParamSource> call_sources(const Service& service, const Call& call) {
@@ -29,30 +27,15 @@ std::vector<ParamSource> call_sources(const Service& service, const Call& call) 
 
 Answer generate(Service& service, Call call) {
   if (call.inputs.empty()) throw InvalidRequest("inputs", "is required");
-  try {
-    check_copies(call.params, call.inputs.size());
-  } catch (const InvalidRequest&) {
-    throw ApiError::from_current_exception().with_aliases(call.aliases);
-  }
-  const SamplingParams params = merge(call_sources(service, call));
-  std::vector<Request> requests;
-  requests.reserve(call.inputs.size());
-  for (const std::string& input : call.inputs) requests.push_back({input, params});
-  std::shared_ptr<RequestGroup> group =
-      service.submit(std::move(requests), std::move(call.aliases));
-
-  auto writer =
-      std::make_unique<ReplyWriter>(call.reply, params, std::move(call.inputs), service.engine());
-  if (call.reply.framing == Framing::events) {
-    return StreamedReply{std::move(group), std::move(writer)};
-  }
-  if (call.reply.framing == Framing::json_lines) {
-    return StreamedReply{std::move(group), std::move(writer), "application/jsonlines"};
-  }
-  return WholeReply{std::move(group),
-                    [writer = std::shared_ptr(std::move(writer))](std::vector<Output> outputs) {
-                      return HttpReply{writer->whole(std::move(outputs))};
-                    }};
+  const Request request{.params = merge(call_sources(service, call))};
+  auto group =
+      service.submit(request, {call.inputs.begin(), call.inputs.end()}, std::move(call.aliases));
+  const Framing framing = call.reply.framing;
+  return answer_with(
+      std::move(group),
+      ReplyWriter(call.reply, request.params, std::move(call.inputs), service.engine()),
+      framing != Framing::json,
+      framing == Framing::events ? kEventStream : "application/jsonlines");
 }
 
 Answer invoke(Service& service, const Options& options, const HttpRequest& request) {
@@ -68,7 +51,7 @@ Answer invoke(Service& service, const Options& options, const HttpRequest& reque
 }
 
 HttpReply ping(const Service& service, const HttpRequest& request) {
-  if (service.is_draining()) throw ApiError(503, "the server is shutting down");
+  service.require_serving();
   std::string name = service.model_name();
   try {
     service.authorize(request.header("Authorization"));

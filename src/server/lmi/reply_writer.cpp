@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "server/openai/logprobs.h"
 #include "server/service/json_text.h"
+#include "text/detokenizer.h"
 
 namespace tokendraw::server::lmi {
 namespace {
@@ -28,6 +28,16 @@ const char* finish_reason(const SequenceOutput& sequence) {
   if (sequence.finish_reason != FinishReason::stop) return "abort";
   const bool is_eos = std::holds_alternative<std::monostate>(sequence.stop_reason);
   return is_eos ? "eos_token" : "stop_sequence";
+}
+
+// A token's share of the sequence's text, which starts at byte `start` and moves it on. The shares
+// must add up to the text: so a stop string is cut from them, and the last takes what is left.
+std::string_view take_share(const SequenceOutput& sequence, std::size_t token, std::size_t& start) {
+  const bool is_last = sequence.finish_reason && token + 1 == sequence.token_texts.size();
+  const std::size_t most = is_last ? SIZE_MAX : sequence.token_texts.at(token).size();
+  const std::string_view share = std::string_view(sequence.text).substr(start, most);
+  start += share.size();
+  return share;
 }
 
 }  // namespace
@@ -56,8 +66,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
       has_rivals_(params.logprobs > 0),
       ranks_samples_(params.best_of > 1 && params.use_beam_search != true),
       truncates_(params.truncate_prompt_tokens.has_value()),
-      fresh_texts_(tokenizer_, params),
-      streamed_texts_(fresh_texts_) {}
+      is_beam_search_(params.use_beam_search == true) {}
 
 std::string ReplyWriter::whole(std::vector<Output> outputs) const {
   const bool is_list = options_.is_list || options_.tgi_compat;
@@ -82,14 +91,19 @@ void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
   if (!has_output) return;
   const SequenceOutput& sequence = streamed_.outputs.front();
   bool has_ended = false;
-  while (const auto token = streamed_texts_.next(sequence)) {
-    has_ended = sequence.finish_reason && token->record == &sequence.logprobs.back();
-    append_line(out, *token, has_ended);
+  for (; sent_tokens_ < sequence.logprobs.size(); ++sent_tokens_) {
+    // A token waits while its text may yet begin a stop string. So does a beam search's newest,
+    // which may be its last although the search has not yet ended.
+    const bool is_newest = sent_tokens_ + 1 == sequence.logprobs.size();
+    const std::size_t end = sent_bytes_ + sequence.token_texts.at(sent_tokens_).size();
+    if (!sequence.finish_reason && (end > sequence.text.size() || (is_newest && is_beam_search_)))
+      return;
+    has_ended = sequence.finish_reason && is_newest;
+    append_line(out, sequence.logprobs[sent_tokens_],
+                take_share(sequence, sent_tokens_, sent_bytes_), has_ended);
   }
-  if (sequence.finish_reason && !has_ended) {
-    const LogprobRecord none{.token = -1};  // LMI's mark for a line without a token.
-    append_line(out, {&none, ""}, true);
-  }
+  // The id -1 is LMI's mark for a line without a token.
+  if (sequence.finish_reason && !has_ended) append_line(out, {.token = -1}, "", true);
 }
 
 void ReplyWriter::fail(const ApiError& error, std::string& out) {
@@ -106,14 +120,14 @@ void ReplyWriter::close_line(std::string& out) const {
   out += options_.framing == Framing::events ? "\n\n" : "\n";
 }
 
-void ReplyWriter::append_line(std::string& out, const TokenTexts::Token& token,
+void ReplyWriter::append_line(std::string& out, const LogprobRecord& record, std::string_view text,
                               bool is_last) const {
   open_line(out);
   out += R"({"token":)";
-  append_token(out, token.record->token, json_string(token.text), token.record->logprob);
+  append_token(out, record.token, json_string(text), record.logprob);
   if (has_rivals_) {
     out += R"(,"top_tokens":)";
-    append_rivals(out, *token.record);
+    append_rivals(out, record);
   }
   if (is_last) {
     out += ',';
@@ -140,7 +154,7 @@ void ReplyWriter::append_result(std::string& out, const std::string& input,
   append(out, R"(,"inputs":{},"input_length":{},"strategy":"{}","seed":{})", json_string(input),
          output.usage.prompt_tokens, to_string(output.strategy), output.seed);
   if (!output.prompt_logprobs.empty() || options_.tgi_compat) append_prefill(out, output);
-  openai::append_logits(out, "context_logits", output.context_logits, vocab_size_);
+  append_logits(out, "context_logits", output.context_logits, vocab_size_);
   if (output.outputs.size() > 1) {
     out += R"(,"best_of_sequences":)";
     append_list(out, std::span(output.outputs).subspan(1), [&](const SequenceOutput& sequence) {
@@ -158,13 +172,15 @@ void ReplyWriter::append_sequence(std::string& out, const SequenceOutput& sequen
   append(out, R"("finish_reason":"{}","generated_tokens":{})", finish_reason(sequence),
          sequence.token_ids.size());
   if (sequence.beam_score) append(out, R"(,"beam_score":{})", floor_logprob(*sequence.beam_score));
-  openai::append_logits(out, "generation_logits", sequence.generation_logits, vocab_size_);
+  append_logits(out, "generation_logits", sequence.generation_logits, vocab_size_);
   if (options_.framing != Framing::json) return;  // A stream has sent its tokens.
 
   out += R"(,"tokens":)";
-  TokenTexts texts = fresh_texts_;
+  std::size_t token = 0;
+  std::size_t start = 0;
   append_list(out, sequence.logprobs, [&](const LogprobRecord& record) {
-    append_token(out, record.token, json_string(texts.next(sequence).value().text), record.logprob);
+    append_token(out, record.token, json_string(take_share(sequence, token++, start)),
+                 record.logprob);
   });
   if (!has_rivals_) return;
   out += R"(,"top_tokens":)";
@@ -173,7 +189,7 @@ void ReplyWriter::append_sequence(std::string& out, const SequenceOutput& sequen
 
 void ReplyWriter::append_prefill(std::string& out, const Output& output) const {
   const std::vector<LogprobRecord>& records = output.prompt_logprobs;
-  Detokenizer detokenizer(tokenizer_, false);
+  Detokenizer detokenizer(tokenizer_, false);  // The engine makes no text of a prompt.
   out += R"(,"prefill":)";
   append_list(out, records, [&](const LogprobRecord& record) {
     std::string text;
@@ -188,7 +204,7 @@ void ReplyWriter::append_prefill(std::string& out, const Output& output) const {
 
 void ReplyWriter::append_rivals(std::string& out, const LogprobRecord& record) const {
   append_list(out, record.top, [&](const TokenLogprob& rival) {
-    append_token(out, rival.token, openai::token_string(tokenizer_, rival.token), rival.logprob);
+    append_token(out, rival.token, token_string(tokenizer_, rival.token), rival.logprob);
   });
 }
 

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "server/http/protocol.h"
 #include "server/lmi/call.h"
-#include "server/lmi/token_texts.h"
 
 namespace tokendraw::server::lmi {
 
@@ -22,13 +18,13 @@ class ReplyWriter : public StreamWriter {
   std::string whole(std::vector<Output> outputs) const;
 
   void write(RequestGroup::Chunk piece, std::string& out) override;
-  void finish(std::string&) override {}
   void fail(const ApiError& error, std::string& out) override;
 
  private:
   void open_line(std::string& out) const;
   void close_line(std::string& out) const;
-  void append_line(std::string& out, const TokenTexts::Token& token, bool is_last) const;
+  void append_line(std::string& out, const LogprobRecord& record, std::string_view text,
+                   bool is_last) const;
   void append_result(std::string& out, const std::string& input, const Output& output) const;
   void append_sequence(std::string& out, const SequenceOutput& sequence) const;
   void append_prefill(std::string& out, const Output& output) const;
@@ -43,9 +39,10 @@ class ReplyWriter : public StreamWriter {
   bool has_rivals_;
   bool ranks_samples_;
   bool truncates_;
-  TokenTexts fresh_texts_;
-  TokenTexts streamed_texts_;
-  Output streamed_;  // The last line repeats the whole text.
+  bool is_beam_search_;
+  Output streamed_;  // All that has come, since the last line repeats the whole text.
+  std::size_t sent_tokens_ = 0;
+  std::size_t sent_bytes_ = 0;
 };
 
 }  // namespace tokendraw::server::lmi

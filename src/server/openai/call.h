@@ -1,12 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <variant>
-#include <vector>
-
-#include "json/parse.h"
-#include "server/service/api_error.h"
+#include "json/values.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/request.h"
 

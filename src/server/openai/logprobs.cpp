@@ -1,7 +1,6 @@
 #include "server/openai/logprobs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "server/service/json_text.h"
@@ -47,14 +46,6 @@ void append_records(std::string& out, std::span<const LogprobRecord> records, Wr
 
 }  // namespace
 
-std::string token_string(const Tokenizer& tokenizer, TokenId token) {
-  const std::string_view piece = tokenizer.piece(token);
-  if (is_utf8(piece)) return json_string(piece);
-  std::string text = "bytes:";
-  for (const unsigned char byte : piece) append(text, "\\x{:02x}", static_cast<int>(byte));
-  return json_string(text);
-}
-
 void append_chat_logprobs(std::string& out, std::span<const LogprobRecord> records,
                           const Tokenizer& tokenizer) {
   append_records(out, records, [&](const LogprobRecord& record) {
@@ -94,26 +85,13 @@ void append_completion_logprobs(std::string& out, std::span<const LogprobRecord>
   out += '}';
 }
 
-void append_logits(std::string& out, const char* name, std::span<const float> logits,
-                   std::size_t vocab_size) {
-  if (logits.empty()) return;
-  append(out, R"(,"{}":[)", name);
-  for (std::size_t start = 0; start < logits.size(); start += vocab_size) {
-    if (start > 0) out += ',';
-    append_list(out, logits.subspan(start, vocab_size), [&](float logit) {
-      std::isfinite(logit) ? append(out, "{}", logit) : append(out, "null");
-    });
-  }
-  out += ']';
-}
-
 // The text is the user's own, so it lacks a BOS or a leading space that the tokenizer added.
 std::vector<std::size_t> TextOffsets::of_prompt(std::span<const TokenId> tokens,
-                                                std::string_view text) {
+                                                std::string_view text, const Tokenizer& tokenizer) {
   std::vector<std::size_t> offsets;
   for (const TokenId token : tokens) {
-    std::string_view piece = tokenizer_->piece(token);
-    if (!text.starts_with(piece) && tokenizer_->is_special(token)) piece = {};
+    std::string_view piece = tokenizer.piece(token);
+    if (!text.starts_with(piece) && tokenizer.is_special(token)) piece = {};
     if (!text.starts_with(piece) && piece.starts_with(' ')) piece.remove_prefix(1);
     const bool is_mid_character = !text.empty() && is_continuation(text.front());
     offsets.push_back(characters_ - (is_mid_character ? 1 : 0));
@@ -125,9 +103,7 @@ std::vector<std::size_t> TextOffsets::of_prompt(std::span<const TokenId> tokens,
   return offsets;
 }
 
-std::size_t TextOffsets::of_next(TokenId token) {
-  std::string text;
-  detokenizer_.push(token, text);
+std::size_t TextOffsets::of_next(std::string_view text) {
   return std::exchange(characters_, characters_ + count_characters(text));
 }
 

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "text/detokenizer.h"
 #include "tokendraw/request.h"
+#include "tokendraw/tokenizer.h"
 
 namespace tokendraw::server::openai {
 
@@ -17,27 +13,17 @@ void append_chat_logprobs(std::string& out, std::span<const LogprobRecord> recor
 void append_completion_logprobs(std::string& out, std::span<const LogprobRecord> records,
                                 std::span<const std::size_t> offsets, const Tokenizer& tokenizer);
 
-// A further member of an object, with a list for each row; nothing if there are no logits.
-void append_logits(std::string& out, const char* name, std::span<const float> logits,
-                   std::size_t vocab_size);
-
-// A token as a JSON string. One that is not whole characters is spelled "bytes:\xe2\x82".
-std::string token_string(const Tokenizer& tokenizer, TokenId token);
-
 // Where each token starts in a choice's text, in characters.
 class TextOffsets {
  public:
-  TextOffsets(const Tokenizer& tokenizer, bool skip_special_tokens)
-      : tokenizer_(&tokenizer), detokenizer_(tokenizer, skip_special_tokens) {}
-
   // For an echoed prompt, which comes first.
-  std::vector<std::size_t> of_prompt(std::span<const TokenId> tokens, std::string_view text);
+  std::vector<std::size_t> of_prompt(std::span<const TokenId> tokens, std::string_view text,
+                                     const Tokenizer& tokenizer);
 
-  std::size_t of_next(TokenId token);
+  // For a generated token, given its entry of SequenceOutput::token_texts.
+  std::size_t of_next(std::string_view text);
 
  private:
-  const Tokenizer* tokenizer_;
-  Detokenizer detokenizer_;
   std::size_t characters_ = 0;
 };
 

@@ -2,11 +2,11 @@
 
 #include <ctime>
 
-#include "server/openai/members.h"
+#include "json/fields.h"
 #include "server/openai/reply_writer.h"
 #include "server/service/call_limits.h"
 #include "server/service/json_text.h"
-#include "server/service/limits.h"
+#include "text/detokenizer.h"
 
 namespace tokendraw::server::openai {
 namespace {
@@ -77,10 +77,7 @@ HttpReply detokenize_tokens(const Service& service, const Json& body) {
   if (tokens.size() > kMaxListEntries) {
     throw InvalidRequest("tokens", fmt::format("is limited to {} ids", kMaxListEntries));
   }
-  for (const TokenId token : tokens) {
-    if (token >= 0 && std::cmp_less(token, tokenizer.info().size)) continue;
-    throw InvalidRequest("tokens", fmt::format("token id {} is outside the vocabulary", token));
-  }
+  check_token_ids(tokenizer, tokens, "tokens");
   const std::string text = detokenize(tokenizer, tokens, flag(body, "skip_special_tokens", false));
   return {fmt::format(R"({{"prompt":{}}})", json_string(text))};
 }
@@ -91,7 +88,6 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
   Call call = read_call(body, endpoint);
   require_prompt(call);
   if (call.reply.model.empty()) call.reply.model = service.model_name();
-  check_copies(call.params, std::max<std::size_t>(call.prompts.size(), 1));
   auto echoes = echoes_of(call);
 
   SamplingParams merged = merge(service.sources(std::move(call.params), kDefaults));
@@ -110,19 +106,9 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
     if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
   }
 
-  std::vector<Request> requests(echoes.size(), shared);
-  for (std::size_t i = 0; i < call.prompts.size(); ++i)
-    requests[i].prompt = std::move(call.prompts[i]);
-  std::shared_ptr<RequestGroup> group =
-      service.submit(std::move(requests), std::move(call.aliases));
-
-  auto writer =
-      std::make_unique<ReplyWriter>(call.reply, params, std::move(echoes), service.engine());
-  if (call.reply.stream) return StreamedReply{std::move(group), std::move(writer)};
-  return WholeReply{std::move(group),
-                    [writer = std::shared_ptr(std::move(writer))](std::vector<Output> outputs) {
-                      return HttpReply{writer->whole(std::move(outputs))};
-                    }};
+  ReplyWriter writer(call.reply, params, std::move(echoes), service.engine());
+  auto group = service.submit(std::move(shared), std::move(call.prompts), std::move(call.aliases));
+  return answer_with(std::move(group), std::move(writer), call.reply.stream);
 }
 
 std::vector<ParamSource> body_sources(const Service& service, const Json& body) {
@@ -138,7 +124,7 @@ Protocol make_protocol(Service& service) {
   };
   const auto get_model = [model, &service](const HttpRequest& request) {
     if (request.arguments.front() == service.model_name()) return HttpReply{model};
-    throw ApiError(404, "model: this server has only " + service.model_name(), "model");
+    throw service.unknown_model();
   };
   const auto post = [&service](const char* path, auto handle, auto... more) {
     return Route{"POST", path, [=, &service](const HttpRequest& request) -> Answer {

@@ -6,11 +6,12 @@
 #include <random>
 
 #include "server/service/json_text.h"
+#include "text/detokenizer.h"
 
 namespace tokendraw::server::openai {
 namespace {
 
-constexpr std::string_view kDone = "data: [DONE]\n\n";
+constexpr std::string_view kDone = "[DONE]";
 
 std::string fresh_id() {
   thread_local std::mt19937_64 random = [] {
@@ -73,8 +74,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
                          is_chat() ? "chatcmpl" : "cmpl", fresh_id(),
                          is_chat() ? chat_object : "text_completion", std::time(nullptr),
                          json_string(options_.model));
-  const Choice fresh{TextOffsets(tokenizer_, skip_special_tokens_)};
-  for (auto& echo : echoes) prompts_.push_back({std::move(echo), {}, std::vector(n_, fresh)});
+  for (auto& echo : echoes) prompts_.push_back({std::move(echo)});
 }
 
 std::string ReplyWriter::whole(std::vector<Output> outputs) {
@@ -132,15 +132,17 @@ void ReplyWriter::finish(std::string& out) {
     append_usage(out);
     out += "}\n\n";
   }
-  out += kDone;
+  append_event(out, kDone);
 }
 
 void ReplyWriter::fail(const ApiError& error, std::string& out) {
-  append(out, "data: {}\n\n{}", error_reply(error).body, kDone);
+  append_event(out, error_reply(error).body);
+  append_event(out, kDone);
 }
 
 ReplyWriter::Prompt& ReplyWriter::take_facts(std::size_t request, Output& output) {
   Prompt& prompt = prompts_[request];
+  prompt.choices.resize(n_);  // Not sooner: n has passed its checks only now.
   Output& facts = prompt.facts;
   facts.strategy = output.strategy;
   facts.seed = output.seed;
@@ -191,7 +193,7 @@ void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceO
   }
   out += R"(,"token_ids":)";
   append_integers(out, sequence.token_ids);
-  append_logprobs(out, prompt, choice, std::move(sequence.logprobs));
+  append_logprobs(out, prompt, choice, sequence);
   append_logits(out, "generation_logits", sequence.generation_logits, vocab_size_);
   if (!choice.started) append_prompt_extras(out, prompt);
   append_ending(out, sequence);
@@ -200,7 +202,8 @@ void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceO
 }
 
 void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
-                                  std::vector<LogprobRecord> records) const {
+                                  SequenceOutput& sequence) const {
+  std::vector<LogprobRecord>& records = sequence.logprobs;
   out += R"(,"logprobs":)";
   if (!has_logprobs_) {
     out += "null";
@@ -211,8 +214,9 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
   } else {
     const bool echoes = options_.echo && !choice.started;
     std::vector<std::size_t> offsets;
-    if (echoes) offsets = choice.offsets.of_prompt(prompt.facts.prompt_token_ids, *prompt.echo);
-    for (const auto& record : records) offsets.push_back(choice.offsets.of_next(record.token));
+    if (echoes)
+      offsets = choice.offsets.of_prompt(prompt.facts.prompt_token_ids, *prompt.echo, tokenizer_);
+    for (const auto& text : sequence.token_texts) offsets.push_back(choice.offsets.of_next(text));
     const auto& earlier = prompt.facts.prompt_logprobs;
     if (echoes) records.insert(records.begin(), earlier.begin(), earlier.end());
     append_completion_logprobs(out, records, offsets, tokenizer_);

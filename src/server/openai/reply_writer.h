@@ -1,9 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "server/http/protocol.h"
 #include "server/openai/call.h"
 #include "server/openai/logprobs.h"
@@ -47,7 +43,7 @@ class ReplyWriter : public StreamWriter {
   void close_event(std::string& out) const;
   void append_choice(std::string& out, std::size_t request, SequenceOutput& sequence);
   void append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
-                       std::vector<LogprobRecord> records) const;
+                       SequenceOutput& sequence) const;
   void append_prompt_extras(std::string& out, const Prompt& prompt) const;
   void append_beam_steps(std::string& out, const Output& output) const;
   void append_usage(std::string& out) const;

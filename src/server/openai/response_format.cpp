@@ -1,6 +1,6 @@
 #include "server/openai/response_format.h"
 
-#include "server/openai/members.h"
+#include "json/fields.h"
 
 namespace tokendraw::server::openai {
 namespace {
@@ -27,6 +27,7 @@ GuidedDecoding text_guide(Kind kind, const Json& format, const std::string& key)
 }  // namespace
 
 std::optional<GuidedDecoding> read_response_format(const Json& format) {
+  if (format.is_null()) return std::nullopt;
   require_object(format, kFormat);
   const Json& type = member(format, "type");
   if (type == "text" || type == "json_object") {
@@ -50,7 +51,7 @@ std::optional<GuidedDecoding> read_response_format(const Json& format) {
   if (type == "structural_tag") {
     allow_keys(format, kFormat, {"type", "format", "structures", "triggers"});
     Json tag;
-    for (const auto& [key, value] : format.get_ref<const Json::object_t&>()) {
+    for (const auto& [key, value] : members_of(format, kFormat)) {
       if (!value.is_null()) tag[key] = value;
     }
     return GuidedDecoding{Kind::structural_tag, dump_json(tag)};

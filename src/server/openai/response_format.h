@@ -7,7 +7,7 @@
 
 namespace tokendraw::server::openai {
 
-// Nothing for the type "text". Throws InvalidRequest.
+// Nothing for null and for the type "text". Throws InvalidRequest.
 std::optional<GuidedDecoding> read_response_format(const Json& format);
 
 }  // namespace tokendraw::server::openai

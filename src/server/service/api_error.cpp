@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "tokendraw/engine.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server {
 
@@ -13,7 +12,7 @@ ApiError ApiError::from_current_exception() {
   } catch (const ApiError& error) {
     return error;
   } catch (const InvalidRequest& error) {
-    return {400, error.what(), error.field()};
+    return ApiError(error);
   } catch (const Overloaded& error) {
     return {429, error.what()};
   } catch (const std::exception& error) {
@@ -25,10 +24,7 @@ ApiError ApiError::from_current_exception() {
 
 ApiError ApiError::with_aliases(const FieldAliases& aliases) const {
   for (const auto& [ours, theirs] : aliases) {
-    if (field_ != ours) continue;
-    std::string message = what();
-    if (message.starts_with(ours + ":")) message.replace(0, ours.size(), theirs);
-    return {status_, message, theirs};
+    if (field_ == ours) return {status_, problem_, std::string(theirs)};
   }
   return *this;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "server/service/limits.h"
 #include "tokendraw/error.h"
@@ -90,6 +91,13 @@ std::size_t count_prompt_tokens(const Request& request, const Engine& engine) {
 
 void check_copies(const SamplingParams& params, std::size_t prompts) {
   ParamBudgets().spend(params, prompts);
+}
+
+void check_token_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* field) {
+  for (const TokenId id : ids) {
+    if (id >= 0 && std::cmp_less(id, tokenizer.info().size)) continue;
+    throw InvalidRequest(field, "token id " + std::to_string(id) + " is outside the vocabulary");
+  }
 }
 
 std::size_t check_call_limits(std::span<const Request> requests, const Engine& engine) {

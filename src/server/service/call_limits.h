@@ -13,8 +13,10 @@ std::size_t check_call_limits(std::span<const Request> requests, const Engine& e
 // A prompt's length once it is truncated, up to max_seq_len. Its parameters must be valid.
 std::size_t count_prompt_tokens(const Request& request, const Engine& engine);
 
-// The part of check_call_limits() for a protocol to make before it copies `params` for each of its
-// prompts.
+// The part of check_call_limits() that must pass before `params` is copied for each prompt.
 void check_copies(const SamplingParams& params, std::size_t prompts);
+
+// Throws InvalidRequest(field) unless the tokenizer has each of these ids.
+void check_token_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* field);
 
 }  // namespace tokendraw::server

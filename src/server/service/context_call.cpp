@@ -70,8 +70,7 @@ HandoverPtr ContextCall::read_reply(int status, std::string_view head_length,
   try {
     handover = seal.open(reply.substr(head));
   } catch (const InvalidRequest& fault) {
-    throw ApiError(502, fmt::format("the context server's hand-over{}",
-                                    fault.what() + fault.field().size() + 1));
+    throw ApiError(502, "the context server's hand-over " + fault.problem());
   }
   if (handover->prompt == prompt && handover->scoring == scoring) return handover;
   throw ApiError(502, "the context server's hand-over is of another request");

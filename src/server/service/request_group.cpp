@@ -7,14 +7,16 @@
 namespace tokendraw::server {
 namespace {
 
-// A ApiError keeps its status on its way through the engine.
-ApiError refusal_of(const RequestFailure& failure) {
+// An ApiError keeps its status on its way through the engine.
+ApiError error_of(const RequestFailure& failure) {
   try {
     std::rethrow_exception(failure.cause);
   } catch (const ApiError& error) {
     return error;
+  } catch (const InvalidRequest& error) {
+    return ApiError(error);
   } catch (...) {
-    return {failure.field.empty() ? 500 : 400, failure.message, failure.field};
+    return {500, failure.message};
   }
 }
 
@@ -64,7 +66,7 @@ void RequestGroup::gather() {
     if (piece->finished) --unfinished_;
     if (const auto& failure = piece->failure) {
       cancel();
-      error_ = refusal_of(*failure).with_aliases(aliases_);
+      error_ = error_of(*failure).with_aliases(aliases_);
       return;
     }
     if (piece->finished) metrics_.count_finished(piece->usage);

@@ -59,8 +59,21 @@ void Service::authorize(std::string_view authorization) const {
   }
 }
 
+void Service::require_serving() const {
+  if (draining_) throw ApiError(kShuttingDown);
+}
+
+std::shared_ptr<RequestGroup> Service::submit(Request request, std::vector<Prompt> prompts,
+                                              FieldAliases aliases) {
+  if (prompts.empty()) prompts.push_back(std::move(request.prompt));
+  with_aliases(aliases, [&] { check_copies(request.params, prompts.size()); });
+  std::vector<Request> requests(prompts.size(), request);
+  for (std::size_t i = 0; i < prompts.size(); ++i) requests[i].prompt = std::move(prompts[i]);
+  return submit(std::move(requests), std::move(aliases));
+}
+
 std::shared_ptr<RequestGroup> Service::submit(std::vector<Request> requests, FieldAliases aliases) {
-  if (draining_) throw ApiError(503, "the server is shutting down");
+  require_serving();
   std::vector<Generation> generations;
   generations.reserve(requests.size());
   std::size_t logits_bytes = 0;

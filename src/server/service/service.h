@@ -18,6 +18,8 @@
 
 namespace tokendraw::server {
 
+using Prompt = decltype(Request::prompt);
+
 struct ServiceOptions {
   std::string model_name;
   std::string chat_template;         // Jinja source, in place of the model's own.
@@ -49,13 +51,21 @@ class Service {
   // Throws a ApiError unless this value of an Authorization header holds the key.
   void authorize(std::string_view authorization) const;
 
+  // The 404 for a client that names another model.
+  ApiError unknown_model() const { return {404, "this server has only " + model_name(), "model"}; }
+
   // Checks a call's limits and starts all of its requests, or none. It tokenizes, so keep it off
   // threads that carry streams. Throws a ApiError.
-  std::shared_ptr<RequestGroup> submit(std::vector<Request> requests, FieldAliases aliases = {});
+  std::shared_ptr<RequestGroup> submit(std::vector<Request> requests, FieldAliases aliases);
 
-  // From now on, submit() refuses and the health routes fail.
+  // The same for a copy of `request` with each of these prompts. With none, it keeps its own.
+  std::shared_ptr<RequestGroup> submit(Request request, std::vector<Prompt> prompts,
+                                       FieldAliases aliases);
+
+  // From now on, submit() and require_serving() throw kShuttingDown.
   void start_draining() { draining_ = true; }
   bool is_draining() const { return draining_; }
+  void require_serving() const;
 
  protected:
   // The one way from any protocol into the engine.

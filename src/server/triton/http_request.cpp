@@ -4,16 +4,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <utility>
-
-#include "json/values.h"
-#include "server/openai/members.h"
 
 namespace tokendraw::server::triton {
 namespace {
-
-using openai::allow_keys;
 
 std::string_view text_of(const Json& value) {
   return value.is_string() ? value.get_ref<const std::string&>() : std::string_view();
@@ -24,10 +18,7 @@ T json_element(const Json& value, const std::string& field) {
   if constexpr (std::is_same_v<T, bool> || std::is_floating_point_v<T>) {
     return json_as<T>(value, field);
   } else {
-    const bool fits = value.is_number_unsigned() ? std::in_range<T>(value.get<std::uint64_t>())
-                                                 : value.is_number_integer() &&
-                                                       std::in_range<T>(value.get<std::int64_t>());
-    if (!fits) refuse_value(value, field, "an integer that fits its datatype");
+    if (!holds_integer<T>(value)) refuse_value(value, field, "an integer that fits its datatype");
     return value.get<T>();
   }
 }
@@ -47,8 +38,8 @@ void append_json(std::string& raw, Datatype type, const Json& data, const std::s
 const Json& tensor_list(const Json& head, const char* key) {
   const Json& list = member(head, key);
   if (!list.is_null() && !list.is_array()) refuse_value(list, key, "a list");
-  if (list.size() <= kMaxTensors) return list;
-  throw InvalidRequest(key, fmt::format("a request names at most {} tensors", kMaxTensors));
+  check_tensor_count(list.size(), key);
+  return list;
 }
 
 // The one parameter that a tensor may have. Shared memory and classification are refused here.
@@ -112,10 +103,10 @@ Shape generate_shape(const TensorSpec& spec, std::int64_t count) {
 }
 
 Tensor generate_input(const ModelSpec& model, const std::string& name, const Json& value) {
-  const TensorSpec lacking{name, Datatype::int32, {-1}};
+  const TensorSpec unsupported{name, Datatype::int32, {-1}};
   const TensorSpec* spec = model.find_input(name);
-  if (!spec && missing_feature(name).empty()) model.refuse_input(name);
-  if (!spec) spec = &lacking;
+  if (!spec && !dialect().find_unsupported(name)) model.refuse_input(name);
+  if (!spec) spec = &unsupported;
 
   // Inputs that hold JSON text take the object itself too.
   const bool takes_object =
@@ -125,13 +116,13 @@ Tensor generate_input(const ModelSpec& model, const std::string& name, const Jso
   const std::span<const Json> items =
       value.is_array() ? std::span(value.get_ref<const Json::array_t&>()) : std::span(&value, 1);
   const Datatype type = written_type(items, *spec);
-  if (type == Datatype::boolean && spec->type != type && spec != &lacking &&
+  if (type == Datatype::boolean && spec->type != type && spec != &unsupported &&
       name != "early_stopping") {
     refuse_value(items.front(), name, to_string(spec->type));
   }
   std::string raw;
   for (const Json& item : items) {
-    if (item.is_structured() && spec == &lacking) model.refuse_input(name);
+    if (item.is_structured() && spec == &unsupported) model.refuse_input(name);
     if (item.is_structured()) refuse_value(item, name, "one value, or a flat list of values");
     append_json(raw, type, item, name);
   }
@@ -139,17 +130,19 @@ Tensor generate_input(const ModelSpec& model, const std::string& name, const Jso
 }
 
 void read_generate_keys(const Json& object, bool is_top, InferRequest& request) {
-  require_object(object, is_top ? "body" : "parameters");
-  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
-    if (value.is_null() || take_reserved_parameter(request, key, text_of(value))) continue;
-    if (is_top && key == "id") {
-      request.id = json_as<std::string>(value, "id");
-    } else if (is_top && key == "parameters") {
-      read_generate_keys(value, false, request);
-    } else {
-      request.inputs.push_back(generate_input(*request.model, key, value));
-    }
-  }
+  read_fields(object, is_top ? "body" : "parameters", dialect(),
+              [&](const std::string& key, const Json& value) {
+                if (key == "request_type") {
+                  take_parameter(request, key, text_of(value));
+                } else if (is_top && key == "id") {
+                  request.id = json_as<std::string>(value, "id");
+                } else if (is_top && key == "parameters") {
+                  read_generate_keys(value, false, request);
+                } else {
+                  request.inputs.push_back(generate_input(*request.model, key, value));
+                }
+                return true;
+              });
 }
 
 }  // namespace
@@ -164,15 +157,13 @@ bool InferBody::is_binary(std::string_view output) const {
 InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view binary) {
   allow_keys(head, "body",
              {"id", "parameters", "inputs", "outputs", "model_name", "model_version"});
-  InferBody body{{&model}};
-  if (const Json& id = member(head, "id"); !id.is_null()) {
-    body.request.id = json_as<std::string>(id, "id");
-  }
+  InferBody body{{&model, optional_member<std::string>(head, "id").value_or("")}};
   if (const Json& parameters = member(head, "parameters"); !parameters.is_null()) {
-    require_object(parameters, "parameters");
-    for (const auto& [key, value] : parameters.get_ref<const Json::object_t&>()) {
-      if (!value.is_null()) take_parameter(body.request, key, text_of(value));
-    }
+    read_fields(parameters, "parameters", dialect(),
+                [&](const std::string& key, const Json& value) {
+                  take_parameter(body.request, key, text_of(value));
+                  return true;
+                });
     body.is_binary_by_default = flag(parameters, "binary_data_output", false);
   }
   for (const Json& entry : tensor_list(head, "inputs")) {
@@ -205,12 +196,6 @@ std::size_t json_length(std::string_view body, std::string_view head_length) {
     }
   }
   return length;
-}
-
-InferBody read_infer_body(const ModelSpec& model, std::string_view body,
-                          std::string_view head_length) {
-  const std::size_t length = json_length(body, head_length);
-  return read_infer(model, parse_json(body.substr(0, length)), body.substr(length));
 }
 
 InferRequest read_generate(const ModelSpec& model, const Json& body) {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string_view>
-
-#include "json/parse.h"
 #include "server/triton/messages.h"
 
 // Triton's two kinds of HTTP body. Faults are InvalidRequest.
@@ -19,10 +16,9 @@ struct InferBody {
 // `binary` is what follows the JSON: the data of the inputs that have a binary_data_size.
 InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view binary);
 
-// `head_length` is the Inference-Header-Content-Length header; empty if the body is all JSON.
+// Where the JSON ends. `head_length` is the Inference-Header-Content-Length header; empty if the
+// body is all JSON.
 std::size_t json_length(std::string_view body, std::string_view head_length);
-InferBody read_infer_body(const ModelSpec& model, std::string_view body,
-                          std::string_view head_length);
 
 InferRequest read_generate(const ModelSpec& model, const Json& body);
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "server/service/call_limits.h"
 #include "server/triton/text_models.h"
 #include "server/triton/translate.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -18,14 +18,6 @@ bool is_stop_request(const InferRequest& request) {
   if (stop == request.inputs.end() || stop->size() == 0 || !stop->number<bool>(0)) return false;
   if (request.id.empty()) stop->refuse("needs the id of the request to stop");
   return true;
-}
-
-std::size_t prompt_length(const Request& request, const Engine& engine) {
-  const auto* text = std::get_if<std::string>(&request.prompt);
-  const std::size_t length =
-      text ? encode_input(engine.tokenizer(), *text, true, "text_input").size()
-           : std::get<std::vector<TokenId>>(request.prompt).size();
-  return std::min<std::size_t>(length, request.params.truncate_prompt_tokens.value_or(INT64_MAX));
 }
 
 // The largest extents that any row asks for, of the scores of its prompt or of its output.
@@ -63,7 +55,8 @@ void check_padded_reply(const std::vector<Request>& requests, const Engine& engi
     output.lengthen(*params.max_tokens, model);
   }
   if (prompt.logprobs + prompt.logits > 0) {
-    for (const Request& request : requests) prompt.lengthen(prompt_length(request, engine), model);
+    for (const Request& request : requests)
+      prompt.lengthen(count_prompt_tokens(request, engine), model);
   }
   const auto padded = [&](double PaddedScores::* kind) {
     return lines * (prompt.positions * prompt.*kind + width * output.positions * output.*kind);
@@ -91,13 +84,10 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
     requests.push_back(
         row_request(row, std::move(params), rows.size() > 1, engine.limits().vocab_size));
   }
-  if (!caller.can_stream) check_padded_reply(requests, engine);
-  std::shared_ptr<void> handover_room;
-  try {
-    handover_room = split_phases(service, request, caller.room, requests);
-  } catch (const InvalidRequest&) {
-    throw ApiError::from_current_exception().with_aliases(aliases);
-  }
+  std::shared_ptr<void> handover_room = with_aliases(aliases, [&] {
+    if (!caller.can_stream) check_padded_reply(requests, engine);
+    return split_phases(service, request, caller.room, requests);
+  });
   std::shared_ptr<RequestGroup> group = service.submit(std::move(requests), aliases);
   if (handover_room) group = with_hold(std::move(group), std::move(handover_room));
   if (!request.id.empty()) group = service.named_groups().add(request.id, caller.stream, group);

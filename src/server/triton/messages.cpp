@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "server/service/limits.h"
-#include "tokendraw/error.h"
-#include "tokendraw/param_table.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -35,13 +33,11 @@ void check_names(const InferRequest& request) {
   if (request.id.size() > kMaxIdBytes) {
     throw InvalidRequest("id", fmt::format("is limited to {} bytes", kMaxIdBytes));
   }
-  if (std::max(request.inputs.size(), request.outputs.size()) > kMaxTensors) {
-    throw InvalidRequest("inputs", fmt::format("a request names at most {} tensors", kMaxTensors));
-  }
+  check_tensor_count(std::max(request.inputs.size(), request.outputs.size()));
   for (const Tensor& tensor : request.inputs) {
     if (const Input* input = model.find_input(tensor.name())) {
       check_shape(tensor, *input);
-    } else if (missing_feature(tensor.name()).empty() || !is_neutral(tensor)) {
+    } else if (!dialect().find_unsupported(tensor.name()) || !is_neutral(tensor)) {
       model.refuse_input(tensor.name());
     }
     if (std::ranges::count(request.inputs, tensor.name(), &Tensor::name) > 1) {
@@ -49,13 +45,7 @@ void check_names(const InferRequest& request) {
     }
   }
   for (const std::string& output : request.outputs) {
-    if (model.find_output(output)) continue;
-    if (!missing_feature(output).empty()) model.refuse_input(output);
-    std::vector<std::string_view> names;
-    names.reserve(model.outputs.size());
-    for (const TensorSpec& known : model.outputs) names.push_back(known.name);
-    throw InvalidRequest(printable(output), fmt::format("is not an output of {}; the nearest is {}",
-                                                        model.name, nearest_name(output, names)));
+    if (!model.find_output(output)) model.refuse_output(output);
   }
 }
 
@@ -81,17 +71,14 @@ RequestType request_type_named(const ModelSpec& model, std::string_view name) {
 
 }  // namespace
 
-bool take_reserved_parameter(InferRequest& request, std::string_view name, std::string_view text) {
-  if (name == "request_type") request.type = request_type_named(*request.model, text);
-  // TensorRT-LLM's own client adds "Streaming".
-  constexpr std::string_view kReserved[] = {"sequence_id", "sequence_start",     "sequence_end",
-                                            "priority",    "binary_data_output", "timeout",
-                                            "Streaming",   "request_type"};
-  return name.starts_with("triton_") || std::ranges::count(kReserved, name) > 0;
+void check_tensor_count(std::size_t count, const char* field) {
+  if (count <= kMaxTensors) return;
+  throw InvalidRequest(field, fmt::format("a request names at most {} tensors", kMaxTensors));
 }
 
 void take_parameter(InferRequest& request, std::string_view name, std::string_view text) {
-  if (take_reserved_parameter(request, name, text)) return;
+  if (name == "request_type") request.type = request_type_named(*request.model, text);
+  if (name == "request_type" || dialect().ignores(name)) return;
   if (!request.model->find_input(name)) request.model->refuse_input(name);
   throw InvalidRequest(std::string(name), "is an input tensor, not a request parameter");
 }

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "server/service/api_error.h"
 #include "server/triton/models.h"
 
@@ -27,11 +23,11 @@ struct InferResponse {
   std::vector<Tensor> outputs;
 };
 
-// Whether this is one of Triton's own request parameters, of which only request_type has an effect.
-// `text` is its value, if that is a string. Throws InvalidRequest.
-bool take_reserved_parameter(InferRequest& request, std::string_view name, std::string_view text);
+// Throws InvalidRequest(field) if `count` is over kMaxTensors.
+void check_tensor_count(std::size_t count, const char* field = "inputs");
 
-// The same, but it refuses any other.
+// Takes one of a request's `parameters`, of which only request_type has an effect. `text` is its
+// value, if that is a string. Throws InvalidRequest unless Triton reserves the name.
 void take_parameter(InferRequest& request, std::string_view name, std::string_view text);
 
 // Checks the request's names and shapes against its model, and reads each row of the batch. Notes

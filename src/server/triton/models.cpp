@@ -6,44 +6,20 @@
 
 #include "server/service/api_error.h"
 #include "server/triton/wire.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {
 namespace {
 
-using NamePair = std::pair<std::string_view, std::string_view>;
-
-// Triton's names for parameters of the table. Each model takes all of them, and the table's own.
-constexpr NamePair kAliases[] = {
-    {"request_output_len", "max_tokens"},
-    {"runtime_top_k", "top_k"},
-    {"runtime_top_p", "top_p"},
-    {"runtime_top_p_min", "top_p_min"},
-    {"runtime_top_p_decay", "top_p_decay"},
-    {"runtime_top_p_reset_ids", "top_p_reset_ids"},
-    {"len_penalty", "length_penalty"},
-    {"random_seed", "seed"},
-    {"min_length", "min_tokens"},
-    {"num_return_sequences", "n"},
-    {"stop_words", "stop"},
-    {"bad_words", "bad"},
-    {"bad_words_list", "bad_token_ids"},
-};
-
-// Each feature, and its inputs between spaces.
-constexpr NamePair kMissingFeatures[] = {
-    {"LoRA", " lora_task_id lora_weights lora_config "},
-    {"prompt tables",
-     " prompt_embedding_table prompt_vocab_size prompt_table_extra_id prompt_table_extra_ids"
-     " PROMPT_TABLE_EXTRA_ID "},
-    {"images or video",
-     " image_input image_bytes_input video_bytes_input image_url_input image_sizes_input"
-     " cross_attention_mask skip_cross_attn_blocks mrope_rotary_cos_sin mrope_position_deltas"
-     " IMAGE_BYTES VIDEO_BYTES IMAGE_URL IMAGE_SIZES "},
-    {"encoder-decoder models",
-     " decoder_text_input decoder_input_ids decoder_input_lengths encoder_input_features"
-     " encoder_output_lengths DECODER_QUERY "},
-};
+[[noreturn]] void refuse_name(std::string_view name, std::string_view role, const ModelSpec& model,
+                              const auto& specs) {
+  if (const UnsupportedFields* fields = dialect().find_unsupported(name)) {
+    throw InvalidRequest(std::string(name), std::string(fields->problem));
+  }
+  std::vector<std::string_view> names(specs.size());
+  std::ranges::transform(specs, names.begin(), &TensorSpec::name);
+  throw InvalidRequest(printable(name), fmt::format("is not an {} of {}; the nearest is {}", role,
+                                                    model.name, nearest_name(name, names)));
+}
 
 template <typename T, typename Owner>
 Input input(std::string_view name, std::optional<T> Owner::* field,
@@ -79,7 +55,7 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
     if (std::ranges::count(inputs, next.name, &Input::name) == 0) inputs.push_back(std::move(next));
   };
   for (const Parameter& row : parameters()) add(parameter_input(row.name, row.name));
-  for (const auto& [name, parameter] : kAliases) add(parameter_input(name, parameter));
+  for (const auto& [name, parameter] : dialect().aliases) add(parameter_input(name, parameter));
   for (const Input& next : {
            input("beam_width", &Fields::beam_width, "best_of"),
            input("pad_id", &Fields::pad_id),
@@ -211,14 +187,11 @@ const TensorSpec* ModelSpec::find_output(std::string_view output) const {
 }
 
 void ModelSpec::refuse_input(std::string_view input) const {
-  if (const std::string_view feature = missing_feature(input); !feature.empty()) {
-    throw InvalidRequest(std::string(input), fmt::format("this server has no {}", feature));
-  }
-  std::vector<std::string_view> names;
-  names.reserve(inputs.size());
-  for (const Input& known : inputs) names.push_back(known.name);
-  throw InvalidRequest(printable(input), fmt::format("is not an input of {}; the nearest is {}",
-                                                     name, nearest_name(input, names)));
+  refuse_name(input, "input", *this, inputs);
+}
+
+void ModelSpec::refuse_output(std::string_view output) const {
+  refuse_name(output, "output", *this, outputs);
 }
 
 std::span<const ModelSpec> models() {
@@ -237,13 +210,44 @@ const ModelSpec& find_model(std::string_view name, std::string_view version) {
   throw ApiError(404, fmt::format("unknown model '{}'; the models are {}", printable(name), names));
 }
 
-std::string_view missing_feature(std::string_view input) {
-  if (input.find(' ') != input.npos) return {};
-  const std::string word = fmt::format(" {} ", input);
-  for (const auto& [feature, inputs] : kMissingFeatures) {
-    if (inputs.find(word) != inputs.npos) return feature;
-  }
-  return {};
+const Dialect& dialect() {
+  static const Dialect kDialect{
+      // TensorRT-LLM's own client adds "Streaming".
+      .ignored = {"triton_*", "sequence_id", "sequence_start", "sequence_end", "priority",
+                  "timeout", "binary_data_output", "Streaming"},
+      .aliases = {{"request_output_len", "max_tokens"},
+                  {"runtime_top_k", "top_k"},
+                  {"runtime_top_p", "top_p"},
+                  {"runtime_top_p_min", "top_p_min"},
+                  {"runtime_top_p_decay", "top_p_decay"},
+                  {"runtime_top_p_reset_ids", "top_p_reset_ids"},
+                  {"len_penalty", "length_penalty"},
+                  {"random_seed", "seed"},
+                  {"min_length", "min_tokens"},
+                  {"num_return_sequences", "n"},
+                  {"stop_words", "stop"},
+                  {"bad_words", "bad"},
+                  {"bad_words_list", "bad_token_ids"}},
+      // Their values are tensors, so read_rows() decides which are neutral.
+      .unsupported = {{{"lora_task_id", "lora_weights", "lora_config"},
+                       "[]",
+                       "this server has no LoRA"},
+                      {{"prompt_embedding_table", "prompt_vocab_size", "prompt_table_extra_id",
+                        "prompt_table_extra_ids", "PROMPT_TABLE_EXTRA_ID"},
+                       "[]",
+                       "this server has no prompt tables"},
+                      {{"image_input", "image_bytes_input", "video_bytes_input", "image_url_input",
+                        "image_sizes_input", "cross_attention_mask", "skip_cross_attn_blocks",
+                        "mrope_rotary_cos_sin", "mrope_position_deltas", "IMAGE_BYTES",
+                        "VIDEO_BYTES", "IMAGE_URL", "IMAGE_SIZES"},
+                       "[]",
+                       "this server has no images or video"},
+                      {{"decoder_text_input", "decoder_input_ids", "decoder_input_lengths",
+                        "encoder_input_features", "encoder_output_lengths", "DECODER_QUERY"},
+                       "[]",
+                       "this server has no encoder-decoder models"}},
+      .ignores_nulls = true};
+  return kDialect;
 }
 
 }  // namespace tokendraw::server::triton

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <string_view>
-#include <vector>
 
+#include "json/fields.h"
 #include "server/triton/fields.h"
 #include "server/triton/tensor.h"
 
@@ -53,8 +51,9 @@ struct ModelSpec {
   const Input* find_input(std::string_view input) const;
   const TensorSpec* find_output(std::string_view output) const;
 
-  // Refuses a name that is not an input, with the nearest that is.
+  // Each refuses a name that is not one, and suggests the nearest that is.
   [[noreturn]] void refuse_input(std::string_view input) const;
+  [[noreturn]] void refuse_output(std::string_view output) const;
 };
 
 std::span<const ModelSpec> models();  // The one that joins phases is last.
@@ -62,7 +61,8 @@ std::span<const ModelSpec> models();  // The one that joins phases is last.
 // Throws a ApiError. An empty version is the latest.
 const ModelSpec& find_model(std::string_view name, std::string_view version = {});
 
-// The feature that we lack, if this input of Triton's belongs to one; else empty.
-std::string_view missing_feature(std::string_view input);
+// Triton's names for parameters, which each model takes beside the table's own; the request
+// parameters that have no effect here; and the inputs of features that tokendraw lacks.
+const Dialect& dialect();
 
 }  // namespace tokendraw::server::triton

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "server/service/call_limits.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {
 namespace {

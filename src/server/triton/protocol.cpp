@@ -1,7 +1,5 @@
 #include "server/triton/protocol.h"
 
-#include <nlohmann/json.hpp>
-
 #include "server/service/json_text.h"
 #include "server/triton/compression.h"
 #include "server/triton/http_reply.h"
@@ -32,26 +30,14 @@ auto read_body(const Service& service, const HttpRequest& request, Read read,
   return read(unpacked);
 }
 
-InferRequest generate_request(const Service& service, const HttpRequest& request) {
-  const ModelSpec& model = model_of(service, request);
-  return read_body(service, request,
-                   [&](std::string_view body) { return read_generate(model, parse_json(body)); });
-}
-
-Answer answer_once(Inference inference, std::function<HttpReply(const InferResponse&)> render) {
-  if (!inference.group) return render(inference.response);
-  return WholeReply{std::move(inference.group),
-                    [responder = std::move(inference.responder), render = std::move(render)](
-                        auto outputs) { return render(responder->whole(std::move(outputs))); }};
-}
-
 Answer infer(Service& service, const HttpRequest& request) {
   const ModelSpec& model = model_of(service, request);
   const auto read = [&](std::string_view text) {
-    const std::string_view head_length = request.header("Inference-Header-Content-Length");
-    const std::size_t json_bytes = json_length(text, head_length);
+    const std::size_t json_bytes =
+        json_length(text, request.header("Inference-Header-Content-Length"));
     check_body_size(service, json_bytes);
-    InferBody body = read_infer_body(model, text, head_length);
+    InferBody body =
+        read_infer(model, parse_json(text.substr(0, json_bytes)), text.substr(json_bytes));
     request.handover_bytes = std::min(handover_bytes(body.request), text.size() - json_bytes);
     check_body_size(service, text.size() - request.handover_bytes);
     return body;
@@ -62,53 +48,57 @@ Answer infer(Service& service, const HttpRequest& request) {
   body.request.inputs.clear();
   // A hand-over is floats, which are slow to compress and hardly shrink.
   const bool packs = body.request.type != RequestType::context_only;
-  return answer_once(
-      std::move(inference),
-      [body, accepted = std::string(packs ? request.header("Accept-Encoding") : "")](
-          const InferResponse& response) { return pack(infer_reply(body, response), accepted); });
+  const auto render = [body, accepted = std::string(packs ? request.header("Accept-Encoding")
+                                                          : "")](const InferResponse& response) {
+    return pack(infer_reply(body, response), accepted);
+  };
+  if (!inference.group) return render(inference.response);
+  return WholeReply{std::move(inference.group),
+                    [responder = std::move(inference.responder), render](auto outputs) {
+                      return render(responder->whole(std::move(outputs)));
+                    }};
 }
 
-Answer generate(Service& service, const HttpRequest& http) {
-  InferRequest request = generate_request(service, http);
-  Inference inference = start_inference(service, request, {.room = json_room(service)});
-  request.inputs.clear();
-  return answer_once(std::move(inference), [request](const InferResponse& response) {
-    return HttpReply{generate_text(request, response)};
-  });
-}
-
-std::string event(const std::string& json) { return "data: " + json + "\n\n"; }
-
-class EventWriter : public StreamWriter {
+// Writes the reply of generate, or the events of generate_stream.
+class GenerateWriter : public StreamWriter {
  public:
-  EventWriter(InferRequest request, std::shared_ptr<Responder> responder)
+  GenerateWriter(InferRequest request, std::shared_ptr<Responder> responder)
       : request_(std::move(request)), responder_(std::move(responder)) {}
 
+  std::string whole(std::vector<Output> outputs) {
+    return generate_text(request_, responder_->whole(std::move(outputs)));
+  }
   void write(RequestGroup::Chunk piece, std::string& out) override {
     for (const InferResponse& response : responder_->next(std::move(piece))) {
-      out += event(generate_text(request_, response));
+      append_event(out, generate_text(request_, response));
     }
   }
-  void finish(std::string&) override {}
-  void fail(const ApiError& error, std::string& out) override { out += event(error_text(error)); }
+  void fail(const ApiError& error, std::string& out) override {
+    append_event(out, error_text(error));
+  }
 
  private:
   InferRequest request_;
   std::shared_ptr<Responder> responder_;
 };
 
-Answer generate_stream(Service& service, const HttpRequest& http) {
-  InferRequest request = generate_request(service, http);
+template <bool kStreams>
+Answer generate(Service& service, const HttpRequest& http) {
+  const ModelSpec& model = model_of(service, http);
+  InferRequest request = read_body(
+      service, http, [&](std::string_view body) { return read_generate(model, parse_json(body)); });
   Inference inference =
-      start_inference(service, request, {.can_stream = true, .room = json_room(service)});
+      start_inference(service, request, {.can_stream = kStreams, .room = json_room(service)});
   request.inputs.clear();
-  if (!inference.group) {
-    return HttpReply{event(generate_text(request, inference.response)), 200,
-                     StreamedReply().content_type};
+  if (inference.group) {
+    return answer_with(std::move(inference.group),
+                       GenerateWriter(std::move(request), std::move(inference.responder)),
+                       kStreams);
   }
-  return StreamedReply{
-      std::move(inference.group),
-      std::make_unique<EventWriter>(std::move(request), std::move(inference.responder))};
+  if (!kStreams) return HttpReply{generate_text(request, inference.response)};
+  HttpReply reply{.content_type = kEventStream};
+  append_event(reply.body, generate_text(request, inference.response));
+  return reply;
 }
 
 // Triton says that it is not ready with 400.
@@ -158,8 +148,8 @@ Protocol make_protocol(Service& service) {
     return readiness(served);
   });
   add("POST", "/infer", infer);
-  add("POST", "/generate", generate);
-  add("POST", "/generate_stream", generate_stream);
+  add("POST", "/generate", generate<false>);
+  add("POST", "/generate_stream", generate<true>);
   return {"/v2", std::move(routes),
           [](const ApiError& error) { return HttpReply{error_text(error), error.status()}; }};
 }

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
 
+#include "json/values.h"
 #include "server/service/json_text.h"
 #include "server/service/limits.h"
 #include "tokendraw/error.h"
@@ -45,16 +45,6 @@ float half_value(std::uint16_t bits) {
   return bits >> 15 ? -size : size;
 }
 
-// A client that sends 0.7 as FP32 means 0.7, and so gets the draws that it gets at any other
-// protocol.
-double as_written(float value) {
-  std::array<char, 32> digits{};
-  const char* end = std::to_chars(digits.begin(), digits.end(), value).ptr;
-  double written = value;
-  std::from_chars(digits.data(), end, written);
-  return written;
-}
-
 template <typename To, typename From>
 To converted(const Tensor& tensor, From value) {
   constexpr bool kToReal = std::is_floating_point_v<To>;
@@ -65,14 +55,15 @@ To converted(const Tensor& tensor, From value) {
   } else if constexpr (kToReal ? std::is_same_v<From, bool> : kFromReal) {
     tensor.refuse(fmt::format("must hold {}, got {}", wanted, to_string(tensor.type())));
   } else if constexpr (kFromReal && std::is_same_v<To, double>) {
-    return as_written(value);
+    // A client that sends 0.7 as FP32 means 0.7, and must get the draws that 0.7 gets in JSON.
+    return shortest_double(value);
   } else {
     bool keeps_value = false;
     if constexpr (kFromReal) {
       keeps_value =
           !std::isfinite(value) ||
           (std::abs(value) <= std::numeric_limits<To>::max() &&
-           (static_cast<To>(value) == value || as_written(static_cast<To>(value)) == value));
+           (static_cast<To>(value) == value || shortest_double(static_cast<To>(value)) == value));
     } else if constexpr (kToReal) {
       keeps_value = static_cast<long double>(static_cast<To>(value)) == value;
     } else if constexpr (std::is_same_v<To, bool>) {

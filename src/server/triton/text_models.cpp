@@ -4,12 +4,11 @@
 
 #include <utility>
 
+#include "server/service/call_limits.h"
 #include "server/service/limits.h"
 #include "server/triton/response_maker.h"
 #include "server/triton/translate.h"
 #include "text/detokenizer.h"
-#include "tokendraw/error.h"
-#include "tokendraw/param_table.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -100,7 +99,7 @@ InferResponse postprocess(const InferRequest& request, const std::vector<Fields>
                              fmt::format("must be 0 to {}, got {}", columns, length));
       }
       const auto beam = std::span(ids).subspan(first, length);
-      check_ids(tokenizer, beam, "TOKENS_BATCH");
+      check_token_ids(tokenizer, beam, "TOKENS_BATCH");
       texts.push_back(detokenize(tokenizer, beam, row.skip_special_tokens != false));
       first += columns;
     }

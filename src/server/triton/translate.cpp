@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "server/service/call_limits.h"
 #include "server/service/limits.h"
 #include "server/triton/tensor.h"
 #include "text/utf8.h"
@@ -60,7 +61,7 @@ void stop_at_special_tokens(const Tokenizer& tokenizer, SamplingParams& params) 
 
 void fold_stop_words(const WordList& words, const Tokenizer& tokenizer, SamplingParams& params) {
   for (const std::vector<TokenId>& word : words) {
-    check_ids(tokenizer, word, "stop_words_list");
+    check_token_ids(tokenizer, word, "stop_words_list");
     if (word.size() == 1) {
       filled(params.stop_token_ids).push_back(word.front());
       continue;
@@ -158,14 +159,7 @@ std::vector<TokenId> encode_input(const Tokenizer& tokenizer, std::string_view t
   try {
     return tokenizer.encode(text, add_special_tokens);
   } catch (const InvalidRequest& error) {
-    throw InvalidRequest(input, error.what() + error.field().size() + 2);
-  }
-}
-
-void check_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* input) {
-  for (const TokenId id : ids) {
-    if (id >= 0 && std::cmp_less(id, tokenizer.info().size)) continue;
-    throw InvalidRequest(input, fmt::format("token id {} is outside the vocabulary", id));
+    throw InvalidRequest(input, error.problem());
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "server/triton/fields.h"
 #include "tokendraw/explain.h"
 #include "tokendraw/request.h"
@@ -27,8 +25,5 @@ void add_word_biases(const Fields& row, const Tokenizer& tokenizer,
 // Names the input in an error.
 std::vector<TokenId> encode_input(const Tokenizer& tokenizer, std::string_view text,
                                   bool add_special_tokens, const char* input);
-
-// Throws unless the tokenizer has each of these ids.
-void check_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* input);
 
 }  // namespace tokendraw::server::triton

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <map>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "json/params_json.h"
-#include "server/triton/fields.h"
 #include "server/triton/models.h"
 
 // Wire<T> is how a field of type T travels: its tensor's datatype and dims, beside the code that

@@ -64,9 +64,9 @@ void Call::start(bool is_surplus) {
 
 void Call::drain(bool abandon) {
   post([this, abandon] {
-    if (abandon) end({503, "the server shut down before the answer was complete"});
+    if (abandon) end(kShutDown);
     if (is_stream_ && expects_messages_ && tasks_.empty() && !accepting_ && !status_) {
-      status_ = status_of({503, "the server is shutting down"});
+      status_ = status_of(kShuttingDown);
     }
   });
 }

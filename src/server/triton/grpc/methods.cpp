@@ -11,7 +11,6 @@
 #include "inference.pb.h"
 #include "server/triton/phases.h"
 #include "text/utf8.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -25,7 +24,8 @@ std::size_t scan_fields(std::string_view bytes) {
   google::protobuf::io::CodedInputStream in(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                             static_cast<int>(bytes.size()));
   int longest = 0;
-  for (std::size_t count = 0; count <= 4 * kMaxTensors; ++count) {
+  for (std::size_t count = 0;; ++count) {
+    check_tensor_count((count + 3) / 4);  // Its input, contents, output and parameter.
     const int start = in.CurrentPosition();
     const std::uint32_t tag = in.ReadTag();
     if (tag == 0 || !WireFormatLite::SkipField(&in, tag)) return longest;
@@ -34,7 +34,6 @@ std::size_t scan_fields(std::string_view bytes) {
       longest = std::max(longest, in.CurrentPosition() - start);
     }
   }
-  throw InvalidRequest("inputs", fmt::format("a request names at most {} tensors", kMaxTensors));
 }
 
 template <typename Message>

@@ -1,0 +1,90 @@
+// The one reader of a request's fields. A protocol describes its own words as a Dialect:
+//
+//   const Dialect kDialect{.own = {"stream"},
+//                          .aliases = {{"max_new_tokens", "max_tokens"}},
+//                          .unsupported = {{{"typical_p"}, "[1]"}}};
+//   SamplingParams params = read_params(body, "body", kDialect, aliases);
+//
+// Every field is applied, ignored on purpose, or refused by name with an InvalidRequest.
+#pragma once
+
+#include <functional>
+#include <nlohmann/json.hpp>
+
+#include "json/values.h"
+#include "tokendraw/error.h"
+#include "tokendraw/param_table.h"
+
+namespace tokendraw {
+
+// A protocol's name for a parameter, which answers to its own name too.
+struct Alias {
+  std::string_view name;
+  std::string_view parameter;
+};
+
+// A value that clients send for "off", and that the parameter itself would refuse.
+struct Placeholder {
+  std::string_view name;
+  Json sent;   // A float matches any equal number. Anything else must match in type too.
+  Json means;  // Null leaves the parameter unset.
+};
+
+// The fields of a feature that tokendraw lacks.
+struct UnsupportedFields {
+  std::vector<std::string_view> names;
+  std::string_view neutral_values = "[]";  // A JSON list of the values that ask for nothing.
+  std::string_view problem = "is not supported";
+
+  // Refuses any value but null and the neutral ones.
+  void check(std::string_view name, const Json& value) const;
+};
+
+struct Dialect {
+  std::vector<std::string_view> own;      // Fields that the protocol looks up for itself.
+  std::vector<std::string_view> ignored;  // They have no effect. A last * matches any ending.
+  std::vector<Alias> aliases;
+  std::vector<Placeholder> placeholders;
+  std::vector<UnsupportedFields> unsupported;
+  bool ignores_nulls = false;  // Even those of unknown fields.
+
+  bool ignores(std::string_view name) const;
+  const UnsupportedFields* find_unsupported(std::string_view name) const;  // Or null.
+};
+
+// Offers `take` each field that is neither the dialect's own nor ignored. If it returns false, the
+// field is unsupported or unknown. `path` names the object in an error.
+void read_fields(const Json& object, std::string_view path, const Dialect& dialect,
+                 const std::function<bool(const std::string& name, const Json& value)>& take);
+
+// The parameters among those fields; ranges are left to validate(). Adds to `aliases` the name
+// under which each one came.
+SamplingParams read_params(const Json& object, std::string_view path, const Dialect& dialect,
+                           FieldAliases& aliases);
+
+// Refuses anything but an object whose other keys are all null, and suggests the nearest key.
+void allow_keys(const Json& object, const std::string& path,
+                const std::vector<std::string_view>& keys);
+
+// Refuses anything but an object.
+inline const Json::object_t& members_of(const Json& object, std::string_view path) {
+  require_object(object, path);
+  return object.get_ref<const Json::object_t&>();
+}
+
+// Whether it is an integer that T can hold.
+template <typename T>
+bool holds_integer(const Json& value) {
+  return value.is_number_unsigned()
+             ? std::in_range<T>(value.get<std::uint64_t>())
+             : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>());
+}
+
+// Nothing if the member is missing or null.
+template <typename T>
+std::optional<T> optional_member(const Json& object, std::string_view key) {
+  const Json& value = member(object, key);
+  return value.is_null() ? std::nullopt : std::optional(json_as<T>(value, key));
+}
+
+}  // namespace tokendraw

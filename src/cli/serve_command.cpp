@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "cli/engine_flags.h"
 #include "cli/serve_config.h"
+#include "server/disagg/context_client.h"
 #include "server/http/http_server.h"
 #include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
@@ -34,6 +35,7 @@ struct ServeSettings {
   EngineSettings engine{.load = {.first_cache_tokens = kFirstCacheTokens}};
   server::HttpOptions http;
   server::ServiceOptions service;
+  std::string context_server;
   std::size_t port = http.port;
   std::optional<std::size_t> grpc_port;
   std::size_t client_timeout = service.limits.client_timeout.count();
@@ -80,15 +82,15 @@ void apply_variables(ServeSettings& settings, const Command& command) {
   apply("api_key", kKeyVariable, settings.service.api_key, checked_key);
   apply("handover_key", kHandoverKeyVariable, settings.engine.engine.handover_key,
         checked_handover_key);
-  apply("context_server", kContextServerVariable, settings.service.context_server,
-        server::checked_context_url);
+  apply("context_server", kContextServerVariable, settings.context_server,
+        server::disagg::checked_context_url);
 }
 
 void finish_settings(ServeSettings& settings, const Command& command) {
   if (!settings.config.empty()) apply_config_file(settings.config, command);
   apply_variables(settings, command);
   const std::string& handover_key = settings.engine.engine.handover_key;
-  if (handover_key.empty() && !settings.service.context_server.empty()) {
+  if (handover_key.empty() && !settings.context_server.empty()) {
     throw InvalidRequest("context_server", fmt::format("needs {} too", kHandoverKeyVariable));
   }
   if (!handover_key.empty() && handover_key == settings.service.api_key) {
@@ -127,14 +129,10 @@ int run_serve(ServeSettings& settings, const Command& command) {
   spdlog::set_level(spdlog::level::from_str(settings.log_level));
   server::HttpServer http(settings.http);
   std::unique_ptr<server::SidePort> grpc;
-  const auto listen_for_grpc = [&](std::size_t handover_bytes) {
-    if (!settings.grpc_port) return;
-    grpc.reset();
-    grpc = server::triton::listen_for_grpc(http.host(),
-                                           static_cast<std::uint16_t>(*settings.grpc_port),
-                                           settings.service.limits, handover_bytes);
-  };
-  listen_for_grpc(0);
+  if (settings.grpc_port) {
+    grpc = server::triton::listen_for_grpc(
+        http.host(), static_cast<std::uint16_t>(*settings.grpc_port), settings.service.limits);
+  }
   if (!http.is_on_loopback() && settings.service.api_key.empty()) {
     spdlog::warn("anyone who can reach {} may use this server; set {}", http.url(), kKeyVariable);
   }
@@ -143,10 +141,9 @@ int run_serve(ServeSettings& settings, const Command& command) {
   describe(started);
   settings.service.generation_config = started.generation_config;
   server::Service service(*started.engine, settings.service);
-  // A port's limit on messages is fixed, and only the model tells how large a hand-over is.
-  if (service.handovers().are_on()) listen_for_grpc(service.handovers().max_bytes());
-  if (!settings.service.context_server.empty()) {
-    spdlog::info("prompts are read by {}", settings.service.context_server);
+  if (!settings.context_server.empty()) {
+    server::disagg::use_context_server(service, settings.context_server);
+    spdlog::info("prompts are read by {}", settings.context_server);
   }
   const auto announce = [&] {
     note(fmt::format(
@@ -203,7 +200,7 @@ std::vector<Flag> handover_flags(ServeSettings& settings) {
     settings.engine.engine.handover_key = checked_handover_key("handover_key", text);
   };
   const auto set_server = [&settings](const std::string& text) {
-    settings.service.context_server = server::checked_context_url("context_server", text);
+    settings.context_server = server::disagg::checked_context_url("context_server", text);
   };
   return {
       {"handover_key", "KEY", "Turns it on; better, set TOKENDRAW_HANDOVER_KEY", set_key},

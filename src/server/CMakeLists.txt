@@ -4,11 +4,15 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
 tokendraw_library(service
-  SOURCES service/call_limits.cpp service/context_call.cpp service/context_client.cpp
-          service/handovers.cpp service/request_group.cpp service/json_text.cpp service/metrics.cpp
-          service/named_groups.cpp service/api_error.cpp service/service.cpp
+  SOURCES service/api_error.cpp service/call_limits.cpp service/json_text.cpp service/memory_budget.cpp
+          service/metrics.cpp service/named_groups.cpp service/request_group.cpp service/service.cpp
   PUBLIC tokendraw_engine tokendraw_json tokendraw_text tokendraw_chat fmt::fmt
-  PRIVATE CURL::libcurl prometheus-cpp::core spdlog::spdlog)
+  PRIVATE prometheus-cpp::core spdlog::spdlog)
+
+tokendraw_library(disagg
+  SOURCES disagg/context_call.cpp disagg/context_client.cpp disagg/handovers.cpp
+  PUBLIC tokendraw_service
+  PRIVATE CURL::libcurl spdlog::spdlog)
 
 tokendraw_library(http
   SOURCES http/connection_read.cpp http/connection_write.cpp http/http_server.cpp http/router.cpp
@@ -31,10 +35,10 @@ add_subdirectory(playground)
 
 tokendraw_library(server
   SOURCES protocols.cpp
-  PUBLIC tokendraw_http tokendraw_grpc
+  PUBLIC tokendraw_http tokendraw_disagg tokendraw_grpc
   PRIVATE tokendraw_lmi tokendraw_triton tokendraw_openai tokendraw_playground)
 target_compile_definitions(tokendraw_server PRIVATE TOKENDRAW_VERSION="${PROJECT_VERSION}")
 
 # Each library compiles as one unit, so that Beast and the other heavy headers are read once.
-set_target_properties(tokendraw_service tokendraw_http tokendraw_openai tokendraw_lmi
+set_target_properties(tokendraw_service tokendraw_disagg tokendraw_http tokendraw_openai tokendraw_lmi
   PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -8,8 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "server/service/api_error.h"
-#include "server/service/context_call.h"
+#include "server/disagg/context_call.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::server {
@@ -20,7 +19,7 @@ const HandoverSeal kSeal(kKey, {.identity = "fuzz", .fixed_bytes = 1, .token_byt
 
 void require_refusal(int status, std::string_view head_length, std::string_view reply) {
   try {
-    ContextCall{{0, 1}}.read_reply(status, head_length, reply, kSeal);
+    disagg::ContextCall{{0, 1}}.read_reply(status, head_length, reply, kSeal);
     std::abort();
   } catch (const ApiError& error) {
     if (error.status() != 502) std::abort();

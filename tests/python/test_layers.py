@@ -16,7 +16,7 @@ ROWS = [
     ["llama"],
     ["chat"],
     ["server/service"],
-    ["server/http"],
+    ["server/http", "server/disagg"],
     ["server/openai", "server/triton", "server/lmi", "server/playground"],
     ["server"],
     ["cli"],

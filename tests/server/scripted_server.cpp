@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "json/params_json.h"
+#include "server/disagg/context_client.h"
 #include "server/http/http_server.h"
 #include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
@@ -65,22 +66,16 @@ void next_logits(const test::Context& context, std::span<float> row) {
 }
 
 // Notes the last request on its way into the engine.
-class WatchedService : public Service {
+class Watcher {
  public:
-  using Service::Service;
-
   std::string last_params() const {
     const std::lock_guard lock(mutex_);
     return dump_json(to_json(last_));
   }
 
- protected:
-  Generation start(Request request) override {
-    {
-      const std::lock_guard lock(mutex_);
-      last_ = request.params;
-    }
-    return Service::start(std::move(request));
+  void watch(const Request& request) {
+    const std::lock_guard lock(mutex_);
+    last_ = request.params;
   }
 
  private:
@@ -88,7 +83,7 @@ class WatchedService : public Service {
   SamplingParams last_;
 };
 
-std::vector<Route> test_routes(const WatchedService& service, test::ScriptedModel& model) {
+std::vector<Route> test_routes(const Watcher& watcher, test::ScriptedModel& model) {
   const auto action = [](const char* path, auto act) {
     return Route{"POST", path, [act](const HttpRequest&) {
                    act();
@@ -108,7 +103,7 @@ std::vector<Route> test_routes(const WatchedService& service, test::ScriptedMode
           action("/test/step", [&model] { model.step(); }),
           action("/test/wait_until_blocked", [&model] { model.wait_until_blocked(); }),
           query("/test/parameters", names),
-          query("/test/last_params", [&service] { return service.last_params(); })};
+          query("/test/last_params", [&watcher] { return watcher.last_params(); })};
 }
 
 void serve(std::map<std::string, std::string> arguments) {
@@ -156,23 +151,27 @@ void serve(std::map<std::string, std::string> arguments) {
   read("weights", model->format.identity);
   read("token_bytes", model->format.token_bytes);
   read("handover_key", engine_options.handover_key);
-  read("context_server", options.context_server);
+  std::string context_server;
+  read("context_server", context_server);
   read("context_timeout", options.limits.context_timeout);
   read("max_handover_bytes", options.limits.max_handover_bytes);
   if (!arguments.empty()) throw std::runtime_error("unknown argument " + arguments.begin()->first);
 
   HttpServer http(http_options);
   Engine engine(model, tokenizer, engine_options);
-  WatchedService service(engine, options);
-  const auto grpc = has_grpc ? triton::listen_for_grpc(http.host(), grpc_port, options.limits,
-                                                       service.handovers().max_bytes())
-                             : nullptr;
+  Watcher watcher;
+  Service service(engine, options);
+  service.on_submit([&](const Request& request) { watcher.watch(request); });
+  if (!context_server.empty()) disagg::use_context_server(service, context_server);
+  const auto grpc =
+      has_grpc ? triton::listen_for_grpc(http.host(), grpc_port, options.limits) : nullptr;
   std::vector<Protocol> protocols = make_protocols(service, lmi_options);
-  protocols.push_back({"/test/", test_routes(service, *model), protocols.front().refuse});
-  const std::string where = http.url() + (grpc ? " and gRPC at " + grpc->address() : "");
-  http.run(
-      service, std::move(protocols), [&] { std::cerr << "serving at " + where + "\n"; },
-      grpc.get());
+  protocols.push_back({"/test/", test_routes(watcher, *model), protocols.front().refuse});
+  const auto announce = [&] {
+    std::cerr << "serving at " + http.url() + (grpc ? " and gRPC at " + grpc->address() : "") +
+                     "\n";
+  };
+  http.run(service, std::move(protocols), announce, grpc.get());
   model->resume();
 }
 

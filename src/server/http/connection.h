@@ -20,9 +20,6 @@ namespace tokendraw::server {
 namespace asio = boost::asio;
 namespace beast = boost::beast;
 
-// Bodies and replies up to this size count against no shared limit.
-inline constexpr std::size_t kSmallBodyBytes = 64 << 10;
-
 // What the connections of one server share. Only the network thread touches it.
 struct ServerState {
   Service& service;
@@ -31,7 +28,6 @@ struct ServerState {
   // Large bodies and replies have their own workers, so that small ones never wait behind them.
   asio::thread_pool small_work{2};
   asio::thread_pool large_work{2};
-  std::size_t body_bytes = 0;
 };
 
 // One client's requests, each answered in turn. It lives on the network thread.
@@ -46,7 +42,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   bool is_between_requests() const { return between_requests_; }
   Clock::time_point deadline() const { return deadline_; }  // For the client's next move.
-  std::size_t reply_bytes() const { return reply_bytes_; }  // Held for the write in progress.
+  bool is_writing_large_reply() const { return reply_.bytes() > 0; }
 
   void close();
   void abandon_group();  // Ends the request in progress with an error.
@@ -69,8 +65,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::awaitable<void> read_body(Exchange& exchange, Parser& parser);
   void admit(const Exchange& exchange) const;
   void check_read(const Exchange& exchange, const boost::system::error_code& error) const;
-  void hold_body_bytes(std::size_t size);
-  void count_large_body(std::size_t size);  // Throws a ApiError if there is no room for it.
+  void reserve_body(std::size_t size);  // Throws an ApiError if there is no room for it.
 
   asio::awaitable<void> send(Exchange& exchange, HttpReply reply);
   asio::awaitable<void> send(Exchange& exchange, WholeReply reply);
@@ -94,10 +89,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   beast::flat_buffer buffer_;
   asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_output().
   Clock::time_point deadline_ = Clock::time_point::max();
-  std::size_t body_bytes_ = 0;
-  std::shared_ptr<void> upload_;  // Counts what a body has beyond max_body_bytes.
-  std::size_t ahead_bytes_ = 0;   // Of a buffer that requests sent ahead have made large.
-  std::size_t reply_bytes_ = 0;
+  BodyReservation body_;   // Until the reply is out: the engine keeps what was parsed from it.
+  Reservation pipelined_;  // For buffer_, once pipelined requests have made it large.
+  Reservation reply_;      // For the write in progress.
   bool is_surplus_;
   bool between_requests_ = true;
   bool watching_ = false;

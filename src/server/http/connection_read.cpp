@@ -50,7 +50,7 @@ asio::awaitable<void> Connection::serve() {
     } catch (const std::exception&) {  // Whatever could be said to the client has been.
       close();
     }
-    hold_body_bytes(0);
+    body_ = {};
     if (watching_ && !closed_) socket_.cancel();
     watching_ = false;
 
@@ -80,13 +80,11 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
       watching_ = true;
       watch_for_leaving();
       const std::function<void()> work = [&] { answer = route.handle(exchange.request); };
+      exchange.request.counted_bytes = exchange.request.body.size();
       const bool is_large = exchange.request.body.size() > kSmallBodyBytes ||
                             !exchange.request.header("Content-Encoding").empty();
       co_await on_worker(is_large, work);
-      const HttpRequest& request = exchange.request;
-      const std::size_t parsed = std::max(request.body.size(), request.unpacked_bytes);
-      hold_body_bytes(0);
-      count_large_body(parsed - request.handover_bytes);
+      reserve_body(exchange.request.counted_bytes);
     }
     std::string().swap(exchange.request.body);
     auto sending =
@@ -122,9 +120,8 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   if (question != target.npos) request.query = target.substr(question + 1);
   for (const auto& field : head) request.headers.emplace_back(field.name_string(), field.value());
   exchange.match = state_.router.match(request);
-  const bool takes_handover = exchange.match.route && exchange.match.route->takes_handover;
-  exchange.max_body_bytes =
-      limits.max_body_bytes + (takes_handover ? state_.service.handovers().max_bytes() : 0);
+  const Route* route = exchange.match.route;
+  exchange.max_body_bytes = limits.max_body_bytes + (route ? route->extra_body_bytes : 0);
   check_read(exchange, error);
   if (parser.content_length().value_or(0) > exchange.max_body_bytes) {
     check_read(exchange, beast::http::error::body_limit);
@@ -167,7 +164,7 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
     if (received <= kSmallBodyBytes) continue;
     buffer_.reserve(kSmallBodyBytes);
     try {
-      count_large_body(received);
+      reserve_body(received);
     } catch (const ApiError&) {
       parser.get().body() = {};
       throw;
@@ -195,24 +192,9 @@ void Connection::check_read(const Exchange& exchange,
   throw boost::system::system_error(error);
 }
 
-// They are held until the reply is out, because the engine keeps what was parsed from them.
-void Connection::hold_body_bytes(std::size_t size) {
-  state_.body_bytes = state_.body_bytes - body_bytes_ + size;
-  body_bytes_ = size;
-  upload_.reset();
-}
-
-void Connection::count_large_body(std::size_t size) {
-  if (size <= kSmallBodyBytes) return;
-  const TransportLimits& limits = state_.service.limits();
-  hold_body_bytes(0);
-  const std::size_t ordinary = std::min(size, limits.max_body_bytes);
-  if (state_.body_bytes + ordinary > limits.max_total_body_bytes) {
-    throw ApiError(503, "the server is holding too many large requests");
-  }
-  auto upload = size > ordinary ? state_.service.handovers().hold_upload(size - ordinary) : nullptr;
-  hold_body_bytes(ordinary);
-  upload_ = std::move(upload);
+void Connection::reserve_body(std::size_t size) {
+  body_ = {};  // First, or the body would count twice.
+  body_ = state_.service.memory().reserve_body(size);
 }
 
 // Closing a socket that has unread bytes resets it, and the client might lose the reply.
@@ -248,14 +230,12 @@ void Connection::watch_for_leaving() {
 // Past the limits on bodies, what was sent ahead is dropped: HTTP has the client send it again.
 void Connection::make_room_ahead() {
   if (buffer_.size() + kReadBytes <= buffer_.max_size()) return;
-  const TransportLimits& limits = state_.service.limits();
+  const ByteBudget& budget = state_.service.memory().requests;
   const std::size_t larger = 2 * buffer_.max_size();
-  const std::size_t total = state_.body_bytes - ahead_bytes_ + larger;
-  overrun_ =
-      overrun_ || buffer_.size() > limits.max_body_bytes || total > limits.max_total_body_bytes;
+  overrun_ = overrun_ || buffer_.size() > state_.service.limits().max_body_bytes ||
+             !budget.has_room(larger - pipelined_.bytes());
   if (overrun_) return buffer_.clear();
-  state_.body_bytes = total;
-  ahead_bytes_ = larger;
+  pipelined_ = budget.count(larger);
   buffer_.max_size(larger);
 }
 
@@ -265,13 +245,13 @@ void Connection::settle_buffer() {
   if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
   buffer_.max_size(kBufferBytes);
   buffer_.reserve(kReadBytes);
-  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
+  pipelined_ = {};
 }
 
 void Connection::close() {
-  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
+  pipelined_ = {};
   closed_ = true;
-  reply_bytes_ = 0;
+  reply_ = {};
   boost::system::error_code ignored;
   std::ignore = socket_.close(ignored);
   alarm_.cancel();

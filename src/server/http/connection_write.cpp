@@ -143,12 +143,12 @@ asio::awaitable<void> Connection::write(std::string_view first, std::string_view
                                         std::string_view third) {
   beast::buffers_suffix<std::array<asio::const_buffer, 3>> rest(
       {asio::buffer(first), asio::buffer(second), asio::buffer(third)});
-  reply_bytes_ = second.size() > kSmallBodyBytes ? second.size() : 0;
+  reply_ = state_.service.memory().replies.count(if_large(second.size()));
   while (asio::buffer_size(rest) > 0) {
     expect_client_within(state_.service.limits().client_timeout);
     rest.consume(co_await socket_.async_write_some(rest, asio::use_awaitable));
   }
-  reply_bytes_ = 0;
+  reply_ = {};
   deadline_ = Clock::time_point::max();
 }
 

@@ -131,15 +131,12 @@ class HttpServer::Impl {
   }
 
   // While large replies hold too much memory, their readers get far less time to take more.
-  void shed_stalled_readers(const TransportLimits& limits) {
-    std::size_t held = 0;
-    for (const auto& connection : connections_) held += connection->reply_bytes();
-    const auto stalled = Clock::now() + limits.client_timeout - 2s;
+  void shed_stalled_readers(const Service& service) {
+    const auto stalled = Clock::now() + service.limits().client_timeout - 2s;
     for (const auto& connection : connections_) {
-      if (held <= limits.max_total_body_bytes) return;
-      if (connection->reply_bytes() == 0 || connection->deadline() > stalled) continue;
-      held -= connection->reply_bytes();
-      connection->close();
+      if (!service.memory().replies.is_exceeded()) return;
+      if (connection->is_writing_large_reply() && connection->deadline() <= stalled)
+        connection->close();
     }
   }
 
@@ -153,7 +150,7 @@ class HttpServer::Impl {
     while (!service.is_draining() || side_is_busy() || !connections_.empty()) {
       timer.expires_after(kSweepPeriod);
       co_await timer.async_wait(asio::use_awaitable);
-      shed_stalled_readers(service.limits());
+      shed_stalled_readers(service);
       const auto now = Clock::now();
       for (const auto& connection : connections_) {
         const bool is_done = service.is_draining() && connection->is_between_requests();

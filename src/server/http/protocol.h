@@ -1,14 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <variant>
-#include <vector>
-
-#include "server/service/api_error.h"
 #include "server/service/request_group.h"
 
 // All that a protocol needs to know of HTTP.
@@ -23,8 +14,9 @@ struct HttpRequest {
   std::vector<std::string> arguments;  // What the pattern's placeholders matched, decoded.
   Headers headers;
   std::string body;
-  mutable std::size_t unpacked_bytes = 0;  // Set by a route that unpacks the body, to be counted.
-  mutable std::size_t handover_bytes = 0;  // Set by a route that has counted that much itself.
+  // What counts against the budget until the reply ends. It starts as the body's size, and a route
+  // corrects it if it unpacks the body, or counts a part of it elsewhere.
+  mutable std::size_t counted_bytes = 0;
 
   // The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -91,7 +83,7 @@ struct Route {
   // refer to the request.
   std::function<Answer(const HttpRequest&)> handle;
   Access access = Access::needs_key;
-  bool takes_handover = false;  // Its body may be longer by one, and it checks the rest itself.
+  std::size_t extra_body_bytes = 0;  // Beyond max_body_bytes. The route checks what they are for.
 };
 
 // One protocol's routes.

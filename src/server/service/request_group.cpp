@@ -39,10 +39,10 @@ std::size_t count_values(const Output& output) {
 }
 
 RequestGroup::RequestGroup(std::vector<Generation> generations, FieldAliases aliases,
-                           Metrics& metrics, std::size_t reserved_bytes)
-    : aliases_(std::move(aliases)),
+                           Metrics& metrics, Reservation logits)
+    : logits_(std::move(logits)),
+      aliases_(std::move(aliases)),
       metrics_(metrics),
-      reserved_bytes_(reserved_bytes),
       unchecked_(generations.size()),
       unfinished_(generations.size()) {
   members_.reserve(generations.size());

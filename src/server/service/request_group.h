@@ -1,10 +1,7 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <vector>
-
 #include "server/service/api_error.h"
+#include "server/service/memory_budget.h"
 #include "server/service/metrics.h"
 #include "tokendraw/engine.h"
 
@@ -25,7 +22,7 @@ class RequestGroup {
   };
 
   RequestGroup(std::vector<Generation> generations, FieldAliases aliases, Metrics& metrics,
-               std::size_t reserved_bytes);
+               Reservation logits);
   RequestGroup(const RequestGroup&) = delete;
   RequestGroup& operator=(const RequestGroup&) = delete;
   ~RequestGroup();
@@ -45,7 +42,10 @@ class RequestGroup {
   std::size_t untaken_bytes();
 
   // What the service has set aside for its logits.
-  std::size_t reserved_bytes() const { return reserved_bytes_; }
+  std::size_t reserved_bytes() const { return logits_.bytes(); }
+
+  // Keeps a further reservation for as long as the group lives.
+  void keep(Reservation reservation) { kept_ = std::move(reservation); }
 
   // Whether all requests had finished at the last take.
   bool finished() const { return unfinished_ == 0; }
@@ -62,11 +62,12 @@ class RequestGroup {
 
   void gather();
 
+  Reservation logits_;
+  Reservation kept_;
   std::vector<Member> members_;
   std::optional<ApiError> error_;
   FieldAliases aliases_;
   Metrics& metrics_;
-  std::size_t reserved_bytes_;
   std::size_t unchecked_;
   std::size_t unfinished_;
 };

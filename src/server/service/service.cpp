@@ -3,9 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <strings.h>
 
-#include "server/service/api_error.h"
 #include "server/service/call_limits.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::server {
 namespace {
@@ -25,14 +23,7 @@ Service::Service(Engine& engine, ServiceOptions options)
     : engine_(engine),
       options_(std::move(options)),
       metrics_(engine),
-      handovers_(engine, options_.limits),
-      logits_(options_.limits.max_total_body_bytes),
       chat_(engine.tokenizer(), options_.chat_template) {
-  if (!options_.context_server.empty()) {
-    if (!handovers_.are_on()) throw InvalidRequest("context_server", "needs a handover_key");
-    context_client_.emplace(checked_context_url("context_server", options_.context_server),
-                            options_.api_key, options_.limits, handovers_.seal());
-  }
   if (!chat_.problem().empty() && !engine.tokenizer().info().chat_template.empty()) {
     spdlog::warn("{}; only plain completions will be served", chat_.problem());
   }
@@ -76,30 +67,19 @@ std::shared_ptr<RequestGroup> Service::submit(std::vector<Request> requests, Fie
   require_serving();
   std::vector<Generation> generations;
   generations.reserve(requests.size());
-  std::size_t logits_bytes = 0;
-  std::shared_ptr<void> reserved;
-  try {
+  Reservation logits;
+  with_aliases(aliases, [&] {
     // Logits are made whether or not they are read. They exist twice while the reply is written.
-    logits_bytes = 2 * sizeof(float) * check_call_limits(requests, engine_);
-    reserved = logits_.hold(logits_bytes);
-    if (logits_bytes > 0 && !reserved) {
-      throw ApiError(503, "the server is holding too many logits; see --max-total-body-bytes");
-    }
+    logits = memory_.logits.reserve(2 * sizeof(float) * check_call_limits(requests, engine_));
     const std::uint64_t call = ++calls_;
     for (Request& request : requests) {
       request.call = call;
-      // A context phase is never passed on, so servers cannot call each other in a ring.
-      if (context_client_ && !request.context_only && !request.handover) {
-        request.handover_source = context_client_->source(request.params.cache_salt);
-      }
-      generations.push_back(start(std::move(request)));
+      for (const auto& hook : hooks_) hook(request);
+      generations.push_back(engine_.submit(std::move(request)));
     }
-  } catch (const std::exception&) {
-    throw ApiError::from_current_exception().with_aliases(aliases);
-  }
-  return with_hold(std::make_shared<RequestGroup>(std::move(generations), std::move(aliases),
-                                                  metrics_, logits_bytes),
-                   std::move(reserved));
+  });
+  return std::make_shared<RequestGroup>(std::move(generations), std::move(aliases), metrics_,
+                                        std::move(logits));
 }
 
 }  // namespace tokendraw::server

@@ -1,19 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include "server/service/context_client.h"
-#include "server/service/handovers.h"
-#include "server/service/limits.h"
-#include "server/service/metrics.h"
 #include "server/service/named_groups.h"
 #include "server/service/request_group.h"
 #include "tokendraw/chat.h"
-#include "tokendraw/engine.h"
 #include "tokendraw/explain.h"
 
 namespace tokendraw::server {
@@ -25,21 +16,20 @@ struct ServiceOptions {
   std::string chat_template;         // Jinja source, in place of the model's own.
   SamplingParams generation_config;  // The model's sampling values, if they are to count.
   std::string api_key;               // Empty lets everyone in.
-  std::string context_server;        // The URL of a server that reads every prompt for this one.
   TransportLimits limits;
 };
 
 // What every protocol shares, whatever its transport. Every method is thread-safe.
 class Service {
  public:
-  // Throws InvalidRequest if the options hold a chat template or a URL that cannot be used.
+  // Throws InvalidRequest if the options hold a chat template that cannot be used.
   Service(Engine& engine, ServiceOptions options);
-  virtual ~Service() = default;
 
   const Engine& engine() const { return engine_; }
   const std::string& model_name() const { return options_.model_name; }
   const TransportLimits& limits() const { return options_.limits; }
-  const Handovers& handovers() const { return handovers_; }
+  const std::string& api_key() const { return options_.api_key; }
+  const MemoryBudget& memory() const { return memory_; }
   const ChatRequestBuilder& chat() const { return chat_; }
   Metrics& metrics() { return metrics_; }
   NamedGroups& named_groups() { return named_groups_; }
@@ -62,26 +52,25 @@ class Service {
   std::shared_ptr<RequestGroup> submit(Request request, std::vector<Prompt> prompts,
                                        FieldAliases aliases);
 
+  // Has submit() show each request to `hook`, which may change it, before the engine gets it. This
+  // one method is not thread-safe: call it before serving.
+  void on_submit(std::function<void(Request&)> hook) { hooks_.push_back(std::move(hook)); }
+
   // From now on, submit() and require_serving() throw kShuttingDown.
   void start_draining() { draining_ = true; }
   bool is_draining() const { return draining_; }
   void require_serving() const;
-
- protected:
-  // The one way from any protocol into the engine.
-  virtual Generation start(Request request) { return engine_.submit(std::move(request)); }
 
  private:
   Engine& engine_;
   ServiceOptions options_;
   Metrics metrics_;
   NamedGroups named_groups_;
-  Handovers handovers_;
-  ByteBudget logits_;
-  std::optional<ContextClient> context_client_;
+  MemoryBudget memory_{options_.limits};
   ChatRequestBuilder chat_;
   std::atomic<bool> draining_ = false;
   std::atomic<std::uint64_t> calls_ = 0;
+  std::vector<std::function<void(Request&)>> hooks_;
 };
 
 }  // namespace tokendraw::server

@@ -84,12 +84,12 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
     requests.push_back(
         row_request(row, std::move(params), rows.size() > 1, engine.limits().vocab_size));
   }
-  std::shared_ptr<void> handover_room = with_aliases(aliases, [&] {
+  Reservation phase_output = with_aliases(aliases, [&] {
     if (!caller.can_stream) check_padded_reply(requests, engine);
     return split_phases(service, request, caller.room, requests);
   });
   std::shared_ptr<RequestGroup> group = service.submit(std::move(requests), aliases);
-  if (handover_room) group = with_hold(std::move(group), std::move(handover_room));
+  group->keep(std::move(phase_output));
   if (!request.id.empty()) group = service.named_groups().add(request.id, caller.stream, group);
   return {std::move(group), std::make_shared<Responder>(request, std::move(plans), engine)};
 }

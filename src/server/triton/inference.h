@@ -1,8 +1,5 @@
 #pragma once
 
-#include <memory>
-
-#include "server/service/service.h"
 #include "server/triton/phases.h"
 #include "server/triton/responder.h"
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "server/service/call_limits.h"
-
 namespace tokendraw::server::triton {
 namespace {
 
@@ -22,7 +20,7 @@ void check_phase(const Service& service, const InferRequest& request, std::size_
                              : "request_type",
                          std::string(problem));
   };
-  if (!service.handovers().are_on()) refuse(kHandoversOff);
+  if (!disagg::is_on(service)) refuse(disagg::kOff);
   if (request.model->joins_phases) {
     refuse(fmt::format("{} runs both phases; send one to tensorrt_llm", request.model->name));
   }
@@ -33,58 +31,63 @@ void check_phase(const Service& service, const InferRequest& request, std::size_
   }
 }
 
-std::shared_ptr<void> reserve_handover(const Service& service, const Request& request,
-                                       const ReplyRoom& room) {
-  check_call_limits({&request, 1}, service.engine());
-  const std::size_t bytes = service.handovers().seal().max_bytes(
-      count_prompt_tokens(request, service.engine()), PromptScoring::of(request.params));
-  if (bytes <= room.bytes) return service.handovers().hold(bytes);
-  throw InvalidRequest(
-      std::string(kHandoverTensor),
-      fmt::format("would have {} bytes, and {} is the limit {}", bytes, room.bytes, room.advice));
-}
-
 }  // namespace
 
 std::span<const ModelSpec> served_models(const Service& service) {
-  return models().first(models().size() - (service.handovers().are_on() ? 0 : 1));
+  return models().first(models().size() - (disagg::is_on(service) ? 0 : 1));
 }
 
 const ModelSpec& find_served_model(const Service& service, std::string_view name,
                                    std::string_view version) {
   const ModelSpec& model = find_model(name, version);
-  if (!model.joins_phases || service.handovers().are_on()) return model;
-  throw ApiError(404, fmt::format("{}: {}", name, kHandoversOff));
+  if (!model.joins_phases || disagg::is_on(service)) return model;
+  throw ApiError(404, fmt::format("{}: {}", name, disagg::kOff));
 }
 
-std::size_t handover_bytes(const InferRequest& request) {
-  const Tensor* tensor = find_handover(request);
-  return tensor && tensor->type() == Datatype::uint8 ? tensor->size() : 0;
-}
-
-void check_body_size(const Service& service, std::size_t bytes_but_handover) {
-  if (bytes_but_handover <= service.limits().max_body_bytes) return;
+void check_body_size(const Service& service, std::size_t bytes) {
+  if (bytes <= service.limits().max_body_bytes) return;
   throw ApiError(413,
                  fmt::format("the body is over the limit of {} bytes; only {} may go beyond it, "
                              "and only as binary data",
                              service.limits().max_body_bytes, kHandoverTensor));
 }
 
-std::shared_ptr<void> split_phases(const Service& service, const InferRequest& request,
-                                   const ReplyRoom& room, std::vector<Request>& requests) {
+std::size_t ordinary_body_bytes(const Service& service, const InferRequest& request,
+                                std::size_t body_bytes, std::size_t binary_bytes) {
   const Tensor* tensor = find_handover(request);
-  if (request.type == RequestType::context_and_generation && !tensor) return nullptr;
+  if (tensor && tensor->type() == Datatype::uint8)
+    body_bytes -= std::min(tensor->size(), binary_bytes);
+  check_body_size(service, body_bytes);
+  return body_bytes;
+}
+
+Reservation split_phases(const Service& service, const InferRequest& request, const ReplyRoom& room,
+                         std::vector<Request>& requests) {
+  const Tensor* tensor = find_handover(request);
+  if (request.type == RequestType::context_and_generation && !tensor) return {};
   check_phase(service, request, requests.size());
   Request& only = requests.front();
   if (!tensor) {
     only.context_only = true;
-    return reserve_handover(service, only, room);
+    const std::size_t bytes = disagg::max_handover_bytes(service, only);
+    if (bytes <= room.bytes) return service.memory().handovers.reserve(bytes);
+    throw InvalidRequest(
+        std::string(kHandoverTensor),
+        fmt::format("would have {} bytes, and {} is the limit {}", bytes, room.bytes, room.advice));
   }
   if (tensor->type() != Datatype::uint8 || tensor->shape().front() != 1) {
     tensor->refuse("must be one row of UINT8, as the context phase gave it");
   }
-  only.handover = service.handovers().open(tensor->raw());
-  return nullptr;
+  only.handover = disagg::open_handover(service, tensor->raw());
+  return {};
+}
+
+void add_phase_output(const Engine& engine, const Output& output, InferResponse& response) {
+  if (!output.handover) return;
+  std::string bytes = engine.handover_seal()->seal(*output.handover);
+  const Shape shape = {1, std::ssize(bytes)};
+  response.outputs.emplace_back(std::string(kHandoverTensor), Datatype::uint8, shape,
+                                std::move(bytes));
 }
 
 }  // namespace tokendraw::server::triton

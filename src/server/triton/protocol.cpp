@@ -13,11 +13,6 @@ const ModelSpec& model_of(const Service& service, const HttpRequest& request) {
                            request.arguments.size() > 1 ? request.arguments[1] : "");
 }
 
-// A byte takes up to five characters of JSON, and the client must be able to send them back.
-ReplyRoom json_room(const Service& service) {
-  return {service.limits().max_body_bytes / 5, "as JSON; ask infer for it as binary data"};
-}
-
 // Calls `read` with the body, unpacked if need be.
 template <typename Read>
 auto read_body(const Service& service, const HttpRequest& request, Read read,
@@ -26,7 +21,7 @@ auto read_body(const Service& service, const HttpRequest& request, Read read,
   if (encoding.empty() || encoding == "identity") return read(request.body);
   const std::string unpacked =
       unpack(request.body, encoding, service.limits().max_body_bytes + more_bytes);
-  request.unpacked_bytes = unpacked.size();
+  request.counted_bytes = std::max(request.counted_bytes, unpacked.size());
   return read(unpacked);
 }
 
@@ -38,11 +33,11 @@ Answer infer(Service& service, const HttpRequest& request) {
     check_body_size(service, json_bytes);
     InferBody body =
         read_infer(model, parse_json(text.substr(0, json_bytes)), text.substr(json_bytes));
-    request.handover_bytes = std::min(handover_bytes(body.request), text.size() - json_bytes);
-    check_body_size(service, text.size() - request.handover_bytes);
+    request.counted_bytes -= text.size() - ordinary_body_bytes(service, body.request, text.size(),
+                                                               text.size() - json_bytes);
     return body;
   };
-  InferBody body = read_body(service, request, read, service.handovers().max_bytes());
+  InferBody body = read_body(service, request, read, disagg::extra_body_bytes(service));
   const ReplyRoom room = body.is_binary(kHandoverTensor) ? ReplyRoom() : json_room(service);
   Inference inference = start_inference(service, body.request, {.room = room});
   body.request.inputs.clear();
@@ -129,12 +124,13 @@ Protocol make_protocol(Service& service) {
       {"POST", "/v2/repository/index",
        [&service](const HttpRequest&) { return repository_index(service); }},
   };
-  const auto add = [&](const char* method, const std::string& action, auto handle) {
+  const auto add = [&](const char* method, const std::string& action, auto handle,
+                       std::size_t extra_body_bytes = 0) {
     const auto bound = [handle, &service](const HttpRequest& request) -> Answer {
       return handle(service, request);
     };
     for (const char* model : {"/v2/models/{name}", "/v2/models/{name}/versions/{version}"}) {
-      routes.push_back({method, model + action, bound, Access::needs_key, action == "/infer"});
+      routes.push_back({method, model + action, bound, Access::needs_key, extra_body_bytes});
     }
   };
   add("GET", "", [](Service& served, const HttpRequest& request) {
@@ -147,7 +143,7 @@ Protocol make_protocol(Service& service) {
     model_of(served, request);
     return readiness(served);
   });
-  add("POST", "/infer", infer);
+  add("POST", "/infer", infer, disagg::extra_body_bytes(service));
   add("POST", "/generate", generate<false>);
   add("POST", "/generate_stream", generate<true>);
   return {"/v2", std::move(routes),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/triton/phases.h"
 #include "server/triton/response_maker.h"
 #include "text/detokenizer.h"
 
@@ -308,10 +309,9 @@ InferResponse Responder::respond(Lines lines) const {
   }
   add_scores(maker, lines, beams, static_cast<std::int64_t>(engine_.limits().vocab_size));
   add_usage(maker, lines);
-  if (const HandoverPtr& handover = lines.front().output->handover) {
-    maker.add_bytes(kHandoverTensor, engine_.handover_seal()->seal(*handover));
-  }
-  return maker.take();
+  InferResponse response = maker.take();
+  add_phase_output(engine_, *lines.front().output, response);
+  return response;
 }
 
 }  // namespace tokendraw::server::triton

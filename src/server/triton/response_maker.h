@@ -61,12 +61,6 @@ class ResponseMaker {
                                    std::move(raw));
   }
 
-  // One row of UINT8. As upstream, a hand-over is sent whichever outputs the client names.
-  void add_bytes(std::string_view name, std::string bytes) {
-    const Shape shape = {1, std::ssize(bytes)};
-    response_.outputs.emplace_back(std::string(name), Datatype::uint8, shape, std::move(bytes));
-  }
-
   template <typename Lines>
   static std::int64_t longest(const Lines& lines) {
     std::int64_t size = 0;

@@ -104,7 +104,7 @@ void append_raw_string(std::string& raw, std::string_view text) {
 Tensor::Tensor(std::string name, Datatype type, Shape shape, std::string raw)
     : name_(std::move(name)), type_(type), shape_(std::move(shape)), raw_(std::move(raw)) {
   if (shape_.size() > kMaxRank) refuse(fmt::format("has more than {} dimensions", kMaxRank));
-  const std::size_t most = std::max(kMaxElements, raw_.size());  // A hand-over may have more.
+  const std::size_t most = std::max(kMaxElements, raw_.size());  // A KV cache may be larger.
   for (const std::int64_t extent : shape_) {
     if (extent < 0 || std::cmp_greater(extent, most / std::max<std::size_t>(size_, 1))) {
       refuse("shape " + shape_text(shape_) + " is negative or too large");

@@ -9,7 +9,6 @@
 namespace tokendraw::server::triton {
 namespace {
 
-constexpr std::size_t kSmallMessageBytes = 64 << 10;
 constexpr std::chrono::seconds kWatchPeriod{2};
 constexpr std::chrono::milliseconds kWeighingPeriod{20};
 
@@ -17,19 +16,10 @@ constexpr std::chrono::milliseconds kWeighingPeriod{20};
 constexpr std::size_t kMaxStreamBacklog = 1024;
 constexpr std::size_t kStreamsInBudget = 4;
 
-// Protocol Buffers end at 2 GiB, and a request has more than its hand-over.
-constexpr ReplyRoom kGrpcRoom{2000 << 20, "over gRPC; use HTTP"};
-
 const ApiError kClientLeft(499, "the call was cancelled");
 
 std::string_view text_of(const grpc::Slice& slice) {
   return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
-}
-
-// Counts the bytes in `total` for as long as the result lives.
-std::shared_ptr<void> hold(std::atomic<std::size_t>& total, std::size_t bytes) {
-  total += bytes;
-  return {&total, [&total, bytes](void*) { total -= bytes; }};
 }
 
 }  // namespace
@@ -86,7 +76,7 @@ void Call::OnWriteDone(bool ok) {
   post([this, ok] {
     writing_ = false;
     outgoing_.Clear();
-    outgoing_bytes_.reset();
+    outgoing_reservation_ = {};
     timer_.cancel();
     if (ok) return;
     outbox_.clear();
@@ -141,7 +131,7 @@ void Call::take_message() {
     count(200);
     return;
   }
-  if (message.size() <= kSmallMessageBytes) {
+  if (message.size() <= kSmallBodyBytes) {
     begin(accept(message));
   } else {
     take_large_message(message);
@@ -149,27 +139,22 @@ void Call::take_message() {
 }
 
 void Call::take_large_message(const grpc::Slice& message) {
-  const TransportLimits& limits = service_.limits();
-  const std::size_t ordinary = std::min(message.size(), limits.max_body_bytes);
-  const std::shared_ptr<void> held = hold(pools_.request_bytes, ordinary);
-  std::shared_ptr<void> upload;
+  BodyReservation body;
   try {
-    if (pools_.request_bytes > limits.max_total_body_bytes) {
-      throw ApiError(503, "the server holds too many large requests");
-    }
-    if (message.size() > ordinary)
-      upload = service_.handovers().hold_upload(message.size() - ordinary);
+    body = service_.memory().reserve_body(message.size());
   } catch (const ApiError& no_room) {
     return begin(accept(message, &no_room));
   }
   accepting_ = true;
-  boost::asio::post(pools_.large_work, [self = shared_from_this(), message, held, upload] {
-    auto task = std::make_shared<Task>(self->accept(message));
-    self->post([call = self.get(), task = std::move(task)] {
-      call->accepting_ = false;
-      if (!call->status_) call->begin(std::move(*task));
-    });
-  });
+  boost::asio::post(pools_.large_work,
+                    [self = shared_from_this(), message, body = std::move(body)]() mutable {
+                      auto task = std::make_shared<Task>(self->accept(message));
+                      body = {};  // The task has counted what stays.
+                      self->post([call = self.get(), task = std::move(task)] {
+                        call->accepting_ = false;
+                        if (!call->status_) call->begin(std::move(*task));
+                      });
+                    });
 }
 
 // It touches none of the call's state, and so may run off the strand.
@@ -180,10 +165,7 @@ Call::Task Call::accept(const grpc::Slice& message, const ApiError* no_room) {
     if (no_room) throw ApiError(*no_room);
     task.inference = start_inference(service_, task.request,
                                      {is_stream_, is_stream_ ? this : nullptr, kGrpcRoom});
-    if (const std::size_t kept = message.size() - handover_bytes(task.request);
-        kept > kSmallMessageBytes) {
-      task.held_bytes = hold(pools_.request_bytes, kept);
-    }
+    task.reservation = service_.memory().requests.count(if_large(task.request.counted_bytes));
   } catch (const std::exception&) {
     task.error = ApiError::from_current_exception();
   }
@@ -232,9 +214,8 @@ bool Call::collect(Task& task) {
 }
 
 void Call::send(std::string message) {
-  std::shared_ptr<void> held;
-  if (message.size() > kSmallMessageBytes) held = hold(pools_.response_bytes, message.size());
-  outbox_.push_back({std::move(message), std::move(held)});
+  Reservation reservation = service_.memory().replies.count(if_large(message.size()));
+  outbox_.push_back({std::move(message), std::move(reservation)});
 }
 
 // Counts what waits behind a write and is not counted yet: groups' outputs, and small responses.
@@ -242,14 +223,14 @@ void Call::weigh_backlog() {
   last_weighed_ = std::chrono::steady_clock::now();
   std::size_t bytes = 0;
   for (Task& task : tasks_) bytes += task.inference.group->untaken_bytes();
-  for (const Response& queued : outbox_) bytes += queued.held_bytes ? 0 : queued.bytes.size();
-  backlog_bytes_.reset();
-  if (bytes > kSmallMessageBytes) backlog_bytes_ = hold(pools_.response_bytes, bytes);
+  for (const Response& queued : outbox_) bytes += queued.bytes.size() - queued.reservation.bytes();
+  backlog_ = {};  // First, or it would count twice for a moment.
+  backlog_ = service_.memory().replies.count(if_large(bytes));
 }
 
 bool Call::has_large_backlog() const {
-  return backlog_bytes_ || std::ranges::any_of(outbox_, [](const Response& queued) {
-           return queued.held_bytes != nullptr;
+  return backlog_.bytes() > 0 || std::ranges::any_of(outbox_, [](const Response& queued) {
+           return queued.reservation.bytes() > 0;
          });
 }
 
@@ -298,14 +279,14 @@ void Call::advance() {
   if (!status_ && !expects_messages_ && !accepting_ && tasks_.empty()) status_ = grpc::Status::OK;
   if (status_) tasks_.clear();
   if (!writing_ && outbox_.empty()) {
-    backlog_bytes_.reset();
+    backlog_ = {};
   } else if (std::chrono::steady_clock::now() > last_weighed_ + kWeighingPeriod) {
     weigh_backlog();
   }
 
   if (!writing_ && !outbox_.empty()) {
     const grpc::Slice slice(outbox_.front().bytes);
-    outgoing_bytes_ = std::move(outbox_.front().held_bytes);
+    outgoing_reservation_ = std::move(outbox_.front().reservation);
     outbox_.pop_front();
     outgoing_ = grpc::ByteBuffer(&slice, 1);
     writing_ = true;
@@ -314,7 +295,7 @@ void Call::advance() {
   }
   if (status_ && !writing_) {
     finished_ = true;
-    backlog_bytes_.reset();
+    backlog_ = {};
     timer_.cancel();
     Finish(*status_);
   } else if (!status_ && expects_messages_ && !reading_ && !accepting_ &&
@@ -336,9 +317,9 @@ void Call::watch_client(std::chrono::seconds waited) {
     const bool is_waiting = writing_ || (reading_ && !is_stream_);
     if (error || finished_ || !is_waiting) return;
     weigh_backlog();
-    const bool holds_large = outgoing_bytes_ != nullptr || has_large_backlog();
+    const bool holds_large = outgoing_reservation_.bytes() > 0 || has_large_backlog();
     if (waited >= limits.client_timeout ||
-        (holds_large && pools_.response_bytes > limits.max_total_body_bytes)) {
+        (holds_large && service_.memory().replies.is_exceeded())) {
       context_.TryCancel();
     } else {
       watch_client(waited);

@@ -20,9 +20,7 @@ namespace tokendraw::server::triton {
 // What the calls of one server share.
 struct CallPools {
   boost::asio::thread_pool carriers{4};
-  boost::asio::thread_pool large_work{2};       // So that no stream waits behind a large request.
-  std::atomic<std::size_t> request_bytes = 0;   // Of the large ones in progress.
-  std::atomic<std::size_t> response_bytes = 0;  // Of the large ones not yet sent.
+  boost::asio::thread_pool large_work{2};  // So that no stream waits behind a large request.
 };
 
 // One gRPC call, unary or streaming. Every event is posted to its strand, where alone its state is
@@ -43,12 +41,12 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
     GrpcRequest request;
     Inference inference;
     std::optional<ApiError> error;
-    std::shared_ptr<void> held_bytes;
+    Reservation reservation;
   };
 
   struct Response {
     std::string bytes;
-    std::shared_ptr<void> held_bytes;  // Null for a small one.
+    Reservation reservation;  // Empty for a small one.
   };
 
   void OnReadDone(bool ok) override;
@@ -85,9 +83,9 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
 
   grpc::ByteBuffer incoming_;
   grpc::ByteBuffer outgoing_;
-  std::shared_ptr<void> outgoing_bytes_;
+  Reservation outgoing_reservation_;
   std::deque<Response> outbox_;
-  std::shared_ptr<void> backlog_bytes_;  // Null while the backlog is small.
+  Reservation backlog_;  // Empty while the backlog is small.
   std::chrono::steady_clock::time_point last_weighed_;
   std::list<Task> tasks_;
   std::optional<grpc::Status> status_;  // Once the call is to end.

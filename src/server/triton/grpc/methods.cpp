@@ -254,7 +254,8 @@ void read_infer_message(const Service& service, std::string_view bytes, GrpcRequ
                                 is_raw ? std::move(*message.mutable_raw_input_contents(i))
                                        : raw_of(input.contents(), type, field));
   }
-  check_body_size(service, bytes.size() - (is_raw ? handover_bytes(request) : 0));
+  request.counted_bytes =
+      ordinary_body_bytes(service, request, bytes.size(), is_raw ? bytes.size() : 0);
   for (const auto& output : message.outputs()) {
     refuse_parameters(output);
     request.outputs.push_back(output.name());

@@ -21,6 +21,7 @@ const Method* find_method(std::string_view path);  // Null if there is none.
 
 struct GrpcRequest : InferRequest {
   bool takes_empty_response = false;
+  std::size_t counted_bytes = 0;  // As in HttpRequest.
 };
 
 // Fills `request` as it goes, so that a refusal can still name the request's id.

@@ -1,38 +1,33 @@
-#include "server/service/context_call.h"
+#include "server/disagg/context_call.h"
 
 #include <fmt/ranges.h>
 
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "engine/handover.h"
-#include "json/parse.h"
-#include "server/service/api_error.h"
+#include "json/fields.h"
 #include "server/service/json_text.h"
-#include "tokendraw/error.h"
 
-namespace tokendraw::server {
+namespace tokendraw::server::disagg {
 namespace {
 
-// Triton's errors are {"error": TEXT}. A relay's may be anything, and are left out.
+// Triton's errors are {"error": TEXT}. A proxy's may be anything, and are left out.
 std::string stated_error(std::string_view reply) {
   try {
-    const Json body = parse_json(reply.substr(0, kMaxContextHeadBytes));
-    if (body.contains("error") && body["error"].is_string()) {
-      return ": " + body["error"].get<std::string>();
-    }
+    return json_as<std::string>(member(parse_json(reply.substr(0, kMaxContextHeadBytes)), "error"),
+                                "error");
   } catch (const InvalidRequest&) {
     return {};
   }
-  return {};
 }
 
-// Only a busy server's status is our client's to act on. The request has passed our own checks, so
-// any other is a fault between the servers.
+// Our client can act only on a busy server's status. The request has passed our own checks, so any
+// other status is a fault between the servers.
 [[noreturn]] void refuse_status(int status, std::string_view reply) {
-  if (status == 401) throw ApiError(502, "the context server does not take this server's API key");
-  throw ApiError(status == 429 || status == 503 ? status : 502,
-                 fmt::format("the context server answered {}{}", status, stated_error(reply)));
+  if (status == 401)
+    throw ContextError(502, "the context server does not take this server's API key");
+  throw ContextError(status == 429 || status == 503 ? status : 502,
+                     fmt::format("the context server answered {}", status), stated_error(reply));
 }
 
 }  // namespace
@@ -64,16 +59,17 @@ HandoverPtr ContextCall::read_reply(int status, std::string_view head_length,
   const char* digits = head_length.data();
   const std::errc error = std::from_chars(digits, digits + head_length.size(), head).ec;
   if (error != std::errc() || head > reply.size()) {
-    throw ApiError(502, "the context server's reply lacks a valid Inference-Header-Content-Length");
+    throw ContextError(502,
+                       "the context server's reply lacks a valid Inference-Header-Content-Length");
   }
   HandoverPtr handover;
   try {
     handover = seal.open(reply.substr(head));
   } catch (const InvalidRequest& fault) {
-    throw ApiError(502, "the context server's hand-over " + fault.problem());
+    throw ContextError(502, "the context server's hand-over " + fault.problem());
   }
   if (handover->prompt == prompt && handover->scoring == scoring) return handover;
-  throw ApiError(502, "the context server's hand-over is of another request");
+  throw ContextError(502, "the context server's hand-over is of another request");
 }
 
-}  // namespace tokendraw::server
+}  // namespace tokendraw::server::disagg

@@ -1,49 +1,59 @@
-#include "server/service/context_client.h"
+#include "server/disagg/context_client.h"
 
 #include <curl/curl.h>
 #include <spdlog/spdlog.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <thread>
 
-#include "server/service/api_error.h"
-#include "server/service/byte_budget.h"
-#include "server/service/context_call.h"
-#include "tokendraw/error.h"
+#include "server/disagg/context_call.h"
+#include "server/disagg/handovers.h"
 
-namespace tokendraw::server {
-namespace context {
+namespace tokendraw::server::disagg {
+namespace {
 
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kMaxOpenCalls = 256;
 constexpr long kConnectSeconds = 10;
 
-template <typename T, auto kFree>
-struct Free {
-  void operator()(T* pointer) const { kFree(pointer); }
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+// Wakes the client's thread when it is dropped, if the client is still there.
+struct Waker {
+  explicit Waker(const std::shared_ptr<CURLM>& target) : multi(target) {}
+  Waker(Waker&&) noexcept = default;
+  ~Waker() {
+    if (const auto alive = multi.lock()) curl_multi_wakeup(alive.get());
+  }
+
+  std::weak_ptr<CURLM> multi;
 };
 
-template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, Free<T, kFree>>;
+// A hand-over's room in the budget. Members go in reverse, so the thread wakes to find it free.
+struct Room {
+  Waker waker;
+  Reservation reservation;
+};
 
 struct Transfer {
   ContextCall call;
   HandoverDelivery deliver;
-  std::shared_ptr<std::atomic<bool>> wanted = std::make_shared<std::atomic<bool>>(true);
+  std::weak_ptr<Waker> ticket;  // The engine drops it to cancel the call.
 
   // Once it has started.
   Clock::time_point started;
-  Owned<CURL, curl_easy_cleanup> curl;
-  std::shared_ptr<void> held_bytes;
+  Owned<CURL> curl{nullptr, curl_easy_cleanup};
+  Reservation reservation;
   std::size_t max_reply_bytes = 0;
   std::string reply;
   std::optional<CURLcode> result;
 };
 
-// The reply's room was reserved, so nothing can throw through libcurl.
+// The reply's capacity was reserved, so no exception can pass through libcurl.
 std::size_t take_bytes(char* data, std::size_t /*always_one*/, std::size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   if (transfer.reply.size() + size > transfer.max_reply_bytes) return CURL_WRITEFUNC_ERROR;
@@ -51,55 +61,53 @@ std::size_t take_bytes(char* data, std::size_t /*always_one*/, std::size_t size,
   return size;
 }
 
-// libcurl's general texts name no address, which is not for our clients to know.
+// Our clients must not learn the context server's address, so they get libcurl's general texts.
 [[noreturn]] void refuse_result(CURLcode result) {
   if (result == CURLE_WRITE_ERROR) {
-    throw ApiError(502,
-                   "the context server's reply is too long for a hand-over of this model; both "
-                   "servers need the same weights, dtype and cache_dtype");
+    throw ContextError(502,
+                       "the context server's reply is too long for a hand-over of this model; both "
+                       "servers need the same weights, dtype and cache_dtype");
   }
-  throw ApiError(503,
-                 fmt::format("no answer from the context server: {}", curl_easy_strerror(result)));
+  throw ContextError(503, "no answer from the context server", curl_easy_strerror(result));
 }
 
-}  // namespace context
-
-using namespace context;
-
-std::string checked_context_url(const char* field, const std::string& url) {
-  const Owned<CURLU, curl_url_cleanup> parsed(curl_url());
-  if (!(url.starts_with("http://") || url.starts_with("https://")) ||
-      url.find_first_of("?#") != url.npos ||
-      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_DISALLOW_USER) != CURLUE_OK) {
-    throw InvalidRequest(field, "must be like http://HOST:PORT, with no user, query or fragment");
-  }
-  return url.substr(0, url.find_last_not_of('/') + 1);
-}
-
-class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
+// One thread carries all the calls. They start in order, and only while their hand-overs fit in
+// max_handover_bytes, in which each stays until the engine has loaded it.
+//
+//   order() -> inbox_ -> transfers_: waiting -> started -> delivered, with a hand-over or an error
+class ContextClient {
  public:
-  Loop(const std::string& url, const std::string& api_key, const TransportLimits& limits,
-       const HandoverSeal& seal)
+  ContextClient(const std::string& url, const Service& service)
       : url_(url + std::string(kContextPath)),
-        timeout_(limits.context_timeout),
-        seal_(seal),
-        budget_(limits.max_handover_bytes) {
+        timeout_(service.limits().context_timeout),
+        seal_(*service.engine().handover_seal()),
+        budget_(service.limits().max_handover_bytes) {
     curl_slist* headers = curl_slist_append(nullptr, "Content-Type: application/json");
     headers = curl_slist_append(headers, "Expect:");
-    if (!api_key.empty()) {
-      headers = curl_slist_append(headers, ("Authorization: Bearer " + api_key).c_str());
+    if (!service.api_key().empty()) {
+      headers = curl_slist_append(headers, ("Authorization: Bearer " + service.api_key()).c_str());
     }
     headers_.reset(headers);
     if (!multi_ || !headers_) throw std::runtime_error("libcurl could not start");
+    thread_ = std::thread([this] { run(); });
   }
 
-  std::shared_ptr<void> order(ContextCall call, HandoverDelivery deliver) {
+  ~ContextClient() {
+    stopping_ = true;
+    curl_multi_wakeup(multi_.get());
+    thread_.join();
+  }
+
+  // Returns the ticket of a HandoverSource.
+  std::shared_ptr<Waker> order(ContextCall call, HandoverDelivery deliver) {
+    auto ticket = std::make_shared<Waker>(multi_);
     const std::scoped_lock lock(mutex_);
-    const auto wanted = inbox_.emplace_back(std::move(call), std::move(deliver)).wanted;
-    wake();
-    return then_wake([wanted] { *wanted = false; });
+    inbox_.push_back({std::move(call), std::move(deliver), ticket});
+    curl_multi_wakeup(multi_.get());
+    return ticket;
   }
 
+ private:
   void run() {
     while (!stopping_) {
       {
@@ -123,42 +131,25 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     while (!transfers_.empty()) drop(transfers_.begin());
   }
 
-  void stop() {
-    stopping_ = true;
-    wake();
-  }
-
- private:
-  void wake() { curl_multi_wakeup(multi_.get()); }
-
-  // Dropping the result does `action`, and has the loop look again.
-  template <typename Action>
-  std::shared_ptr<void> then_wake(Action action) {
-    return {this, [loop = weak_from_this(), action = std::move(action)](void*) mutable {
-              action();
-              if (const auto alive = loop.lock()) alive->wake();
-            }};
-  }
-
   // Returns false once it is over.
   bool advance(Transfer& transfer, bool& may_start) {
-    if (!*transfer.wanted) return false;
+    if (transfer.ticket.expired()) return false;
     HandoverPtr handover;
     try {
       if (!transfer.result) {
         if (transfer.curl && Clock::now() - transfer.started > timeout_) {
-          throw ApiError(504, fmt::format("the context server did not read the prompt within {} s; "
-                                          "see --context-timeout",
-                                          timeout_.count()));
+          throw ContextError(504,
+                             fmt::format("the context server did not read the prompt within {} s; "
+                                         "see --context-timeout",
+                                         timeout_.count()));
         }
         if (!transfer.curl) may_start = may_start && start(transfer);
         return true;
       }
       handover = finish(transfer);
-    } catch (const std::exception&) {
-      // What follows a colon may quote the request, so only its sender sees it.
-      const std::string message = ApiError::from_current_exception().what();
-      spdlog::warn("{}", message.substr(0, message.find(':')));
+    } catch (const std::exception& error) {
+      const auto* failed_call = dynamic_cast<const ContextError*>(&error);
+      spdlog::warn("{}", failed_call ? failed_call->summary : error.what());
       transfer.deliver(nullptr, std::current_exception());
       return false;
     }
@@ -169,9 +160,9 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
   bool start(Transfer& transfer) {
     if (open_calls_ >= kMaxOpenCalls) return false;
     const std::size_t bytes = seal_.max_bytes(transfer.call.prompt.size(), transfer.call.scoring);
-    std::shared_ptr<void> held = budget_.hold(bytes);
-    if (!held) return false;
-    transfer.held_bytes = then_wake([held = std::move(held)]() mutable { held.reset(); });
+    std::optional<Reservation> reservation = budget_.try_reserve(bytes);
+    if (!reservation) return false;
+    transfer.reservation = std::move(*reservation);
     transfer.max_reply_bytes = bytes + kMaxContextHeadBytes;
     transfer.reply.reserve(transfer.max_reply_bytes);
 
@@ -212,7 +203,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     spdlog::debug("the context server read {} tokens: {} bytes after {:.3f} s",
                   transfer.call.prompt.size(), transfer.reply.size(),
                   std::chrono::duration<double>(Clock::now() - transfer.started).count());
-    return with_hold(std::move(handover), std::move(transfer.held_bytes));
+    return guarded(std::move(handover), Room{Waker(multi_), std::move(transfer.reservation)});
   }
 
   // Removing a call in progress closes its connection, which cancels it at the other end.
@@ -220,6 +211,7 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
     if (transfer->curl) {
       curl_multi_remove_handle(multi_.get(), transfer->curl.get());
       --open_calls_;
+      curl_multi_wakeup(multi_.get());  // An older call may be waiting for its room.
     }
     return transfers_.erase(transfer);
   }
@@ -228,8 +220,8 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
   const std::chrono::seconds timeout_;
   const HandoverSeal& seal_;
   const ByteBudget budget_;
-  const Owned<CURLM, curl_multi_cleanup> multi_{curl_multi_init()};
-  Owned<curl_slist, curl_slist_free_all> headers_;
+  const std::shared_ptr<CURLM> multi_{curl_multi_init(), curl_multi_cleanup};
+  Owned<curl_slist> headers_{nullptr, curl_slist_free_all};
   std::atomic<bool> stopping_ = false;
 
   std::list<Transfer> transfers_;  // The thread's own, oldest first.
@@ -237,26 +229,36 @@ class ContextClient::Loop : public std::enable_shared_from_this<Loop> {
 
   std::mutex mutex_;
   std::list<Transfer> inbox_;
+  std::thread thread_;
 };
 
-ContextClient::ContextClient(const std::string& url, const std::string& api_key,
-                             const TransportLimits& limits, const HandoverSeal& seal) {
+}  // namespace
+
+std::string checked_context_url(const char* field, const std::string& url) {
+  const Owned<CURLU> parsed(curl_url(), curl_url_cleanup);
+  if (!(url.starts_with("http://") || url.starts_with("https://")) ||
+      url.find_first_of("?#") != url.npos ||
+      curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_DISALLOW_USER) != CURLUE_OK) {
+    throw InvalidRequest(field, "must be like http://HOST:PORT, with no user, query or fragment");
+  }
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+void use_context_server(Service& service, const std::string& url) {
+  if (!is_on(service)) throw InvalidRequest("context_server", "needs a handover_key");
   curl_global_init(CURL_GLOBAL_DEFAULT);
-  loop_ = std::make_shared<Loop>(url, api_key, limits, seal);
-  thread_ = std::thread([loop = loop_] { loop->run(); });
+  const auto client =
+      std::make_shared<ContextClient>(checked_context_url("context_server", url), service);
+  service.on_submit([client](Request& request) {
+    // A context phase is never passed on, so servers cannot call each other in a ring.
+    if (request.context_only || request.handover) return;
+    // The engine calls the source within submit(), so the client is still there.
+    request.handover_source = [caller = client.get(), salt = request.params.cache_salt](
+                                  const auto& prompt, const PromptScoring& scoring,
+                                  HandoverDelivery deliver) {
+      return caller->order({prompt, scoring, salt}, std::move(deliver));
+    };
+  });
 }
 
-ContextClient::~ContextClient() {
-  loop_->stop();
-  thread_.join();
-}
-
-HandoverSource ContextClient::source(std::optional<std::string> cache_salt) const {
-  return [loop = loop_, salt = std::move(cache_salt)](const std::vector<TokenId>& prompt,
-                                                      const PromptScoring& scoring,
-                                                      HandoverDelivery deliver) {
-    return loop->order({prompt, scoring, salt}, std::move(deliver));
-  };
-}
-
-}  // namespace tokendraw::server
+}  // namespace tokendraw::server::disagg

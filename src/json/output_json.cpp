@@ -27,8 +27,8 @@ Json logprobs_json(const std::vector<LogprobRecord>& records, const Tokenizer* t
     Json entry = token_json(record.token, record.logprob, tokenizer);
     entry["rank"] = record.rank;
     Json& top = entry["top"] = Json::array();
-    for (const TokenLogprob& rival : record.top) {
-      top.push_back(token_json(rival.token, rival.logprob, tokenizer));
+    for (const TokenLogprob& candidate : record.top) {
+      top.push_back(token_json(candidate.token, candidate.logprob, tokenizer));
     }
     list.push_back(std::move(entry));
   }

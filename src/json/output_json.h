@@ -1,3 +1,4 @@
+// Results as JSON.
 #pragma once
 
 #include "json/parse.h"

@@ -1,3 +1,4 @@
+// Sampling parameters to and from JSON, by the parameter table.
 #pragma once
 
 #include "json/parse.h"

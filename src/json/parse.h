@@ -1,3 +1,4 @@
+// JSON text in and out, strict and bounded, since the text is a client's.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

@@ -1,3 +1,4 @@
+// A request's prompt and draft from JSON. Faults are InvalidRequest, which names the field.
 #pragma once
 
 #include <string>
@@ -8,8 +9,6 @@
 #include "tokendraw/request.h"
 
 namespace tokendraw {
-
-// Each throws InvalidRequest, which names the field.
 
 // A string, or a list of token ids.
 std::variant<std::string, std::vector<TokenId>> prompt_from_json(const Json& prompt);

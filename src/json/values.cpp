@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t kMaxQuotedBytes = 64;
 
-// A short piece of the user's text in quotes, with control characters escaped.
+// The start of the user's text in quotes, with control characters escaped.
 std::string quote(std::string_view text) {
   return dump_json(std::string(text.substr(0, kMaxQuotedBytes)) +
                    (text.size() > kMaxQuotedBytes ? "..." : ""));

@@ -18,7 +18,7 @@ tokendraw_library(http
   SOURCES http/connection_read.cpp http/connection_write.cpp http/http_server.cpp http/router.cpp
           http/site_guard.cpp
   PUBLIC tokendraw_service
-  PRIVATE spdlog::spdlog Threads::Threads)
+  PRIVATE CURL::libcurl spdlog::spdlog Threads::Threads)
 target_include_directories(tokendraw_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 tokendraw_library(openai

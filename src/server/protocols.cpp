@@ -22,17 +22,12 @@ std::vector<ParamSource> sources_of(const Service& service, const lmi::Options& 
   throw InvalidRequest("protocol", "must be openai, triton or lmi");
 }
 
-void add_explain_route(const Service& service, const lmi::Options& lmi_options,
-                       std::vector<Route>& routes) {
-  const auto answer = [&service, lmi_options](const HttpRequest& request) {
-    const std::size_t vocab_size = service.engine().limits().vocab_size;
+// The routes that belong to no protocol.
+void add_own_routes(Service& service, const lmi::Options& lmi_options, std::vector<Route>& routes) {
+  const auto explain_body = [&service, lmi_options](const HttpRequest& request) {
     const std::vector<ParamSource> sources = sources_of(service, lmi_options, request);
-    return HttpReply{dump_json(to_json(explain(sources, vocab_size)))};
+    return HttpReply{dump_json(to_json(explain(sources, service.engine().limits().vocab_size)))};
   };
-  routes.push_back({"POST", "/v1/explain", answer});
-}
-
-void add_operation_routes(Service& service, std::vector<Route>& routes) {
   const auto health = [&service](const HttpRequest&) {
     service.require_serving();
     return HttpReply{R"({"status":"ok"})"};
@@ -43,6 +38,7 @@ void add_operation_routes(Service& service, std::vector<Route>& routes) {
   const auto metrics = [&service](const HttpRequest&) {
     return HttpReply{service.metrics().text(), 200, "text/plain; version=0.0.4; charset=utf-8"};
   };
+  routes.push_back({"POST", "/v1/explain", explain_body});
   routes.push_back({"GET", "/health", health, Access::open});
   routes.push_back({"GET", "/version", version});
   routes.push_back({"GET", "/metrics", metrics});
@@ -66,10 +62,9 @@ void add_playground_routes(std::vector<Route>& routes) {
 }  // namespace
 
 std::vector<Protocol> make_protocols(Service& service, const lmi::Options& lmi_options) {
-  // Routes that belong to no protocol take OpenAI's error shape.
+  // The server's own routes take OpenAI's error shape.
   Protocol first = openai::make_protocol(service);
-  add_explain_route(service, lmi_options, first.routes);
-  add_operation_routes(service, first.routes);
+  add_own_routes(service, lmi_options, first.routes);
   add_playground_routes(first.routes);
   return {std::move(first), triton::make_protocol(service),
           lmi::make_protocol(service, lmi_options)};

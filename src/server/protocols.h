@@ -1,6 +1,11 @@
+// The server. A call passes through three layers, and its output comes back through them:
+//
+//   http/, triton/grpc/     connections: bytes, time-outs, back-pressure
+//   openai/, triton/, lmi/  protocols: a body becomes Requests, and Outputs a reply
+//   service/                the API key, limits, the memory budget, metrics, and the engine
+//
+// disagg/ adds disaggregated serving to a Service.
 #pragma once
-
-#include <vector>
 
 #include "server/http/protocol.h"
 #include "server/lmi/options.h"

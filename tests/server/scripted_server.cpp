@@ -166,7 +166,7 @@ void serve(std::map<std::string, std::string> arguments) {
   const auto grpc =
       has_grpc ? triton::listen_for_grpc(http.host(), grpc_port, options.limits) : nullptr;
   std::vector<Protocol> protocols = make_protocols(service, lmi_options);
-  protocols.push_back({"/test/", test_routes(watcher, *model), protocols.front().refuse});
+  protocols.push_back({"/test/", test_routes(watcher, *model), protocols.front().error_reply});
   const auto announce = [&] {
     std::cerr << "serving at " + http.url() + (grpc ? " and gRPC at " + grpc->address() : "") +
                      "\n";

@@ -31,11 +31,23 @@ struct ServerState {
 };
 
 // One client's requests, each answered in turn. It lives on the network thread.
+//
+//    +-> read_head -> admit -> read_body -> route.handle -> wait_for_output <-> write --+
+//    |       |          |          |        (on a worker,         |                     |
+//    |       |          |          |         unless a GET)        |                     |
+//    |       +----------+----------+-------------+----------------+-> refuse -----------+
+//    |                                                an error, before the reply's head |
+//    +------------------------------- keep-alive ---------------------------------------+
+//                                                                     otherwise: linger, close
+//
+// While it reads or writes, the client has a deadline, which HttpServer's sweep enforces. From
+// route.handle on, it watches for a disconnect. close() may come in any state: it unwinds the
+// coroutine, which drops the RequestGroup and so cancels its requests.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // A surplus connection is one past the limit: it gets one reply, which is a refusal.
+  // A surplus connection is one past the limit: it gets one reply, which is an error.
   Connection(asio::ip::tcp::socket socket, ServerState& state, bool is_surplus);
 
   asio::awaitable<void> serve();
@@ -45,7 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_writing_large_reply() const { return reply_.bytes() > 0; }
 
   void close();
-  void abandon_group();  // Ends the request in progress with an error.
+  void abandon();  // Ends the request in progress with an error.
 
  private:
   using Parser = beast::http::request_parser<beast::http::dynamic_body>;
@@ -79,15 +91,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::awaitable<void> on_worker(bool is_large, const std::function<void()>& work);
   void listen_to(RequestGroup& group);
   asio::awaitable<void> wait_for_output();
-  void watch_for_leaving();
-  void make_room_ahead();
-  void settle_buffer();
+  void watch_for_disconnect();
+  void grow_for_pipelining();
+  void shrink_buffer();
   void expect_client_within(Clock::duration time) { deadline_ = Clock::now() + time; }
 
   asio::ip::tcp::socket socket_;
   ServerState& state_;
   beast::flat_buffer buffer_;
-  asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_output().
+  asio::steady_timer wakeup_;  // Never expires: cancelling it wakes wait_for_output().
   Clock::time_point deadline_ = Clock::time_point::max();
   BodyReservation body_;   // Until the reply is out: the engine keeps what was parsed from it.
   Reservation pipelined_;  // For buffer_, once pipelined requests have made it large.
@@ -95,7 +107,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_surplus_;
   bool between_requests_ = true;
   bool watching_ = false;
-  bool overrun_ = false;  // Requests sent ahead were dropped, so this reply is the last.
+  bool overrun_ = false;  // Pipelined requests were dropped, so this reply is the last.
   bool abandoned_ = false;
   std::atomic<bool> has_output_ = false;
   std::atomic<bool> closed_ = false;

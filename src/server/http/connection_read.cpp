@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kReadBytes = 4 << 10;
 constexpr std::size_t kBufferBytes = 2 * kSmallBodyBytes;
-constexpr std::chrono::seconds kPartingTime{5};
+constexpr std::chrono::seconds kLingerTime{5};
 
 constexpr auto kNoThrow = asio::as_tuple(asio::use_awaitable);
 
@@ -36,7 +36,7 @@ Connection::Connection(asio::ip::tcp::socket socket, ServerState& state, bool is
     : socket_(std::move(socket)),
       state_(state),
       buffer_(kBufferBytes),
-      alarm_(socket_.get_executor(), Clock::time_point::max()),
+      wakeup_(socket_.get_executor(), Clock::time_point::max()),
       is_surplus_(is_surplus) {}
 
 asio::awaitable<void> Connection::serve() {
@@ -47,7 +47,7 @@ asio::awaitable<void> Connection::serve() {
     Parser parser;
     try {
       co_await answer(exchange, parser);
-    } catch (const std::exception&) {  // Whatever could be said to the client has been.
+    } catch (const std::exception&) {  // Any error that could be sent has been sent.
       close();
     }
     body_ = {};
@@ -78,7 +78,7 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
       answer = route.handle(exchange.request);
     } else {
       watching_ = true;
-      watch_for_leaving();
+      watch_for_disconnect();
       const std::function<void()> work = [&] { answer = route.handle(exchange.request); };
       exchange.request.counted_bytes = exchange.request.body.size();
       const bool is_large = exchange.request.body.size() > kSmallBodyBytes ||
@@ -102,10 +102,10 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   const TransportLimits& limits = state_.service.limits();
   parser.header_limit(kMaxHeadBytes);
   parser.body_limit(SIZE_MAX);  // Until the route is known.
-  settle_buffer();
+  shrink_buffer();
 
   between_requests_ = true;
-  expect_client_within(is_surplus_ ? kPartingTime : limits.client_timeout);
+  expect_client_within(is_surplus_ ? kLingerTime : limits.client_timeout);
   const auto [error, size] =
       co_await beast::http::async_read_header(socket_, buffer_, parser, kNoThrow);
   between_requests_ = false;
@@ -158,7 +158,7 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
         co_await beast::http::async_read_some(socket_, buffer_, parser, kNoThrow);
     check_read(exchange, error);
 
-    // Bytes count as they come, and a small body's not at all: so neither a promised length nor
+    // Bytes count as they come, and a small body's not at all: so neither a Content-Length nor
     // other clients' large bodies can keep an ordinary request out.
     const std::size_t received = parser.get().body().size();
     if (received <= kSmallBodyBytes) continue;
@@ -200,7 +200,7 @@ void Connection::reserve_body(std::size_t size) {
 // Closing a socket that has unread bytes resets it, and the client might lose the reply.
 asio::awaitable<void> Connection::linger() {
   socket_.shutdown(asio::socket_base::shutdown_send);
-  expect_client_within(state_.service.is_draining() ? Clock::duration{} : kPartingTime);
+  expect_client_within(state_.service.is_draining() ? Clock::duration{} : kLingerTime);
   buffer_.clear();
   for (;;) {
     const auto [error, size] =
@@ -215,20 +215,20 @@ asio::awaitable<void> Connection::on_worker(bool is_large, const std::function<v
   if (closed_) throw boost::system::system_error(asio::error::connection_aborted);
 }
 
-// Only a read shows that a client has left. What it has sent ahead is kept for the next request.
-void Connection::watch_for_leaving() {
+// Only a read shows that a client has left. Requests that it has pipelined are kept for later.
+void Connection::watch_for_disconnect() {
   socket_.async_wait(asio::socket_base::wait_read,
                      [this, self = shared_from_this()](boost::system::error_code error) {
                        if (error || !watching_ || closed_) return;
-                       make_room_ahead();
+                       grow_for_pipelining();
                        buffer_.commit(socket_.read_some(buffer_.prepare(kReadBytes), error));
                        if (error && error != asio::error::would_block) return close();
-                       watch_for_leaving();
+                       watch_for_disconnect();
                      });
 }
 
-// Past the limits on bodies, what was sent ahead is dropped: HTTP has the client send it again.
-void Connection::make_room_ahead() {
+// Past the limits on bodies, pipelined requests are dropped: HTTP has the client send them again.
+void Connection::grow_for_pipelining() {
   if (buffer_.size() + kReadBytes <= buffer_.max_size()) return;
   const ByteBudget& budget = state_.service.memory().requests;
   const std::size_t larger = 2 * buffer_.max_size();
@@ -239,8 +239,8 @@ void Connection::make_room_ahead() {
   buffer_.max_size(larger);
 }
 
-// A large buffer stays, and stays counted, until most of what was sent ahead has been answered.
-void Connection::settle_buffer() {
+// A large buffer stays, and stays counted, until most of the pipelined requests have been answered.
+void Connection::shrink_buffer() {
   if (buffer_.size() > kBufferBytes) return;
   if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
   buffer_.max_size(kBufferBytes);
@@ -254,12 +254,12 @@ void Connection::close() {
   reply_ = {};
   boost::system::error_code ignored;
   std::ignore = socket_.close(ignored);
-  alarm_.cancel();
+  wakeup_.cancel();
 }
 
-void Connection::abandon_group() {
+void Connection::abandon() {
   abandoned_ = true;
-  alarm_.cancel();
+  wakeup_.cancel();
 }
 
 }  // namespace tokendraw::server

@@ -50,25 +50,25 @@ asio::awaitable<void> Connection::send(Exchange& exchange, WholeReply reply) {
 asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) {
   RequestGroup& group = *reply.group;
   listen_to(group);
-  std::vector<RequestGroup::Chunk> pieces;
-  while ((pieces = group.take_chunks()).empty()) co_await wait_for_output();
+  std::vector<RequestGroup::Chunk> chunks;
+  while ((chunks = group.take_chunks()).empty()) co_await wait_for_output();
 
   std::string before = head_text(exchange, {.content_type = reply.content_type}, true);
   std::string text;
   const std::function<void()> render = [&] {
-    for (RequestGroup::Chunk& piece : pieces) reply.writer->write(std::move(piece), text);
+    for (RequestGroup::Chunk& chunk : chunks) reply.writer->write(std::move(chunk), text);
     if (group.finished()) reply.writer->finish(text);
   };
 
   int status = 200;
   for (bool is_last = false; !is_last;) {
     try {
-      while (pieces.empty()) {
+      while (chunks.empty()) {
         co_await wait_for_output();
-        pieces = group.take_chunks();
+        chunks = group.take_chunks();
       }
       std::size_t values = 0;
-      for (const RequestGroup::Chunk& piece : pieces) values += count_values(piece.output);
+      for (const RequestGroup::Chunk& chunk : chunks) values += count_values(chunk.output);
       if (values > kSmallOutputValues) {
         // A long prompt's ids alone must not put a stream's start behind large bodies.
         co_await on_worker(values > 32 * kSmallOutputValues, render);
@@ -85,7 +85,7 @@ asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) 
       status = error.status();
       is_last = true;
     }
-    pieces.clear();
+    chunks.clear();
 
     std::string_view after;
     if (!exchange.is_http_1_0 && !text.empty()) {
@@ -103,7 +103,7 @@ asio::awaitable<void> Connection::send(Exchange& exchange, StreamedReply reply) 
 }
 
 asio::awaitable<void> Connection::refuse(Exchange& exchange, ApiError error) {
-  HttpReply reply = exchange.match.protocol->refuse(error);
+  HttpReply reply = exchange.match.protocol->error_reply(error);
   if (error.is_temporary()) reply.headers.emplace_back("Retry-After", "1");
   if (error.status() == 401) reply.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (error.status() == 405) reply.headers.emplace_back("Allow", exchange.match.other_methods);
@@ -154,11 +154,11 @@ asio::awaitable<void> Connection::write(std::string_view first, std::string_view
 
 void Connection::listen_to(RequestGroup& group) {
   has_output_ = false;
-  // The group never notifies once it is gone, and it goes before this connection does.
-  group.on_news([this, weak = weak_from_this(), executor = socket_.get_executor()] {
+  // `this` is safe: the group is destroyed before this connection, and notifies no more after that.
+  group.on_output([this, weak = weak_from_this(), executor = socket_.get_executor()] {
     if (has_output_.exchange(true)) return;
     asio::post(executor, [weak] {
-      if (const auto self = weak.lock()) self->alarm_.cancel();
+      if (const auto self = weak.lock()) self->wakeup_.cancel();
     });
   });
 }
@@ -168,7 +168,7 @@ asio::awaitable<void> Connection::wait_for_output() {
     if (closed_) throw boost::system::system_error(asio::error::connection_aborted);
     if (abandoned_) throw ApiError(kShutDown);
     if (has_output_.exchange(false)) co_return;
-    co_await alarm_.async_wait(asio::as_tuple(asio::use_awaitable));
+    co_await wakeup_.async_wait(asio::as_tuple(asio::use_awaitable));
   }
 }
 

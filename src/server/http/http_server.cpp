@@ -107,7 +107,7 @@ class HttpServer::Impl {
   // Makes room by closing the connection that has gone longest without sending a request.
   bool evict_one(const TransportLimits& limits) {
     auto oldest = connections_.end();
-    auto earliest = Clock::now() + limits.client_timeout - 1s;  // Newcomers get a second.
+    auto earliest = Clock::now() + limits.client_timeout - 1s;  // Each has at least a second.
     for (auto it = connections_.begin(); it != connections_.end(); ++it) {
       if ((*it)->is_between_requests() && (*it)->deadline() < earliest) {
         oldest = it;
@@ -157,7 +157,7 @@ class HttpServer::Impl {
         if (is_done || now > connection->deadline() || now - 1s > drain_deadline_) {
           connection->close();
         } else if (now > drain_deadline_) {
-          connection->abandon_group();
+          connection->abandon();
         }
       }
     }

@@ -1,3 +1,5 @@
+// The HTTP server: one network thread accepts and serves all connections, and workers parse and
+// render what would hold it up.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,9 @@
+// All that a protocol needs to know of HTTP: it lists Routes, each of which turns an HttpRequest
+// into an Answer. The connection does the waiting, the framing and the cancelling.
 #pragma once
 
 #include "server/service/request_group.h"
 
-// All that a protocol needs to know of HTTP.
 namespace tokendraw::server {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -38,12 +39,12 @@ struct WholeReply {
   std::function<HttpReply(std::vector<Output> outputs)> render;
 };
 
-// Frames a group's news. Each method appends the bytes to send to `out`.
+// Turns a group's chunks into a stream. Each method appends the bytes to send to `out`.
 class StreamWriter {
  public:
   virtual ~StreamWriter() = default;
 
-  virtual void write(RequestGroup::Chunk piece, std::string& out) = 0;
+  virtual void write(RequestGroup::Chunk chunk, std::string& out) = 0;
   virtual void finish(std::string& /*out*/) {}
   virtual void fail(const ApiError& error, std::string& out) = 0;  // In place of finish().
 };
@@ -78,7 +79,7 @@ struct Route {
   std::string method;   // GET serves HEAD too.
   std::string pattern;  // Such as /models/{name}/ready. A last {name...} takes slashes too.
 
-  // For GET it runs on the thread that carries all streams, and must be quick; otherwise on a
+  // For GET it runs on the network thread, and must be quick; otherwise on a
   // worker. What it throws goes through ApiError::from_current_exception(). Its answer must not
   // refer to the request.
   std::function<Answer(const HttpRequest&)> handle;
@@ -88,10 +89,10 @@ struct Route {
 
 // One protocol's routes.
 struct Protocol {
-  std::string
-      prefix;  // Of the unknown paths that get this protocol's error shape; the longest wins.
+  // An unknown path gets the error shape of the protocol whose prefix matches the most of it.
+  std::string prefix;
   std::vector<Route> routes;
-  std::function<HttpReply(const ApiError&)> refuse;
+  std::function<HttpReply(const ApiError&)> error_reply;
 };
 
 }  // namespace tokendraw::server

@@ -1,28 +1,20 @@
 #include "server/http/router.h"
 
-#include <strings.h>
+#include <curl/curl.h>
 
-#include <charconv>
+#include <boost/beast/core/string.hpp>
 #include <optional>
 
 namespace tokendraw::server {
 namespace {
 
 std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    auto byte = static_cast<unsigned char>(text[i]);
-    if (byte == '%' && i + 2 < text.size()) {
-      const char* digits = &text[i + 1];
-      unsigned char value = 0;
-      if (std::from_chars(digits, digits + 2, value, 16).ptr == digits + 2) {
-        byte = value;
-        i += 2;
-      }
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
+  if (text.empty()) return "";  // libcurl would take a length of 0 to mean "unknown".
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 std::optional<std::vector<std::string>> match_pattern(std::string_view pattern,
@@ -47,9 +39,7 @@ std::optional<std::vector<std::string>> match_pattern(std::string_view pattern,
 
 std::string_view HttpRequest::header(std::string_view name) const {
   for (const auto& [key, value] : headers) {
-    if (key.size() == name.size() && strncasecmp(key.data(), name.data(), name.size()) == 0) {
-      return value;
-    }
+    if (boost::beast::iequals(key, name)) return value;
   }
   return {};
 }

@@ -15,7 +15,7 @@ class Router {
     std::string other_methods;           // Then, those that the path does have.
   };
 
-  // The first protocol also refuses the paths that no prefix claims.
+  // A path that no prefix claims gets the first protocol's error shape.
   explicit Router(std::vector<Protocol> protocols) : protocols_(std::move(protocols)) {}
 
   // Takes the first route that fits, and fills the request's arguments.

@@ -12,7 +12,7 @@ enum class Framing { json, json_lines, events };
 struct ReplyOptions {
   Framing framing = Framing::json;
   bool tgi_compat = false;
-  bool is_list = false;
+  bool is_list = false;  // `inputs` was a list, so the reply is one.
   bool details = false;
   bool full_text = false;
 };
@@ -21,9 +21,9 @@ struct ReplyOptions {
 struct Call {
   std::vector<std::string> inputs;
   ReplyOptions reply;
-  SamplingParams params;  // Only what the request itself sets.
-  bool forces_greedy = false;
-  ParamSource defaults;  // They depend on what the request asks for.
+  SamplingParams params;       // Only what the request itself sets.
+  bool forces_greedy = false;  // `do_sample` is false.
+  ParamSource defaults;        // They depend on what the request asks for.
   FieldAliases aliases;
 };
 

@@ -1,3 +1,5 @@
+// DJL Serving's Large Model Inference protocol, which is close to Text Generation Inference's:
+// call.h reads a body, protocol.cpp submits it, and reply_writer.h answers.
 #pragma once
 
 #include "json/parse.h"

@@ -44,13 +44,14 @@ std::string_view take_share(const SequenceOutput& sequence, std::size_t token, s
 
 HttpReply error_reply(const ApiError& error, bool tgi_compat) {
   const std::string message = json_string(error.what());
-  const bool is_handlers = error.status() == 400 || error.status() == 500;
+  // DJL Serving gives its Python handler's errors one shape, and its front end's another.
+  const bool from_handler = error.status() == 400 || error.status() == 500;
   HttpReply reply{"{", error.is_temporary() ? 503 : error.status()};
-  if (is_handlers) reply.status = kFailedDependency;
-  if (is_handlers || tgi_compat) append(reply.body, R"("error":{},)", message);
+  if (from_handler) reply.status = kFailedDependency;
+  if (from_handler || tgi_compat) append(reply.body, R"("error":{},)", message);
   if (tgi_compat) append(reply.body, R"("error_type":"{}",)", tgi_error_type(error));
   append(reply.body, R"("code":{})", reply.status);
-  if (!is_handlers) {
+  if (!from_handler) {
     append(reply.body, R"(,"type":"{}","message":{})", exception_name(error), message);
   }
   reply.body += '}';
@@ -63,7 +64,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
       inputs_(std::move(inputs)),
       tokenizer_(engine.tokenizer()),
       vocab_size_(engine.limits().vocab_size),
-      has_rivals_(params.logprobs > 0),
+      has_top_tokens_(params.logprobs > 0),
       ranks_samples_(params.best_of > 1 && params.use_beam_search != true),
       truncates_(params.truncate_prompt_tokens.has_value()),
       is_beam_search_(params.use_beam_search == true) {}
@@ -85,9 +86,9 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) const {
   return out;
 }
 
-void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
-  const bool has_output = !piece.output.outputs.empty();
-  streamed_.append(std::move(piece.output));
+void ReplyWriter::write(RequestGroup::Chunk chunk, std::string& out) {
+  const bool has_output = !chunk.output.outputs.empty();
+  streamed_.append(std::move(chunk.output));
   if (!has_output) return;
   const SequenceOutput& sequence = streamed_.outputs.front();
   bool has_ended = false;
@@ -125,9 +126,9 @@ void ReplyWriter::append_line(std::string& out, const LogprobRecord& record, std
   open_line(out);
   out += R"({"token":)";
   append_token(out, record.token, json_string(text), record.logprob);
-  if (has_rivals_) {
+  if (has_top_tokens_) {
     out += R"(,"top_tokens":)";
-    append_rivals(out, record);
+    append_top_tokens(out, record);
   }
   if (is_last) {
     out += ',';
@@ -182,9 +183,9 @@ void ReplyWriter::append_sequence(std::string& out, const SequenceOutput& sequen
     append_token(out, record.token, json_string(take_share(sequence, token++, start)),
                  record.logprob);
   });
-  if (!has_rivals_) return;
+  if (!has_top_tokens_) return;
   out += R"(,"top_tokens":)";
-  append_list(out, sequence.logprobs, [&](const auto& record) { append_rivals(out, record); });
+  append_list(out, sequence.logprobs, [&](const auto& record) { append_top_tokens(out, record); });
 }
 
 void ReplyWriter::append_prefill(std::string& out, const Output& output) const {
@@ -199,12 +200,13 @@ void ReplyWriter::append_prefill(std::string& out, const Output& output) const {
   });
   if (records.empty() || records.back().top.empty()) return;
   out += R"(,"prefill_top_tokens":)";
-  append_list(out, records, [&](const auto& record) { append_rivals(out, record); });
+  append_list(out, records, [&](const auto& record) { append_top_tokens(out, record); });
 }
 
-void ReplyWriter::append_rivals(std::string& out, const LogprobRecord& record) const {
-  append_list(out, record.top, [&](const TokenLogprob& rival) {
-    append_token(out, rival.token, token_string(tokenizer_, rival.token), rival.logprob);
+void ReplyWriter::append_top_tokens(std::string& out, const LogprobRecord& record) const {
+  append_list(out, record.top, [&](const TokenLogprob& candidate) {
+    append_token(out, candidate.token, token_string(tokenizer_, candidate.token),
+                 candidate.logprob);
   });
 }
 

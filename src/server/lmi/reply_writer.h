@@ -17,7 +17,7 @@ class ReplyWriter : public StreamWriter {
 
   std::string whole(std::vector<Output> outputs) const;
 
-  void write(RequestGroup::Chunk piece, std::string& out) override;
+  void write(RequestGroup::Chunk chunk, std::string& out) override;
   void fail(const ApiError& error, std::string& out) override;
 
  private:
@@ -28,7 +28,7 @@ class ReplyWriter : public StreamWriter {
   void append_result(std::string& out, const std::string& input, const Output& output) const;
   void append_sequence(std::string& out, const SequenceOutput& sequence) const;
   void append_prefill(std::string& out, const Output& output) const;
-  void append_rivals(std::string& out, const LogprobRecord& record) const;
+  void append_top_tokens(std::string& out, const LogprobRecord& record) const;
   void append_token(std::string& out, TokenId id, std::string_view quoted_text,
                     std::optional<float> logprob) const;
 
@@ -36,7 +36,7 @@ class ReplyWriter : public StreamWriter {
   std::vector<std::string> inputs_;
   const Tokenizer& tokenizer_;
   std::size_t vocab_size_;
-  bool has_rivals_;
+  bool has_top_tokens_;
   bool ranks_samples_;
   bool truncates_;
   bool is_beam_search_;

@@ -24,7 +24,7 @@ void append_top_map(std::string& out, const LogprobRecord& record, const Tokeniz
     const auto has_key = [&](const auto& entry) { return entry.first == key; };
     if (std::ranges::none_of(entries, has_key)) entries.emplace_back(std::move(key), logprob);
   };
-  for (const TokenLogprob& rival : record.top) add(rival.token, rival.logprob);
+  for (const TokenLogprob& candidate : record.top) add(candidate.token, candidate.logprob);
   add(record.token, record.logprob);
   append_list(
       out, entries,
@@ -52,10 +52,10 @@ void append_chat_logprobs(std::string& out, std::span<const LogprobRecord> recor
     out += '{';
     append_chat_token(out, record.token, record.logprob, tokenizer);
     append(out, R"(,"rank":{},"top_logprobs":)", record.rank);
-    append_list(out, record.top, [&](const TokenLogprob& rival) {
+    append_list(out, record.top, [&](const TokenLogprob& candidate) {
       out += '{';
-      append_chat_token(out, rival.token, rival.logprob, tokenizer);
-      append(out, R"(,"kept":{}}})", rival.kept);
+      append_chat_token(out, candidate.token, candidate.logprob, tokenizer);
+      append(out, R"(,"kept":{}}})", candidate.kept);
     });
     out += '}';
   });
@@ -77,9 +77,10 @@ void append_completion_logprobs(std::string& out, std::span<const LogprobRecord>
                  [&](const LogprobRecord& record) { append_top_map(out, record, tokenizer); });
   out += R"(,"top_tokens":)";
   append_records(out, records, [&](const LogprobRecord& record) {
-    append_list(out, record.top, [&](const TokenLogprob& rival) {
-      append(out, R"({{"id":{},"token":{},"logprob":{},"kept":{}}})", rival.token,
-             token_string(tokenizer, rival.token), floor_logprob(rival.logprob), rival.kept);
+    append_list(out, record.top, [&](const TokenLogprob& candidate) {
+      append(out, R"({{"id":{},"token":{},"logprob":{},"kept":{}}})", candidate.token,
+             token_string(tokenizer, candidate.token), floor_logprob(candidate.logprob),
+             candidate.kept);
     });
   });
   out += '}';

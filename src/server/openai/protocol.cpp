@@ -137,7 +137,7 @@ Protocol make_protocol(Service& service) {
                      post("/detokenize", detokenize_tokens),
                      {"GET", "/v1/models", list_models},
                      {"GET", "/v1/models/{name...}", get_model}},
-          .refuse = error_reply};
+          .error_reply = error_reply};
 }
 
 }  // namespace tokendraw::server::openai

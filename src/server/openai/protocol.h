@@ -1,3 +1,4 @@
+// OpenAI's protocol: call.h reads a body, protocol.cpp submits it, and reply_writer.h answers.
 #pragma once
 
 #include "json/parse.h"
@@ -13,7 +14,7 @@ Protocol make_protocol(Service& service);
 // Where each parameter of a body comes from, for explain().
 std::vector<ParamSource> body_sources(const Service& service, const Json& body);
 
-// For other protocols that take OpenAI's bodies too.
+// Answers a completion or a chat. LMI's routes take these bodies too.
 Answer complete(Service& service, const Json& body, Endpoint endpoint);
 
 }  // namespace tokendraw::server::openai

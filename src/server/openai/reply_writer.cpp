@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ctime>
 #include <random>
+#include <utility>
 
 #include "server/service/json_text.h"
 #include "text/detokenizer.h"
@@ -78,7 +79,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
 }
 
 std::string ReplyWriter::whole(std::vector<Output> outputs) {
-  for (std::size_t i = 0; i < outputs.size(); ++i) take_facts(i, outputs[i]);
+  for (std::size_t i = 0; i < outputs.size(); ++i) take_prompt_data(i, outputs[i]);
   std::string out;
   open_reply(out, prompts_.front());
   out += '[';
@@ -91,7 +92,7 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) {
   }
   out += R"(],"prompt_token_ids":)";
   const auto append_ids = [&](const Prompt& prompt) {
-    append_integers(out, prompt.facts.prompt_token_ids);
+    append_integers(out, prompt.data.prompt_token_ids);
   };
   prompts_.size() == 1 ? append_ids(prompts_.front()) : append_list(out, prompts_, append_ids);
   if (options_.beam_tree) append_beam_steps(out, outputs.front());
@@ -100,8 +101,8 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) {
   return out;
 }
 
-void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
-  Prompt& prompt = take_facts(piece.request, piece.output);
+void ReplyWriter::write(RequestGroup::Chunk chunk, std::string& out) {
+  Prompt& prompt = take_prompt_data(chunk.request, chunk.output);
   if (is_chat() && !std::exchange(prompt.announced, true)) {
     for (std::size_t index = 0; index < n_; ++index) {
       open_event(out, prompt);
@@ -110,16 +111,16 @@ void ReplyWriter::write(RequestGroup::Chunk piece, std::string& out) {
       close_event(out);
     }
   }
-  if (!piece.output.beam_steps.empty()) {
+  if (!chunk.output.beam_steps.empty()) {
     open_event(out, prompt);
     out += "[]";
-    append_beam_steps(out, piece.output);
+    append_beam_steps(out, chunk.output);
     close_event(out);
   }
-  for (SequenceOutput& sequence : piece.output.outputs) {
+  for (SequenceOutput& sequence : chunk.output.outputs) {
     open_event(out, prompt);
     out += '[';
-    append_choice(out, piece.request, sequence);
+    append_choice(out, chunk.request, sequence);
     out += ']';
     close_event(out);
   }
@@ -140,27 +141,21 @@ void ReplyWriter::fail(const ApiError& error, std::string& out) {
   append_event(out, kDone);
 }
 
-ReplyWriter::Prompt& ReplyWriter::take_facts(std::size_t request, Output& output) {
+// Leaves in `output` only its sequences and its beam steps.
+ReplyWriter::Prompt& ReplyWriter::take_prompt_data(std::size_t request, Output& output) {
   Prompt& prompt = prompts_[request];
   prompt.choices.resize(n_);  // Not sooner: n has passed its checks only now.
-  Output& facts = prompt.facts;
-  facts.strategy = output.strategy;
-  facts.seed = output.seed;
-  facts.usage = output.usage;
-  const auto take = [](auto& from, auto& to) {
-    if (!from.empty()) to = std::move(from);
-  };
-  take(output.prompt_token_ids, facts.prompt_token_ids);
-  take(output.prompt_logprobs, facts.prompt_logprobs);
-  take(output.context_logits, facts.context_logits);
+  Output rest{.outputs = std::exchange(output.outputs, {}),
+              .beam_steps = std::exchange(output.beam_steps, {})};
+  prompt.data.append(std::exchange(output, std::move(rest)));
   if (!prompt.echo)
-    prompt.echo = detokenize(tokenizer_, facts.prompt_token_ids, skip_special_tokens_);
+    prompt.echo = detokenize(tokenizer_, prompt.data.prompt_token_ids, skip_special_tokens_);
   return prompt;
 }
 
 void ReplyWriter::open_reply(std::string& out, const Prompt& prompt) const {
   append(out, R"({},"strategy":"{}","seed":{},"choices":)", opening_,
-         to_string(prompt.facts.strategy), prompt.facts.seed);
+         to_string(prompt.data.strategy), prompt.data.seed);
 }
 
 void ReplyWriter::open_event(std::string& out, const Prompt& prompt) const {
@@ -215,22 +210,22 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
     const bool echoes = options_.echo && !choice.started;
     std::vector<std::size_t> offsets;
     if (echoes)
-      offsets = choice.offsets.of_prompt(prompt.facts.prompt_token_ids, *prompt.echo, tokenizer_);
+      offsets = choice.offsets.of_prompt(prompt.data.prompt_token_ids, *prompt.echo, tokenizer_);
     for (const auto& text : sequence.token_texts) offsets.push_back(choice.offsets.of_next(text));
-    const auto& earlier = prompt.facts.prompt_logprobs;
+    const auto& earlier = prompt.data.prompt_logprobs;
     if (echoes) records.insert(records.begin(), earlier.begin(), earlier.end());
     append_completion_logprobs(out, records, offsets, tokenizer_);
   }
 }
 
 void ReplyWriter::append_prompt_extras(std::string& out, const Prompt& prompt) const {
-  if (prompts_.size() > 1) append(out, R"(,"seed":{})", prompt.facts.seed);
+  if (prompts_.size() > 1) append(out, R"(,"seed":{})", prompt.data.seed);
   const bool already_echoed = !is_chat() && options_.echo && has_logprobs_;
-  if (!prompt.facts.prompt_logprobs.empty() && !already_echoed) {
+  if (!prompt.data.prompt_logprobs.empty() && !already_echoed) {
     out += R"(,"prompt_logprobs":)";
-    append_chat_logprobs(out, prompt.facts.prompt_logprobs, tokenizer_);
+    append_chat_logprobs(out, prompt.data.prompt_logprobs, tokenizer_);
   }
-  append_logits(out, "context_logits", prompt.facts.context_logits, vocab_size_);
+  append_logits(out, "context_logits", prompt.data.context_logits, vocab_size_);
 }
 
 void ReplyWriter::append_beam_steps(std::string& out, const Output& output) const {
@@ -247,7 +242,7 @@ void ReplyWriter::append_beam_steps(std::string& out, const Output& output) cons
 void ReplyWriter::append_usage(std::string& out) const {
   Usage total;
   for (const Prompt& prompt : prompts_) {
-    const Usage& usage = prompt.facts.usage;
+    const Usage& usage = prompt.data.usage;
     total.prompt_tokens += usage.prompt_tokens;
     total.cached_prompt_tokens += usage.cached_prompt_tokens;
     total.completion_tokens += usage.completion_tokens;

@@ -19,7 +19,7 @@ class ReplyWriter : public StreamWriter {
 
   std::string whole(std::vector<Output> outputs);
 
-  void write(RequestGroup::Chunk piece, std::string& out) override;
+  void write(RequestGroup::Chunk chunk, std::string& out) override;
   void finish(std::string& out) override;
   void fail(const ApiError& error, std::string& out) override;
 
@@ -32,12 +32,12 @@ class ReplyWriter : public StreamWriter {
   // What is known so far of one request.
   struct Prompt {
     std::optional<std::string> echo;
-    Output facts;  // Without its sequences.
+    Output data;  // The prompt's ids and scores, the seed and the usage.
     std::vector<Choice> choices;
-    bool announced = false;
+    bool announced = false;  // A chat's stream has sent the role.
   };
 
-  Prompt& take_facts(std::size_t request, Output& output);
+  Prompt& take_prompt_data(std::size_t request, Output& output);
   void open_reply(std::string& out, const Prompt& prompt) const;
   void open_event(std::string& out, const Prompt& prompt) const;
   void close_event(std::string& out) const;

@@ -12,9 +12,9 @@ namespace tokendraw::server {
 namespace {
 
 // A running total that refuses the field which takes it past its limit.
-class Budget {
+class Allowance {
  public:
-  Budget(std::size_t limit, const char* what, const char* advice = "")
+  Allowance(std::size_t limit, const char* what, const char* advice = "")
       : limit_(limit), what_(what), advice_(advice) {}
 
   // A double holds any product of a request's numbers without wrapping round.
@@ -48,7 +48,7 @@ std::size_t count_entries(const T& value) {
   }
 }
 
-class ParamBudgets {
+class ParamAllowances {
  public:
   void spend(const SamplingParams& params, std::size_t prompts) {
     const auto copies = static_cast<double>(prompts);
@@ -64,16 +64,17 @@ class ParamBudgets {
   }
 
  private:
-  Budget prompts_{kMaxPrompts, "prompts"};
-  Budget sequences_{kMaxSequences, "sequences"};
-  Budget entries_{kMaxListEntries, "list entries and characters in its parameters",
-                  ", counted once for each prompt"};
+  Allowance prompts_{kMaxPrompts, "prompts"};
+  Allowance sequences_{kMaxSequences, "sequences"};
+  Allowance entries_{kMaxListEntries, "list entries and characters in its parameters",
+                     ", counted once for each prompt"};
 };
 
 void check_stop_strings(const std::vector<std::string>& stops) {
-  Budget(kMaxStopStrings, "stop strings").spend("stop", static_cast<double>(stops.size()));
+  Allowance(kMaxStopStrings, "stop strings").spend("stop", static_cast<double>(stops.size()));
   for (const std::string& stop : stops) {
-    Budget(kMaxStopBytes, "bytes in a stop string").spend("stop", static_cast<double>(stop.size()));
+    Allowance(kMaxStopBytes, "bytes in a stop string")
+        .spend("stop", static_cast<double>(stop.size()));
   }
 }
 
@@ -90,7 +91,7 @@ std::size_t count_prompt_tokens(const Request& request, const Engine& engine) {
 }
 
 void check_copies(const SamplingParams& params, std::size_t prompts) {
-  ParamBudgets().spend(params, prompts);
+  ParamAllowances().spend(params, prompts);
 }
 
 void check_token_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* field) {
@@ -104,17 +105,17 @@ std::size_t check_call_limits(std::span<const Request> requests, const Engine& e
   const ModelLimits& model = engine.limits();
   const auto vocab_size = static_cast<double>(model.vocab_size);
   const char* advice = " in its reply; lower max_tokens or shorten the prompt";
-  ParamBudgets budgets;
-  Budget logprobs(kMaxReplyLogprobs, "logprobs", advice);
-  Budget logits(kMaxReplyLogits, "logits", advice);
+  ParamAllowances allowances;
+  Allowance logprobs(kMaxReplyLogprobs, "logprobs", advice);
+  Allowance logits(kMaxReplyLogits, "logits", advice);
 
   for (const Request& request : requests) {
     const SamplingParams& params = request.params;
-    budgets.spend(params, 1);
+    allowances.spend(params, 1);
     if (params.stop) check_stop_strings(*params.stop);
     params.validate(model.vocab_size);
-    if (request.draft) {  // The engine indexes it while every stream waits.
-      Budget(model.max_seq_len, "tokens in a draft")
+    if (request.draft) {  // Indexing a long one would hold up every stream.
+      Allowance(model.max_seq_len, "tokens in a draft")
           .spend("draft", static_cast<double>(request.draft->tokens.size()));
     }
 

@@ -18,13 +18,13 @@ inline constexpr std::size_t kMaxEchoBytes = std::size_t{1} << 24;  // Of a chat
 // What all clients together may hold.
 struct TransportLimits {
   std::size_t max_body_bytes = std::size_t{16} << 20;
-  std::size_t max_total_body_bytes = std::size_t{256} << 20;
-  std::size_t max_handover_bytes = std::size_t{1} << 30;  // Though one alone may be larger.
+  std::size_t max_total_body_bytes = std::size_t{256} << 20;  // See memory_budget.h.
+  std::size_t max_handover_bytes = std::size_t{1} << 30;      // Though one alone may be larger.
   std::size_t max_connections = 4096;
   // To send a request's head, to send its body, and to take any more of a reply.
   std::chrono::seconds client_timeout{60};
   std::chrono::seconds drain_timeout{30};
-  std::chrono::seconds context_timeout{600};  // For a context server to read a prompt.
+  std::chrono::seconds context_timeout{600};  // For a context server to prefill a prompt.
 };
 
 }  // namespace tokendraw::server

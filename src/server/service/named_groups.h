@@ -9,7 +9,8 @@
 
 namespace tokendraw::server {
 
-// The groups that a later call may cancel by name. Every method is thread-safe.
+// The groups that a later call may cancel by name, as Triton's `stop` does. Every method is
+// thread-safe.
 class NamedGroups {
  public:
   // The group keeps its name for as long as the pointer returned lives.

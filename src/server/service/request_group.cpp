@@ -53,27 +53,27 @@ RequestGroup::~RequestGroup() {
   for (std::size_t i = 0; i < unfinished_; ++i) metrics_.count_cancelled();
 }
 
-void RequestGroup::on_news(const std::function<void()>& notify) {
+void RequestGroup::on_output(const std::function<void()>& notify) {
   for (Member& member : members_) member.generation.on_news(notify);
 }
 
 void RequestGroup::gather() {
   if (error_) return;
   for (Member& member : members_) {
-    std::optional<Output> piece = member.generation.poll();
-    if (!piece) continue;
+    std::optional<Output> chunk = member.generation.poll();
+    if (!chunk) continue;
     if (!std::exchange(member.checked, true)) --unchecked_;
-    if (piece->finished) --unfinished_;
-    if (const auto& failure = piece->failure) {
+    if (chunk->finished) --unfinished_;
+    if (const auto& failure = chunk->failure) {
       cancel();
       error_ = error_of(*failure).with_aliases(aliases_);
       return;
     }
-    if (piece->finished) metrics_.count_finished(piece->usage);
+    if (chunk->finished) metrics_.count_finished(chunk->usage);
     if (member.untaken) {
-      member.untaken->append(std::move(*piece));
+      member.untaken->append(std::move(*chunk));
     } else {
-      member.untaken = std::move(piece);
+      member.untaken = std::move(chunk);
     }
   }
 }
@@ -81,15 +81,15 @@ void RequestGroup::gather() {
 std::vector<RequestGroup::Chunk> RequestGroup::take_chunks() {
   gather();
   if (error_) throw ApiError(*error_);
-  std::vector<Chunk> pieces;
-  if (unchecked_ > 0) return pieces;
+  std::vector<Chunk> chunks;
+  if (unchecked_ > 0) return chunks;
   for (std::size_t i = 0; i < members_.size(); ++i) {
     if (auto& untaken = members_[i].untaken) {
-      pieces.push_back({i, std::move(*untaken)});
+      chunks.push_back({i, std::move(*untaken)});
       untaken.reset();
     }
   }
-  return pieces;
+  return chunks;
 }
 
 std::optional<std::vector<Output>> RequestGroup::take_whole() {

@@ -7,12 +7,12 @@
 
 namespace tokendraw::server {
 
-// The tokens, logprobs and logits in an output.
+// The tokens, logprobs and logits in an output: a measure of its memory, and of its rendering.
 std::size_t count_values(const Output& output);
 
 // The requests of one call. Dropping it cancels those that have not finished.
 //
-// One thread at a time may take from it; cancel() is safe from any. Both ways of taking throw a
+// One thread at a time may take from it; cancel() is safe from any. Both ways of taking throw an
 // ApiError if a request has failed.
 class RequestGroup {
  public:
@@ -29,7 +29,7 @@ class RequestGroup {
 
   // Calls `notify`, from any thread, when there may be more to take, and never once this object is
   // gone. It must not block or call this object.
-  void on_news(const std::function<void()>& notify);
+  void on_output(const std::function<void()>& notify);
 
   // What is new. It is empty until every request has passed its checks, so that no stream starts
   // for a call that will be refused.
@@ -57,7 +57,7 @@ class RequestGroup {
   struct Member {
     Generation generation;
     std::optional<Output> untaken;
-    bool checked = false;
+    bool checked = false;  // Its first chunk has come, so the engine has accepted it.
   };
 
   void gather();

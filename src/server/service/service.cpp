@@ -8,7 +8,7 @@
 namespace tokendraw::server {
 namespace {
 
-// Its time depends on the length of the guess alone.
+// Its time depends on the guess's length alone, so timing tells nothing of the secret.
 bool equals_in_constant_time(std::string_view guess, std::string_view secret) {
   volatile std::size_t difference = guess.size() ^ secret.size();
   for (std::size_t i = 0; i < guess.size(); ++i) {

@@ -1,3 +1,5 @@
+// What every protocol shares, whatever its transport: the way into the engine, the API key, limits,
+// the memory budget, metrics and draining. This folder knows no protocol's body.
 #pragma once
 
 #include <atomic>
@@ -19,7 +21,7 @@ struct ServiceOptions {
   TransportLimits limits;
 };
 
-// What every protocol shares, whatever its transport. Every method is thread-safe.
+// Every method is thread-safe, but on_submit().
 class Service {
  public:
   // Throws InvalidRequest if the options hold a chat template that cannot be used.
@@ -38,22 +40,22 @@ class Service {
   std::vector<ParamSource> sources(SamplingParams request,
                                    const ParamSource& protocol_defaults) const;
 
-  // Throws a ApiError unless this value of an Authorization header holds the key.
+  // Throws an ApiError unless this value of an Authorization header holds the key.
   void authorize(std::string_view authorization) const;
 
   // The 404 for a client that names another model.
   ApiError unknown_model() const { return {404, "this server has only " + model_name(), "model"}; }
 
   // Checks a call's limits and starts all of its requests, or none. It tokenizes, so keep it off
-  // threads that carry streams. Throws a ApiError.
+  // the network threads. Throws an ApiError.
   std::shared_ptr<RequestGroup> submit(std::vector<Request> requests, FieldAliases aliases);
 
   // The same for a copy of `request` with each of these prompts. With none, it keeps its own.
   std::shared_ptr<RequestGroup> submit(Request request, std::vector<Prompt> prompts,
                                        FieldAliases aliases);
 
-  // Has submit() show each request to `hook`, which may change it, before the engine gets it. This
-  // one method is not thread-safe: call it before serving.
+  // Has submit() show each request to `hook`, which may change it, before the engine gets it. Call
+  // this before serving.
   void on_submit(std::function<void(Request&)> hook) { hooks_.push_back(std::move(hook)); }
 
   // From now on, submit() and require_serving() throw kShuttingDown.

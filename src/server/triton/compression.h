@@ -7,7 +7,7 @@
 
 namespace tokendraw::server::triton {
 
-// Undoes a Content-Encoding of gzip or deflate. Throws a ApiError as soon as the result passes
+// Undoes a Content-Encoding of gzip or deflate. Throws an ApiError as soon as the result passes
 // `max_bytes`.
 std::string unpack(std::string_view body, std::string_view encoding, std::size_t max_bytes);
 

@@ -91,8 +91,8 @@ Datatype written_type(std::span<const Json> items, const TensorSpec& spec) {
              : Datatype::int64;
 }
 
-// Fixed extents divide the count, and the innermost free one takes the rest: the batch, if no
-// other.
+// generate's values are flat lists, so the shape follows from their count: fixed extents divide it,
+// and the innermost free extent takes the rest. That is the batch, if no other is free.
 Shape generate_shape(const TensorSpec& spec, std::int64_t count) {
   Shape shape = spec.batched_shape();
   for (const std::int64_t extent : shape) count /= std::max<std::int64_t>(extent, 1);
@@ -148,10 +148,8 @@ void read_generate_keys(const Json& object, bool is_top, InferRequest& request) 
 }  // namespace
 
 bool InferBody::is_binary(std::string_view output) const {
-  for (const auto& [name, choice] : binary_choices) {
-    if (name == output) return choice;
-  }
-  return is_binary_by_default;
+  const auto choice = binary_choices.find(output);
+  return choice == binary_choices.end() ? is_binary_by_default : choice->second;
 }
 
 InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view binary) {
@@ -177,8 +175,7 @@ InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view 
     const auto name = json_as<std::string>(member(entry, "name"), "outputs.name");
     const std::string field = printable(name);
     const Json& choice = tensor_parameter(entry, field, "binary_data");
-    if (!choice.is_null())
-      body.binary_choices.emplace_back(name, json_as<bool>(choice, "binary_data"));
+    if (!choice.is_null()) body.binary_choices.emplace(name, json_as<bool>(choice, "binary_data"));
     body.request.outputs.push_back(name);
   }
   return body;
@@ -186,16 +183,13 @@ InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view 
 
 std::size_t json_length(std::string_view body, std::string_view head_length) {
   std::size_t length = body.size();
-  if (!head_length.empty()) {
-    const char* begin = head_length.data();
-    const char* end = begin + head_length.size();
-    const auto [stop, error] = std::from_chars(begin, end, length);
-    if (error != std::errc() || stop != end || length > body.size()) {
-      throw InvalidRequest("Inference-Header-Content-Length",
-                           fmt::format("must be a number of bytes up to {}", body.size()));
-    }
-  }
-  return length;
+  const auto [end, error] =
+      std::from_chars(head_length.data(), head_length.data() + head_length.size(), length);
+  if (head_length.empty() ||
+      (error == std::errc() && end == std::to_address(head_length.end()) && length <= body.size()))
+    return length;
+  throw InvalidRequest("Inference-Header-Content-Length",
+                       fmt::format("must be a number of bytes up to {}", body.size()));
 }
 
 InferRequest read_generate(const ModelSpec& model, const Json& body) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "server/triton/messages.h"
 
 // Triton's two kinds of HTTP body. Faults are InvalidRequest.
@@ -8,7 +10,7 @@ namespace tokendraw::server::triton {
 struct InferBody {
   InferRequest request;
   bool is_binary_by_default = false;
-  std::vector<std::pair<std::string, bool>> binary_choices;
+  std::map<std::string, bool, std::less<>> binary_choices;  // By output.
 
   bool is_binary(std::string_view output) const;
 };

@@ -12,14 +12,15 @@ struct Inference {
   InferResponse response;
 };
 
+// What a transport can do for a request.
 struct Caller {
   bool can_stream = false;
   const void* stream = nullptr;  // The gRPC stream, whose `stop` reaches only its own requests.
   ReplyRoom room;
 };
 
-// Every transport's way in. It tokenizes, so keep it off threads that carry streams. What it throws
-// goes through ApiError::from_current_exception().
+// Starts a request, for HTTP and gRPC alike. It tokenizes, so keep it off the network threads. What
+// it throws goes through ApiError::from_current_exception().
 Inference start_inference(Service& service, const InferRequest& request, Caller caller);
 
 // Where each parameter of the request's first row comes from, for explain().

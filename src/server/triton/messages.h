@@ -3,7 +3,7 @@
 #include "server/service/api_error.h"
 #include "server/triton/models.h"
 
-// A request and its responses, whatever carries them.
+// A request and its responses, apart from their transport.
 namespace tokendraw::server::triton {
 
 // Of a request's inputs, outputs and parameters, each.

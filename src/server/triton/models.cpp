@@ -45,7 +45,8 @@ Input required(Input input) {
   return input;
 }
 
-Input speed_hint(std::string_view name, std::int64_t extent, Datatype type = Datatype::int32) {
+// A hint on how to run a request, which cannot change its output.
+Input ignored_input(std::string_view name, std::int64_t extent, Datatype type = Datatype::int32) {
   return {{name, type, {extent}}};
 }
 
@@ -77,17 +78,17 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
            input("return_num_input_tokens", &Fields::return_num_input_tokens),
            input("return_num_output_tokens", &Fields::return_num_output_tokens),
            Input{{kHandoverTensor, Datatype::uint8, {-1}}, "handover"},
-           speed_hint("num_draft_tokens", 1),
-           speed_hint("use_draft_logits", 1, Datatype::boolean),
-           speed_hint("retention_token_range_starts", -1),
-           speed_hint("retention_token_range_ends", -1),
-           speed_hint("retention_token_range_priorities", -1),
-           speed_hint("retention_token_range_durations_ms", -1),
-           speed_hint("retention_decode_priority", 1),
-           speed_hint("retention_decode_duration_ms", 1),
-           speed_hint("lookahead_window_size", 1),
-           speed_hint("lookahead_ngram_size", 1),
-           speed_hint("lookahead_verification_set_size", 1),
+           ignored_input("num_draft_tokens", 1),
+           ignored_input("use_draft_logits", 1, Datatype::boolean),
+           ignored_input("retention_token_range_starts", -1),
+           ignored_input("retention_token_range_ends", -1),
+           ignored_input("retention_token_range_priorities", -1),
+           ignored_input("retention_token_range_durations_ms", -1),
+           ignored_input("retention_decode_priority", 1),
+           ignored_input("retention_decode_duration_ms", 1),
+           ignored_input("lookahead_window_size", 1),
+           ignored_input("lookahead_ngram_size", 1),
+           ignored_input("lookahead_verification_set_size", 1),
        }) {
     add(next);
   }

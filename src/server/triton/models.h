@@ -6,7 +6,7 @@
 #include "server/triton/fields.h"
 #include "server/triton/tensor.h"
 
-// The models, which are views of the one engine.
+// The models that Triton's clients expect, with their tensors. All are served by the one engine.
 namespace tokendraw::server::triton {
 
 inline constexpr std::string_view kModelVersion = "1";
@@ -44,7 +44,7 @@ struct ModelSpec {
   std::vector<Input> inputs;  // The first sets the size of the batch.
   std::vector<TensorSpec> outputs;
   bool ends_with_empty_response = false;  // If the client can take one.
-  bool joins_phases = false;              // Of disaggregated serving.
+  bool joins_phases = false;              // Served only with disaggregated serving; see phases.h.
 
   bool generates() const { return kind == ModelKind::text || kind == ModelKind::tokens; }
   std::string_view backend() const { return platform == "ensemble" ? "" : platform; }
@@ -58,7 +58,7 @@ struct ModelSpec {
 
 std::span<const ModelSpec> models();  // The one that joins phases is last.
 
-// Throws a ApiError. An empty version is the latest.
+// Throws an ApiError. An empty version is the latest.
 const ModelSpec& find_model(std::string_view name, std::string_view version = {});
 
 // Triton's names for parameters, which each model takes beside the table's own; the request

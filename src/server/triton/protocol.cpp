@@ -63,8 +63,8 @@ class GenerateWriter : public StreamWriter {
   std::string whole(std::vector<Output> outputs) {
     return generate_text(request_, responder_->whole(std::move(outputs)));
   }
-  void write(RequestGroup::Chunk piece, std::string& out) override {
-    for (const InferResponse& response : responder_->next(std::move(piece))) {
+  void write(RequestGroup::Chunk chunk, std::string& out) override {
+    for (const InferResponse& response : responder_->next(std::move(chunk))) {
       append_event(out, generate_text(request_, response));
     }
   }

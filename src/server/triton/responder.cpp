@@ -48,44 +48,30 @@ struct Beams {
     return values;
   }
 
-  // A number for each beam, in a line for each row.
-  template <typename Get>
-  std::vector<std::vector<double>> by_row(Get get) const {
-    std::vector<std::vector<double>> rows(shape[0]);
-    for (std::size_t i = 0; i < all.size(); ++i) rows[i / shape[1]].push_back(get(all[i]));
-    return rows;
-  }
-
   Shape shape;
   std::vector<Beam> all;
 };
 using Beam = Beams::Beam;
 
 void add_ids(ResponseMaker& maker, const Beams& beams) {
-  const auto prompt = [](const Beam& beam) {
-    return std::span(beam.line->output->prompt_token_ids)
-        .first(beam.has_prompt ? beam.line->output->prompt_token_ids.size() : 0);
-  };
-  const auto ids = beams.map([&](const Beam& beam) {
-    std::vector<TokenId> line(prompt(beam).begin(), prompt(beam).end());
+  const auto ids = beams.map([](const Beam& beam) {
+    std::vector<TokenId> line;
+    if (beam.has_prompt) line = beam.line->output->prompt_token_ids;
     for (const TokenId id : beam.sequence->token_ids) line.push_back(id);
     return line;
   });
   maker.add_ragged("output_ids", beams.shape, ids, -1);
-  const auto lengths = beams.by_row([&](const Beam& beam) {
-    return static_cast<double>(prompt(beam).size() + beam.sequence->token_ids.size());
-  });
-  maker.add("sequence_length", beams.shape, lengths, 0);
+  maker.add_each("sequence_length", beams.shape, ids, [](const auto& line) { return line.size(); });
 }
 
 // Adds PREFIX_log_probs, and the likeliest tokens at each position if there are any.
 void add_records(ResponseMaker& maker, const std::string& prefix, Shape shape,
-                 const std::vector<Records>& runs) {
-  const std::int64_t length = ResponseMaker::longest(runs);
+                 const std::vector<Records>& series) {
+  const std::int64_t length = ResponseMaker::longest(series);
   std::vector<std::vector<float>> chosen;
   std::vector<std::vector<TokenId>> top_ids;
   std::vector<std::vector<float>> top_logprobs;
-  for (const Records records : runs) {
+  for (const Records records : series) {
     chosen.emplace_back();
     for (std::int64_t i = 0; i < length; ++i) {
       top_ids.emplace_back();
@@ -106,13 +92,14 @@ void add_records(ResponseMaker& maker, const std::string& prefix, Shape shape,
 }
 
 void add_logits(ResponseMaker& maker, std::string_view name, Shape shape,
-                const std::vector<std::span<const float>>& runs, std::int64_t vocab_size) {
-  const std::int64_t length = ResponseMaker::longest(runs) / vocab_size;
+                const std::vector<std::span<const float>>& series, std::int64_t vocab_size) {
+  const std::int64_t length = ResponseMaker::longest(series) / vocab_size;
   std::vector<std::span<const float>> rows;
-  for (const std::span<const float> run : runs) {
+  for (const std::span<const float> logits : series) {
     for (std::int64_t i = 0; i < length; ++i) {
-      rows.push_back(i * vocab_size < std::ssize(run) ? run.subspan(i * vocab_size, vocab_size)
-                                                      : std::span<const float>());
+      rows.push_back(i * vocab_size < std::ssize(logits)
+                         ? logits.subspan(i * vocab_size, vocab_size)
+                         : std::span<const float>());
     }
   }
   shape.push_back(length);
@@ -122,16 +109,15 @@ void add_logits(ResponseMaker& maker, std::string_view name, Shape shape,
 
 void add_scores(ResponseMaker& maker, Lines lines, const Beams& beams, std::int64_t vocab_size) {
   if (any_plan(lines, &RowPlan::logprobs)) {
-    const auto sums = beams.by_row(
-        [](const Beam& beam) { return beam.sequence->cumulative_logprob.value_or(0); });
-    maker.add("cum_log_probs", beams.shape, sums, 0);
+    maker.add_each("cum_log_probs", beams.shape, beams.all,
+                   [](const Beam& beam) { return beam.sequence->cumulative_logprob.value_or(0); });
     add_records(maker, "output", beams.shape,
                 beams.map([](const Beam& beam) { return Records(beam.sequence->logprobs); }));
   }
   if (any_plan(lines, &RowPlan::generation_logits)) {
-    const auto runs =
+    const auto series =
         beams.map([](const Beam& beam) { return std::span(beam.sequence->generation_logits); });
-    add_logits(maker, "generation_logits", beams.shape, runs, vocab_size);
+    add_logits(maker, "generation_logits", beams.shape, series, vocab_size);
   }
   std::vector<Records> records;
   std::vector<std::span<const float>> logits;
@@ -216,14 +202,14 @@ InferResponse Responder::whole(std::vector<Output> outputs) {
   return respond(lines);
 }
 
-std::vector<InferResponse> Responder::next(RequestGroup::Chunk piece) {
-  Output& unsent = progress_[piece.request].unsent;
-  unsent.append(std::move(piece.output));
-  if (!unsent.finished && (!plans_[piece.request].streams || unsent.outputs.empty())) return {};
+std::vector<InferResponse> Responder::next(RequestGroup::Chunk chunk) {
+  Output& unsent = progress_[chunk.request].unsent;
+  unsent.append(std::move(chunk.output));
+  if (!unsent.finished && (!plans_[chunk.request].streams || unsent.outputs.empty())) return {};
 
   Output output = std::exchange(unsent, {});
   std::vector<Line> lines;
-  add_lines(piece.request, output, lines);
+  add_lines(chunk.request, output, lines);
   std::vector<InferResponse> responses;
   responses.reserve(lines.size());
   for (const Line& line : lines) responses.push_back(respond({&line, 1}));
@@ -232,7 +218,7 @@ std::vector<InferResponse> Responder::next(RequestGroup::Chunk piece) {
 
 void Responder::add_lines(std::size_t request, Output& output, std::vector<Line>& lines) {
   const RowPlan& plan = plans_[request];
-  if (plan.is_beam_search) {  // A beam keeps its place, whether or not it has news.
+  if (plan.is_beam_search) {  // A beam keeps its place, whether or not it has new tokens.
     std::vector<SequenceOutput> beams(plan.sequences);
     for (std::size_t i = 0; i < beams.size(); ++i) beams[i].index = i;
     for (SequenceOutput& beam : output.outputs) std::swap(beams.at(beam.index), beam);
@@ -249,7 +235,7 @@ void Responder::add_lines(std::size_t request, Output& output, std::vector<Line>
   if (plan.is_beam_search) lines.push_back({request, &plan, &output, output.outputs});
 }
 
-// As upstream, EOS is no part of the output.
+// As upstream, EOS is no part of the output. It can only be the last bytes of the text.
 void Responder::drop_end_token(const RowPlan& plan, SequenceOutput& sequence) const {
   if (sequence.finish_reason != FinishReason::stop || sequence.token_ids.empty()) return;
   const bool is_eos = std::holds_alternative<std::monostate>(sequence.stop_reason);

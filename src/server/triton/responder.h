@@ -29,17 +29,22 @@ struct RowPlan {
   bool num_output_tokens;
 };
 
-// Turns a group's outputs into responses. On a stream, each row of the batch has its own, and so
-// has each sampled sequence, while beams go together. A unary reply stacks those along the batch
-// axis.
+// Turns a group's outputs into responses, whose tensors have the axes [line, beam, token]. Each
+// sampled sequence is a line of its own, while a beam search is one line:
+//
+//   row 0, n = 2           line 0  [ sequence 0 | padding ]     whole() stacks all lines in one
+//                          line 1  [ sequence 1 | padding ]     response, padded to the widest
+//   row 1, beam_width = 2  line 2  [ beam 0     | beam 1  ]     and the longest.
+//
+// next() gives each line a response of its own: whenever it has new tokens if its row streams, and
+// otherwise when its row ends. batch_index and sequence_index tell the client which line it is.
 class Responder {
  public:
   Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine);
 
   InferResponse whole(std::vector<Output> outputs);
-  std::vector<InferResponse> next(RequestGroup::Chunk piece);
+  std::vector<InferResponse> next(RequestGroup::Chunk chunk);
 
-  // One row of a response.
   struct Line {
     std::size_t request;
     const RowPlan* plan;
@@ -50,7 +55,7 @@ class Responder {
  private:
   struct Progress {
     Output unsent;
-    std::vector<double> logprob_sums;
+    std::vector<double> logprob_sums;  // cum_log_probs is sent before a sequence ends, too.
   };
 
   void add_lines(std::size_t request, Output& output, std::vector<Line>& lines);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 
 #include "server/triton/messages.h"
@@ -18,12 +19,14 @@ class ResponseMaker {
     return asked_.empty() ? is_usual : std::ranges::count(asked_, name) > 0;
   }
 
-  // `lines` run along the last axis, in order. Short ones are padded to its extent.
+  // Lines follow each other in row-major order, and short ones are padded to `line_size`, which is
+  // by default the last extent.
   template <typename Lines, typename Number>
-  void add(std::string_view name, Shape shape, const Lines& lines, Number pad) {
+  void add(std::string_view name, Shape shape, const Lines& lines, Number pad,
+           std::optional<std::int64_t> line_size = {}) {
     if (!wants(name)) return;
     const Datatype type = model_.find_output(name)->type;
-    const auto extent = static_cast<std::size_t>(shape.back());
+    const auto extent = static_cast<std::size_t>(line_size.value_or(shape.back()));
     std::string raw;
     visit_number_type(type, [&]<typename T>(T) {
       raw.reserve(lines.size() * extent * sizeof(T));
@@ -43,13 +46,16 @@ class ResponseMaker {
     add(name, std::move(leading), lines, pad);
   }
 
-  // One number for each row.
+  // One number for each item. Together they fill the shape.
+  template <typename Items, typename Get>
+  void add_each(std::string_view name, Shape shape, const Items& items, Get get) {
+    const auto numbers = std::views::transform(items, get);
+    add(name, std::move(shape), std::span(&numbers, 1), 0, std::ssize(items));
+  }
+
   template <typename Rows, typename Get>
   void add_column(std::string_view name, const Rows& rows, Get get) {
-    std::vector<std::vector<decltype(get(rows.front()))>> lines;
-    lines.reserve(rows.size());
-    for (const auto& row : rows) lines.push_back({get(row)});
-    add(name, {std::ssize(rows), 1}, lines, 0);
+    add_each(name, {std::ssize(rows), 1}, rows, get);
   }
 
   // As upstream, strings come without a batch axis.

@@ -22,7 +22,7 @@ Request row_request(Fields& row, SamplingParams params, bool is_batch, std::size
 void add_word_biases(const Fields& row, const Tokenizer& tokenizer,
                      std::map<TokenId, double>& biases);
 
-// Names the input in an error.
+// Tokenizes, and names `input` in an error.
 std::vector<TokenId> encode_input(const Tokenizer& tokenizer, std::string_view text,
                                   bool add_special_tokens, const char* input);
 

@@ -6,7 +6,8 @@
 #include "server/triton/models.h"
 
 // Wire<T> is how a field of type T travels: its tensor's datatype and dims, beside the code that
-// reads it. A parameter of a type that has none here does not compile. Nothing read means unset.
+// reads it. A parameter of a type that has none here does not compile. read() gives nothing for a
+// tensor that leaves the field unset.
 namespace tokendraw::server::triton {
 
 template <typename T>
@@ -22,7 +23,7 @@ T element(const Slice& slice, std::size_t index) {
   if constexpr (std::is_same_v<T, std::string>) {
     return std::string(tensor.string(slice.first + index));
   } else if constexpr (std::is_same_v<T, std::uint64_t>) {
-    // As at every protocol, a negative seed stands for its two's complement.
+    // As in every protocol, a negative seed stands for its two's complement.
     return tensor.type() == Datatype::uint64 ? tensor.number<T>(slice.first + index)
                                              : tensor.number<std::int64_t>(slice.first + index);
   } else {

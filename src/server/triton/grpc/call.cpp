@@ -10,11 +10,11 @@ namespace tokendraw::server::triton {
 namespace {
 
 constexpr std::chrono::seconds kWatchPeriod{2};
-constexpr std::chrono::milliseconds kWeighingPeriod{20};
+constexpr std::chrono::milliseconds kCountingPeriod{20};
 
 // With this many requests in progress or responses unsent, a stream is not read further.
 constexpr std::size_t kMaxStreamBacklog = 1024;
-constexpr std::size_t kStreamsInBudget = 4;
+constexpr std::size_t kStreamsInBudget = 4;  // See awaits_many_logits().
 
 const ApiError kClientLeft(499, "the call was cancelled");
 
@@ -32,9 +32,9 @@ grpc::Status status_of(const ApiError& error) {
       {501, grpc::UNIMPLEMENTED},      {503, grpc::UNAVAILABLE},
       {504, grpc::DEADLINE_EXCEEDED}};
   for (const auto& [status, code] : kCodes) {
-    if (status == error.status()) return {code, refusal_text(error)};
+    if (status == error.status()) return {code, protobuf_text(error)};
   }
-  return {grpc::INTERNAL, refusal_text(error)};
+  return {grpc::INTERNAL, protobuf_text(error)};
 }
 
 Call::Call(grpc::GenericCallbackServerContext& context, Service& service, CallPools& pools,
@@ -45,7 +45,7 @@ Call::Call(grpc::GenericCallbackServerContext& context, Service& service, CallPo
       on_done_(std::move(on_done)),
       method_(find_method(context.method())),
       is_stream_(method_ && method_->is_stream),
-      strand_(pools.carriers.get_executor()),
+      strand_(pools.events.get_executor()),
       timer_(strand_) {}
 
 void Call::start(bool is_surplus) {
@@ -157,7 +157,8 @@ void Call::take_large_message(const grpc::Slice& message) {
                     });
 }
 
-// It touches none of the call's state, and so may run off the strand.
+// Parses and starts a request; with `no_room`, only far enough to name it in that error. It touches
+// none of the call's state, and so may run off the strand.
 Call::Task Call::accept(const grpc::Slice& message, const ApiError* no_room) {
   Task task;
   try {
@@ -179,8 +180,8 @@ void Call::begin(Task task) {
   } else if (!task.inference.group) {
     send_last(task.request, task.inference.response);
   } else {
-    // The group never notifies once it is gone, and it goes before this call does.
-    task.inference.group->on_news([this] {
+    // `this` is safe: the group is destroyed before this call, and notifies no more after that.
+    task.inference.group->on_output([this] {
       if (!has_output_.exchange(true)) post([] {});
     });
     tasks_.push_back(std::move(task));
@@ -197,8 +198,8 @@ bool Call::collect(Task& task) {
     return group.finished();
   }
   std::vector<InferResponse> responses;
-  for (RequestGroup::Chunk& piece : group.take_chunks()) {
-    for (InferResponse& next : responder.next(std::move(piece)))
+  for (RequestGroup::Chunk& chunk : group.take_chunks()) {
+    for (InferResponse& next : responder.next(std::move(chunk)))
       responses.push_back(std::move(next));
   }
   const bool ends_empty = request.model->ends_with_empty_response && request.takes_empty_response;
@@ -219,8 +220,8 @@ void Call::send(std::string message) {
 }
 
 // Counts what waits behind a write and is not counted yet: groups' outputs, and small responses.
-void Call::weigh_backlog() {
-  last_weighed_ = std::chrono::steady_clock::now();
+void Call::count_backlog() {
+  last_counted_ = std::chrono::steady_clock::now();
   std::size_t bytes = 0;
   for (Task& task : tasks_) bytes += task.inference.group->untaken_bytes();
   for (const Response& queued : outbox_) bytes += queued.bytes.size() - queued.reservation.bytes();
@@ -234,7 +235,8 @@ bool Call::has_large_backlog() const {
          });
 }
 
-// A stream that asks for much waits for it, before the service would have to refuse anyone.
+// A stream that has reserved its share of the logits budget is not read further. So its own
+// requests wait, rather than use up the budget and have other clients refused.
 bool Call::awaits_many_logits() const {
   std::size_t bytes = 0;
   for (const Task& task : tasks_) bytes += task.inference.group->reserved_bytes();
@@ -247,13 +249,9 @@ void Call::send_last(const GrpcRequest& request, const InferResponse& response) 
 }
 
 void Call::refuse(const InferRequest& request, const ApiError& error) {
-  if (status_) return;
+  if (closes_on_error_ || status_) return end(error);
   count(error.status());
-  if (closes_on_error_) {
-    status_ = status_of(error);
-  } else {
-    send(stream_error(request, error));
-  }
+  send(stream_message(request, {}, true, &error));
 }
 
 void Call::end(const ApiError& error) {
@@ -262,6 +260,8 @@ void Call::end(const ApiError& error) {
   status_ = status_of(error);
 }
 
+// Does whatever the state now allows: collect, write, finish, read.
+//
 // Nothing is taken from a group while a write is waiting. So for a slow reader tokens gather in the
 // engine's compact form, and go out together.
 void Call::advance() {
@@ -280,8 +280,8 @@ void Call::advance() {
   if (status_) tasks_.clear();
   if (!writing_ && outbox_.empty()) {
     backlog_ = {};
-  } else if (std::chrono::steady_clock::now() > last_weighed_ + kWeighingPeriod) {
-    weigh_backlog();
+  } else if (std::chrono::steady_clock::now() > last_counted_ + kCountingPeriod) {
+    count_backlog();
   }
 
   if (!writing_ && !outbox_.empty()) {
@@ -316,7 +316,7 @@ void Call::watch_client(std::chrono::seconds waited) {
                      waited = waited + period](const boost::system::error_code& error) {
     const bool is_waiting = writing_ || (reading_ && !is_stream_);
     if (error || finished_ || !is_waiting) return;
-    weigh_backlog();
+    count_backlog();
     const bool holds_large = outgoing_reservation_.bytes() > 0 || has_large_backlog();
     if (waited >= limits.client_timeout ||
         (holds_large && service_.memory().replies.is_exceeded())) {

@@ -19,12 +19,20 @@ namespace tokendraw::server::triton {
 
 // What the calls of one server share.
 struct CallPools {
-  boost::asio::thread_pool carriers{4};
+  boost::asio::thread_pool events{4};      // The strands run here.
   boost::asio::thread_pool large_work{2};  // So that no stream waits behind a large request.
 };
 
 // One gRPC call, unary or streaming. Every event is posted to its strand, where alone its state is
-// touched. It stays alive until `on_done`.
+// touched, and is followed by advance(). It stays alive until `on_done`.
+//
+//   StartRead -> incoming_ -> accept() -> tasks_ -> collect() -> outbox_ -> outgoing_ -> StartWrite
+//       ^                    (on a worker  (in the    ^                                     |
+//       |                      if large)   engine)    +--- only when nothing waits to go ---+
+//       +--- only while tasks_ and outbox_ are small
+//
+// So a slow reader stops first the collecting and then the reading. Once status_ is set, the tasks
+// are cancelled, the outbox is written out, and the call finishes.
 class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_from_this<Call> {
  public:
   Call(grpc::GenericCallbackServerContext& context, Service& service, CallPools& pools,
@@ -37,6 +45,7 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void drain(bool abandon);
 
  private:
+  // One request of the call.
   struct Task {
     GrpcRequest request;
     Inference inference;
@@ -62,15 +71,15 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   void begin(Task task);
   bool collect(Task& task);  // Whether the task is over.
   void send(std::string message);
-  void weigh_backlog();
+  void count_backlog();
   bool has_large_backlog() const;
   bool awaits_many_logits() const;
   void send_last(const GrpcRequest& request, const InferResponse& response);
-  void refuse(const InferRequest& request, const ApiError& error);
+  void refuse(const InferRequest& request, const ApiError& error);  // A stream may go on.
   void end(const ApiError& error);
   void advance();
   void watch_client(std::chrono::seconds waited = {});
-  void count(int status);
+  void count(int status);  // In the metrics.
 
   grpc::GenericCallbackServerContext& context_;
   Service& service_;
@@ -86,13 +95,13 @@ class Call : public grpc::ServerGenericBidiReactor, public std::enable_shared_fr
   Reservation outgoing_reservation_;
   std::deque<Response> outbox_;
   Reservation backlog_;  // Empty while the backlog is small.
-  std::chrono::steady_clock::time_point last_weighed_;
+  std::chrono::steady_clock::time_point last_counted_;
   std::list<Task> tasks_;
   std::optional<grpc::Status> status_;  // Once the call is to end.
   bool closes_on_error_ = false;
   bool expects_messages_ = true;
   bool reading_ = false;
-  bool accepting_ = false;
+  bool accepting_ = false;  // A worker is parsing a large message.
   bool writing_ = false;
   bool finished_ = false;
   std::atomic<bool> has_output_ = false;

@@ -118,7 +118,7 @@ class GrpcPort : public SidePort {
     }
     stop_listening();
     pools_.large_work.join();
-    pools_.carriers.join();
+    pools_.events.join();
   }
 
   const std::string host_;

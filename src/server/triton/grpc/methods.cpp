@@ -17,15 +17,16 @@ namespace {
 
 namespace pb = ::inference;
 
-// An empty tensor takes two bytes on the wire and a hundred times that once parsed. Returns the
-// size of the longest raw_input_contents, the only field that may pass max_body_bytes.
+// Bounds the number of fields before they are parsed, since an empty tensor takes two bytes on the
+// wire and a hundred times that in memory. Returns the size of the longest raw_input_contents, the
+// only field that may pass max_body_bytes.
 std::size_t scan_fields(std::string_view bytes) {
   using google::protobuf::internal::WireFormatLite;
   google::protobuf::io::CodedInputStream in(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                             static_cast<int>(bytes.size()));
   int longest = 0;
   for (std::size_t count = 0;; ++count) {
-    check_tensor_count((count + 3) / 4);  // Its input, contents, output and parameter.
+    check_tensor_count((count + 3) / 4);  // Inputs, contents, outputs and parameters.
     const int start = in.CurrentPosition();
     const std::uint32_t tag = in.ReadTag();
     if (tag == 0 || !WireFormatLite::SkipField(&in, tag)) return longest;
@@ -211,15 +212,6 @@ void fill(pb::ModelInferResponse& reply, const InferRequest& request,
   }
 }
 
-pb::ModelStreamInferResponse in_stream(const InferRequest& request, const InferResponse& response,
-                                       bool is_last) {
-  pb::ModelStreamInferResponse reply;
-  pb::ModelInferResponse& inner = *reply.mutable_infer_response();
-  fill(inner, request, response);
-  (*inner.mutable_parameters())["triton_final_response"].set_bool_param(is_last);
-  return reply;
-}
-
 }  // namespace
 
 const Method* find_method(std::string_view path) {
@@ -268,18 +260,17 @@ std::string unary_message(const InferRequest& request, const InferResponse& resp
   return reply.SerializeAsString();
 }
 
-std::string stream_message(const InferRequest& request, const InferResponse& response,
-                           bool is_last) {
-  return in_stream(request, response, is_last).SerializeAsString();
-}
-
-std::string stream_error(const InferRequest& request, const ApiError& error) {
-  pb::ModelStreamInferResponse reply = in_stream(request, {}, true);
-  reply.set_error_message(refusal_text(error));
+std::string stream_message(const InferRequest& request, const InferResponse& response, bool is_last,
+                           const ApiError* error) {
+  pb::ModelStreamInferResponse reply;
+  pb::ModelInferResponse& inner = *reply.mutable_infer_response();
+  fill(inner, request, response);
+  (*inner.mutable_parameters())["triton_final_response"].set_bool_param(is_last);
+  if (error) reply.set_error_message(protobuf_text(*error));
   return reply.SerializeAsString();
 }
 
-std::string refusal_text(const ApiError& error) {
+std::string protobuf_text(const ApiError& error) {
   std::string text;
   Utf8Decoder().push(std::string_view(error.what()).substr(0, 2000), text);
   return text;

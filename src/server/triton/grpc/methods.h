@@ -24,16 +24,15 @@ struct GrpcRequest : InferRequest {
   std::size_t counted_bytes = 0;  // As in HttpRequest.
 };
 
-// Fills `request` as it goes, so that a refusal can still name the request's id.
+// Fills `request` as it goes, so that an error can still name the request's id.
 void read_infer_message(const Service& service, std::string_view message, GrpcRequest& request);
 
 std::string unary_message(const InferRequest& request, const InferResponse& response);
-std::string stream_message(const InferRequest& request, const InferResponse& response,
-                           bool is_last);
-std::string stream_error(const InferRequest& request, const ApiError& error);
+std::string stream_message(const InferRequest& request, const InferResponse& response, bool is_last,
+                           const ApiError* error = nullptr);
 
-// The refusal's message in valid UTF-8, which a protobuf string must be, and short enough for a
+// The error's message in valid UTF-8, which a protobuf string must be, and short enough for a
 // trailer.
-std::string refusal_text(const ApiError& error);
+std::string protobuf_text(const ApiError& error);
 
 }  // namespace tokendraw::server::triton

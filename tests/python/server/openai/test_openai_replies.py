@@ -207,6 +207,17 @@ def test_echo_aligns_logprobs_with_the_text(scripted):
     assert logprobs["top_logprobs"][-1] == {"!": pytest.approx(0, abs=1e-5)}
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("search", [{}, {"use_beam_search": True, "best_of": 2}])
+def test_offsets_count_the_characters_of_a_stop_string_too(scripted, stream, search):
+    fields = {"logprobs": 0, "stop": "<END>", "temperature": 0, "max_tokens": 20} | search
+    reply = scripted.complete("é<E€<END>x<say>", stream=stream, **fields)
+    choices = [choice for chunk in (reply if stream else [reply]) for choice in chunk["choices"]]
+    assert "".join(choice["text"] for choice in choices) == "é<E€"
+    offsets = [offset for choice in choices for offset in choice["logprobs"]["text_offset"]]
+    assert offsets == [0, 0, 1, 2, 3, 3, 3, 4, 5, 6, 7, 8]
+
+
 def test_echo_shows_the_prompt_that_the_model_read(scripted):
     assert scripted.complete([*b"ab", SAY], echo=True)["choices"][0]["text"] == "abab"
     reply = scripted.complete("abc<say>", echo=True, truncate_prompt_tokens=3)

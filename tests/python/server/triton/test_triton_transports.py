@@ -247,6 +247,31 @@ def test_large_grpc_requests_share_a_bound_that_small_ones_pass(start_scripted):
     assert triton.grpc_unary(server, "ensemble", large)["text_output"] == ["hello"]
 
 
+def test_large_requests_count_against_the_other_transport(start_scripted):
+    server = start_scripted(grpc_port=0, max_total_body_bytes=100_000)
+    path, large = "/v2/models/ensemble/generate", HELLO | {"stop_words": ["x" * 1024] * 64}
+
+    server.post("/test/pause")
+    with server.send(path, large) as holder:
+        wait_for(lambda: in_engine(server) == 1)
+        with pytest.raises(RefusedError, match="too many large requests"):
+            triton.grpc_unary(server, "ensemble", large)
+        server.post("/test/resume")
+        assert read_reply(holder).json()["text_output"] == "hello"
+    wait_for(lambda: server.post(path, large).status == 200)
+
+    server = start_scripted(grpc_port=0, max_total_body_bytes=100_000)
+    server.post("/test/pause")
+    with Stream(server) as stream:
+        stream.send("ensemble", large, "held")
+        wait_for(lambda: in_engine(server) == 1)
+        refused = server.post(path, large)
+        assert refused.status == 503 and b"too many large requests" in refused.body
+        server.post("/test/resume")
+        assert triton.joined(stream.until_final()["held"], "text_output") == "hello"
+    wait_for(lambda: server.post(path, large).status == 200)
+
+
 def test_a_packed_body_counts_at_its_unpacked_size(start_scripted):
     server = start_scripted(max_total_body_bytes=1_000_000)
     path, packed = "/v2/models/ensemble/generate", {"Content-Encoding": "gzip"}

@@ -1,4 +1,4 @@
-"""An existing cluster, whose replicas are on another node than the front door."""
+"""An existing cluster, whose replicas are on another node than the gateway."""
 
 import os
 import secrets
@@ -74,21 +74,21 @@ def cluster():
 
 
 def test_the_command_shares_a_cluster(cluster, deploy, one_server):
-    front = deploy("--address", cluster.address, "--threads=1", api_key=KEY, env=ENVIRONMENT)
+    gateway = deploy("--address", cluster.address, "--threads=1", api_key=KEY, env=ENVIRONMENT)
     cluster.evaluate("deploy_another()")
     (server,) = cluster.servers()
 
     values = {"text_input": "One, two,", "max_tokens": 6, "return_generation_logits": True}
-    outputs = triton.http_infer(front, "ensemble", values, headers={**front.headers})
+    outputs = triton.http_infer(gateway, "ensemble", values, headers={**gateway.headers})
     expected = triton.http_infer(one_server, "ensemble", values)
     assert abs(outputs["generation_logits"] - expected["generation_logits"]).max() < 1e-2
-    assert front.get("/version", {"Authorization": "Bearer wrong"}).status == 401
+    assert gateway.get("/version", {"Authorization": "Bearer wrong"}).status == 401
     for stream in (False, True):
-        with front.send("/v1/completions", LONG | {"stream": stream}):
-            front.wait_for_running(1)
-        front.wait_for_running(0)
+        with gateway.send("/v1/completions", LONG | {"stream": stream}):
+            gateway.wait_for_running(1)
+        gateway.wait_for_running(0)
 
-    with front.open_stream("/v1/completions", LONG) as stream:
+    with gateway.open_stream("/v1/completions", LONG) as stream:
         # The bytes go through Ray: it is the actor that is connected to the server.
         lines = subprocess.check_output(["ss", "-Htnp"], text=True).splitlines()
         ports = {line.split()[3] for line in lines if f"pid={server}," in line}
@@ -97,9 +97,9 @@ def test_the_command_shares_a_cluster(cluster, deploy, one_server):
         *_, error, done = stream.read().split(b"data: ")
     assert b"the replica stopped" in error and done == b"[DONE]\n\n"
     wait_until_gone([server])
-    assert front.complete("The sea", max_tokens=1)["usage"]["completion_tokens"] == 1
+    assert gateway.complete("The sea", max_tokens=1)["usage"]["completion_tokens"] == 1
 
-    front.stop()
+    gateway.stop()
     assert cluster.evaluate("list(serve.status().applications)") == "['another']"
     assert Proxy("/another", "").get("/").body == b"still here"
     wait_for(lambda: not cluster.servers())

@@ -1,4 +1,4 @@
-"""Two replicas on a local Ray: the doors, the guards, and what Ray exposes."""
+"""Two replicas on a local Ray: the protocols, the guards, and what Ray exposes."""
 
 import gzip
 import ipaddress

@@ -1,4 +1,4 @@
-"""Context replicas read the prompts, and the others generate. The front door is public."""
+"""Context replicas prefill, and the others generate. The gateway is public."""
 
 import os
 import signal

@@ -1,4 +1,12 @@
-"""Replicas of the tokendraw server on Ray Serve: see docs/guide/scaling.md."""
+"""Replicas of the tokendraw server on Ray Serve.
+
+    client --HTTP--> Gateway --> Pool --asks Ray for--> Replica, which owns a `tokendraw serve`
+                                  |                        | from another node, bytes cross Ray
+                                  +--on the same node------+--HTTP on loopback--> that server
+
+The C++ server parses, guards and answers every request, and this package relays the bytes.
+`_protocols` has the little that it must know of them, and `_internals` all that is private to Ray.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`python -m tokendraw.ray MODEL --replicas 2` deploys replicas, and is their front door."""
+"""`python -m tokendraw.ray MODEL --replicas 2` deploys replicas, and is their gateway."""
 
 import asyncio
 import logging
@@ -17,8 +17,8 @@ from ray import serve
 
 from tokendraw._program import program_path
 from tokendraw.ray._application import CONTEXT, SERVER, bind_replicas
-from tokendraw.ray._front import Front
-from tokendraw.ray._listener import Listener
+from tokendraw.ray._gateway import Gateway
+from tokendraw.ray._listener import make_listener
 from tokendraw.ray._local import local_ray
 from tokendraw.ray._pool import Pool
 from tokendraw.ray._process import ERROR_PREFIX, ServerProcess, StartError
@@ -107,13 +107,13 @@ def deploy(settings: Settings, name: str) -> Pool:
     )
 
 
-async def listen(front: Front, settings: Settings, door: socket.socket) -> None:
+async def listen(gateway: Gateway, settings: Settings, sock: socket.socket) -> None:
     """As the server does: a signal starts the drain, and its time-out or a second one ends it."""
     loop = asyncio.get_running_loop()
-    listener = Listener(front, settings)
+    listener = make_listener(gateway, settings)
 
     def abandon() -> None:
-        front.abandon_requests()
+        gateway.abandon_requests()
         loop.call_later(1, setattr, listener, "force_exit", True)
 
     def stop() -> None:
@@ -122,15 +122,15 @@ async def listen(front: Front, settings: Settings, door: socket.socket) -> None:
 
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, stop)
-    host, port = door.getsockname()[:2]
+    host, port = sock.getsockname()[:2]
     note(f"serving through Ray at http://{f'[{host}]' if ':' in host else host}:{port}")
-    await listener.serve([door])
+    await listener.serve([sock])
 
 
 def run(settings: Settings) -> None:
     program_path()
-    door = take_port(settings)
-    host, port = door.getsockname()[:2]
+    sock = take_port(settings)
+    host, port = sock.getsockname()[:2]
     on_loopback = ip_address(host).is_loopback
     if not on_loopback and API_KEY not in settings.keys:
         note(f"anyone who can reach port {port} may use this server; set {API_KEY}")
@@ -139,8 +139,8 @@ def run(settings: Settings) -> None:
     with on_cluster(settings, name, port) if settings.address else on_local_ray(settings):
         try:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray had set its own.
-            front = Front(deploy(settings, name), settings, on_loopback)
-            asyncio.run(listen(front, settings, door))
+            gateway = Gateway(deploy(settings, name), settings, on_loopback)
+            asyncio.run(listen(gateway, settings, sock))
         finally:
             for number in STOP_SIGNALS:  # What follows must not be left half done.
                 signal.signal(number, signal.SIG_IGN)

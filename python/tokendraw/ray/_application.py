@@ -9,8 +9,8 @@ from ray.serve.handle import DeploymentHandle
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from tokendraw.ray._front import Front
-from tokendraw.ray._local import keep_replica_port_on_loopback
+from tokendraw.ray._gateway import Gateway
+from tokendraw.ray._internals import keep_replica_port_on_loopback
 from tokendraw.ray._pool import Pool
 from tokendraw.ray._replica import Replica
 from tokendraw.ray._settings import Settings, SettingsError, flag_of, read_settings
@@ -34,15 +34,15 @@ def _options(settings: Settings, cpus: int) -> dict[str, Any]:
 
 
 def bind_replicas(settings: Settings) -> list[serve.Application]:
-    """The deployment that takes requests, then the one that reads its prompts, if there is one."""
+    """The deployment that takes requests, then the one that prefills for it, if there is one."""
     options = _options(settings, settings.threads or 1)
     context = []
     if settings.context_replicas:
-        readers = serve.deployment(name=CONTEXT, num_replicas=settings.context_replicas, **options)
+        prefill = serve.deployment(name=CONTEXT, num_replicas=settings.context_replicas, **options)
         # One context replica may get every generating replica's calls at once.
         room = min(settings.max_replicas * settings.max_handover_bytes, 1 << 40)
         arguments = [*settings.server_arguments, f"--max-handover-bytes={room}"]
-        context.append(readers(Replica).bind(replace(settings, server_arguments=arguments)))
+        context.append(prefill(Replica).bind(replace(settings, server_arguments=arguments)))
     if settings.max_replicas == settings.replicas:
         options["num_replicas"] = settings.replicas
     else:
@@ -57,20 +57,20 @@ def bind_replicas(settings: Settings) -> list[serve.Application]:
     return [serve.deployment(name=SERVER, **options)(Replica).bind(settings, *context), *context]
 
 
-class _FrontResponse(Response):
-    """The front door behind Serve's proxy. Only a Response is handed the raw ASGI calls."""
+class _GatewayResponse(Response):
+    """The gateway behind Serve's proxy. Only a Response is handed the raw ASGI calls."""
 
-    def __init__(self, front: Front) -> None:
-        self._front = front
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._front(scope, receive, send)
+        await self._gateway(scope, receive, send)
 
 
 class Ingress:
     def __init__(self, settings: Settings, *deployments: DeploymentHandle[Any]) -> None:
         keep_replica_port_on_loopback()
-        self._response = _FrontResponse(Front(Pool(deployments, is_local=False), settings))
+        self._response = _GatewayResponse(Gateway(Pool(deployments, is_local=False), settings))
 
     async def __call__(self, request: object) -> Response:
         return self._response

@@ -44,6 +44,10 @@ def without(headers: Headers, *names: bytes) -> Headers:
     return [(name, value) for name, value in headers if name not in names]
 
 
+def with_length(headers: Headers, body: bytes) -> Headers:
+    return [*without(headers, b"content-length"), (b"content-length", b"%d" % len(body))]
+
+
 async def exchange(port: int, request: Request) -> AsyncGenerator[Part, None]:
     """Raises ConnectionError unless the whole reply comes. Closing it cancels the request."""
     try:
@@ -52,8 +56,8 @@ async def exchange(port: int, request: Request) -> AsyncGenerator[Part, None]:
         raise NotSentError(str(error)) from None
     client = h11.Connection(h11.CLIENT, max_incomplete_event_size=_PART_BYTES)
     try:
-        headers = without(request.headers, b"content-length", *_HOP_HEADERS)
-        headers += [(b"content-length", b"%d" % len(request.body)), (b"connection", b"close")]
+        headers = with_length(without(request.headers, *_HOP_HEADERS), request.body)
+        headers.append((b"connection", b"close"))
         if all(name != b"host" for name, _ in headers):
             headers.append((b"host", b"127.0.0.1:%d" % port))
         head = h11.Request(method=request.method, target=request.target, headers=headers)

@@ -1,9 +1,6 @@
 """Sends a request to the replica that Ray chooses, or to all of them."""
 
 import asyncio
-import json
-import re
-import zlib
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -15,12 +12,12 @@ from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
-from tokendraw.ray._exchange import NotSentError, Part, Request, exchange, header, without
-from tokendraw.ray._refusal import ApiError
+from tokendraw.ray._exchange import NotSentError, Part, Request, exchange, with_length
+from tokendraw.ray._internals import streaming
+from tokendraw.ray._protocols import ApiError, is_health_check, is_reply_to_stop
 
 _WAIT_SECONDS = 60
 _HEALTH_WAIT_SECONDS = 5
-_HEALTH_PATH = re.compile(rb"/health|/ping|/v2/.*/(live|ready)")
 _NO_REPLICA = "no replica is ready; try again"
 
 
@@ -30,25 +27,23 @@ class Pool:
     def __init__(self, deployments: Sequence[DeploymentHandle[Any]], is_local: bool) -> None:
         self._deployments = deployments
         self._is_local = is_local
-        # On a local Ray no body travels, so a call fits Serve's gRPC, at a third of the cost.
-        self._relay = deployments[0].options(
-            method_name="relay", stream=True, _by_reference=not is_local
-        )
+        # On a local Ray no body travels in a call.
+        self._relay = streaming(deployments[0], "relay", small=is_local)
         self._node = ray.get_runtime_context().get_node_id()
-        # Ray loses an object with its owner. As bytes, the reference costs a call nothing.
-        self._sign_of_life = cloudpickle.dumps(ray.put(None))
+        # It tells a replica when we die. Pickled, Ray does not count the reference in each call.
+        self._caller_object = cloudpickle.dumps(ray.put(None))
 
     async def send(self, request: Request) -> AsyncGenerator[Part, None]:
         if request.path == b"/metrics" and request.method == "GET":
             yield _merge_metrics(await self._ask_all(self._deployments, request))
             return
-        patience = _HEALTH_WAIT_SECONDS if _HEALTH_PATH.fullmatch(request.path) else _WAIT_SECONDS
-        deadline = asyncio.get_running_loop().time() + patience
+        seconds = _HEALTH_WAIT_SECONDS if is_health_check(request) else _WAIT_SECONDS
+        deadline = asyncio.get_running_loop().time() + seconds
         while True:
             try:
                 async with aclosing(self._send_once(request, deadline)) as parts:
                     async for part in parts:
-                        if _is_reply_to_stop(request, part):
+                        if is_reply_to_stop(request, part):
                             await self._ask_all(self._deployments[:1], request)
                         yield part
                 return
@@ -60,7 +55,7 @@ class Pool:
 
     async def _send_once(self, request: Request, deadline: float) -> AsyncGenerator[Part, None]:
         sent = None if self._is_local else request
-        call: Any = self._relay.remote(sent, self._node, self._sign_of_life)
+        call: Any = self._relay.remote(sent, self._node, self._caller_object)
         try:
             try:
                 seconds = deadline - asyncio.get_running_loop().time()
@@ -94,21 +89,6 @@ class Pool:
         return [answer for answers in lists for answer in answers if isinstance(answer, tuple)]
 
 
-def _is_reply_to_stop(request: Request, reply: Part) -> bool:
-    """Triton's `stop` names a request that any replica may hold. Only its reply has no outputs."""
-    is_call = request.method == "POST" and request.path.startswith(b"/v2/models/tensorrt")
-    if not is_call or reply.status != 200 or not reply.is_last:
-        return False
-    data = reply.data
-    if header(reply.headers, b"content-encoding"):
-        data = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, 1 << 16)
-    try:
-        fields = json.loads(data[: 1 << 16].removeprefix(b"data: "))
-    except ValueError:
-        return False
-    return {name for name in fields if fields[name]} <= {"id", "model_name", "model_version"}
-
-
 def _merge_metrics(answers: list[tuple[str, Part]]) -> Part:
     """Prometheus wants each metric's help once, and its samples together."""
     if not answers:
@@ -127,5 +107,4 @@ def _merge_metrics(answers: list[tuple[str, Part]]) -> Part:
                 samples.append(line.replace(" ", f"{{{labels}}} ", 1))
     lines = (line for comments, samples in families.values() for line in (*comments, *samples))
     body = "".join(line + "\n" for line in lines).encode()
-    headers = [*without(reply.headers, b"content-length"), (b"content-length", b"%d" % len(body))]
-    return Part(body, True, 200, headers)
+    return Part(body, True, 200, with_length(reply.headers, body))

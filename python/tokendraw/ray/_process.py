@@ -33,7 +33,7 @@ class StartError(RuntimeError):
 
 
 class ServerProcess:
-    """`ready` gives the port. `on_death` hears the status if the server ends unasked after that."""
+    """`ready` gives the port. `on_death` gets the status if the server ends by itself later."""
 
     def __init__(
         self,

@@ -15,9 +15,9 @@ from ray.exceptions import ObjectLostError
 from ray.serve.handle import DeploymentHandle
 
 from tokendraw.ray._exchange import Part, Request, exchange, whole_reply
-from tokendraw.ray._front import Front
-from tokendraw.ray._listener import Listener
-from tokendraw.ray._local import keep_replica_port_on_loopback
+from tokendraw.ray._gateway import Gateway
+from tokendraw.ray._internals import keep_replica_port_on_loopback
+from tokendraw.ray._listener import make_listener
 from tokendraw.ray._pool import Pool
 from tokendraw.ray._process import ServerProcess
 from tokendraw.ray._settings import Settings
@@ -34,26 +34,26 @@ class Replica:
         self._node = runtime.get_node_id()
         arguments = [f"--threads={max(1, int(runtime.get_assigned_resources().get('CPU', 1)))}"]
         if context is not None:
-            arguments.append(f"--context-server={self._open_door_to(context, settings)}")
+            arguments.append(f"--context-server={self._listen_for(context, settings)}")
         self._server = ServerProcess(settings, arguments, on_death=_exit)
         self._port = await asyncio.wrap_future(self._server.ready)
 
-    def _open_door_to(self, context: DeploymentHandle[Any], settings: Settings) -> str:
-        door = socket.create_server(("127.0.0.1", 0))
-        front = Front(Pool([context], settings.is_local), settings, on_loopback=True)
-        listener = Listener(front, settings)
-        self._listening = asyncio.create_task(listener.serve([door]))
-        return f"http://127.0.0.1:{door.getsockname()[1]}"
+    def _listen_for(self, context: DeploymentHandle[Any], settings: Settings) -> str:
+        """The URL of a gateway on loopback, through which our server calls the context replicas."""
+        sock = socket.create_server(("127.0.0.1", 0))
+        gateway = Gateway(Pool([context], settings.is_local), settings, on_loopback=True)
+        self._listening = asyncio.create_task(make_listener(gateway, settings).serve([sock]))
+        return f"http://127.0.0.1:{sock.getsockname()[1]}"
 
     async def relay(
-        self, request: Request | None, caller_node: str, sign_of_life: bytes
+        self, request: Request | None, caller_node: str, caller_object: bytes
     ) -> AsyncIterator[int | Part | None]:
         """Yields None and then the reply, or to a caller on this node, the server's port.
 
         That caller talks to the server itself, which is far cheaper for each token. It cancels this
         call when it is done, so Ray still counts the request when it routes, scales and drains.
         """
-        watcher = asyncio.create_task(_cancel_if_caller_dies(asyncio.current_task(), sign_of_life))
+        watcher = asyncio.create_task(_cancel_if_caller_dies(asyncio.current_task(), caller_object))
         try:
             if request is None or caller_node == self._node:
                 yield self._port
@@ -82,13 +82,13 @@ class Replica:
             self._server.kill()  # Serve has already let the open requests finish.
 
 
-async def _cancel_if_caller_dies(call: asyncio.Task[Any] | None, sign_of_life: bytes) -> None:
-    """Ray would let the call run on."""
+async def _cancel_if_caller_dies(call: asyncio.Task[Any] | None, caller_object: bytes) -> None:
+    """Ray would let the call run on. It does lose an object whose owner dies, so we poll one."""
     assert call
     with suppress(ObjectLostError):
         while True:
             await asyncio.sleep(5)
-            await pickle.loads(sign_of_life)
+            await pickle.loads(caller_object)
     call.cancel()
 
 

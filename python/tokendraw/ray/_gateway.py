@@ -1,6 +1,7 @@
-"""The front door: an ASGI application that takes requests in and relays the replicas' replies.
+"""The gateway: an ASGI application that takes requests in and relays the replicas' replies.
 
-Keys, Host and Origin are judged by the replica's server. This only bounds what it holds meanwhile.
+The replica's server judges the key, Host and Origin. The gateway only bounds the bodies that it
+holds, which it must do in case the first replica that it tries has died.
 """
 
 import asyncio
@@ -12,14 +13,14 @@ from starlette.types import Receive, Scope, Send
 
 from tokendraw.ray._exchange import Headers, Part, Request, header, without
 from tokendraw.ray._pool import Pool
-from tokendraw.ray._refusal import ApiError
+from tokendraw.ray._protocols import ApiError
 from tokendraw.ray._settings import API_KEY, Settings
 
 _SMALL_BODY_BYTES = 64 << 10
 
 
-class Front:
-    """Without `on_loopback`, that goes by the address at which each request arrived."""
+class Gateway:
+    """`on_loopback` is whether it listens only there. If None, each request's socket tells."""
 
     def __init__(self, pool: Pool, settings: Settings, on_loopback: bool | None = None) -> None:
         self._pool = pool
@@ -43,8 +44,8 @@ class Front:
                 raise ApiError(503, "the server shut down before the answer was complete")
             if not relay.cancelled():
                 relay.result()
-        except ApiError as refusal:
-            await reply.fail(refusal, request, self._settings.tgi_compat)
+        except ApiError as error:
+            await reply.fail(error, request, self._settings.tgi_compat)
         finally:
             relay.cancel()
             abandoned.cancel()
@@ -63,10 +64,11 @@ class Front:
     async def _relay(self, request: Request, receive: Receive, reply: "_Reply") -> None:
         relay = asyncio.current_task()
         assert relay
-        if request.method == "POST" and self._has_key(request):  # The server refuses other bodies.
+        # The server rejects any other request by its head, so its body is not worth holding.
+        if request.method == "POST" and self._has_key(request):
             try:
-                reading = self._read_body(request, receive, reply)
-                body = await asyncio.wait_for(reading, self._settings.client_timeout)
+                upload = self._read_body(request, receive, reply)
+                body = await asyncio.wait_for(upload, self._settings.client_timeout)
             except asyncio.TimeoutError:
                 raise ApiError(408, "the body took too long to arrive") from None
             if body is None:
@@ -115,7 +117,7 @@ class Front:
 
 
 def _for_any_host(headers: Headers) -> Headers:
-    """A server on loopback takes only loopback's names, but one that others reach takes any."""
+    """Our servers are on loopback, where they reject other Hosts. A public gateway takes any."""
     host = header(headers, b"host").lower()
     is_own_page = header(headers, b"origin").lower() in (b"http://" + host, b"https://" + host)
     return without(headers, b"host", b"origin") if is_own_page else without(headers, b"host")
@@ -136,9 +138,8 @@ class _Reply:
         await self._send({"type": "http.response.body", "body": part.data, "more_body": more})
         self._is_over = part.is_last
 
-    async def fail(self, refusal: ApiError, request: Request, tgi_compat: bool) -> None:
-        """A reply that has promised a length is left short of it, which breaks the connection."""
-        if self._first is None:
-            await self.write(refusal.reply(request, tgi_compat))
-        elif not self._is_over and not header(self._first.headers, b"content-length"):
-            await self.write(refusal.last_event(request, self._first, tgi_compat))
+    async def fail(self, error: ApiError, request: Request, tgi_compat: bool) -> None:
+        """A reply that has promised a length is left short, which breaks the connection."""
+        has_length = self._first and header(self._first.headers, b"content-length")
+        if not self._is_over and not has_length:
+            await self.write(error.as_part(request, self._first, tgi_compat))

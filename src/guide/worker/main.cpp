@@ -94,7 +94,7 @@ void serve(std::chrono::microseconds token_time) {
     } catch (const std::bad_alloc&) {
       return;
     } catch (const InvalidRequest& error) {
-      reply = {kRejected, error.what() + error.field().size() + 2};
+      reply = {kRejected, error.problem()};
     } catch (const std::exception& error) {
       reply = {kRejected, one_line(plain_message(error.what()), 600)};
     }

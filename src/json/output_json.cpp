@@ -13,7 +13,7 @@ Json token_json(TokenId token, float logprob, const Tokenizer* tokenizer) {
   Json entry;
   entry["token_id"] = token;
   if (tokenizer != nullptr) entry["token"] = tokenizer->piece(token);
-  entry["logprob"] = float_json(logprob);
+  entry["logprob"] = shortest_double(logprob);
   return entry;
 }
 
@@ -27,8 +27,8 @@ Json logprobs_json(const std::vector<LogprobRecord>& records, const Tokenizer* t
     Json entry = token_json(record.token, record.logprob, tokenizer);
     entry["rank"] = record.rank;
     Json& top = entry["top"] = Json::array();
-    for (const TokenLogprob& rival : record.top) {
-      top.push_back(token_json(rival.token, rival.logprob, tokenizer));
+    for (const TokenLogprob& candidate : record.top) {
+      top.push_back(token_json(candidate.token, candidate.logprob, tokenizer));
     }
     list.push_back(std::move(entry));
   }
@@ -39,7 +39,7 @@ Json logits_json(const std::vector<float>& logits, std::size_t row_count) {
   Json rows(row_count, Json::array());
   const std::size_t row_size = logits.size() / std::max<std::size_t>(row_count, 1);
   for (std::size_t i = 0; i < row_count * row_size; ++i) {
-    rows[i / row_size].push_back(float_json(logits[i]));
+    rows[i / row_size].push_back(shortest_double(logits[i]));
   }
   return rows;
 }

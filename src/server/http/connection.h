@@ -20,9 +20,6 @@ namespace tokendraw::server {
 namespace asio = boost::asio;
 namespace beast = boost::beast;
 
-// Bodies and replies up to this size count against no shared limit.
-inline constexpr std::size_t kSmallBodyBytes = 64 << 10;
-
 // What the connections of one server share. Only the network thread touches it.
 struct ServerState {
   Service& service;
@@ -31,25 +28,36 @@ struct ServerState {
   // Large bodies and replies have their own workers, so that small ones never wait behind them.
   asio::thread_pool small_work{2};
   asio::thread_pool large_work{2};
-  std::size_t body_bytes = 0;
 };
 
 // One client's requests, each answered in turn. It lives on the network thread.
+//
+//    +-> read_head -> admit -> read_body -> route.handle -> wait_for_output <-> write --+
+//    |       |          |          |        (on a worker,         |                     |
+//    |       |          |          |         unless a GET)        |                     |
+//    |       +----------+----------+-------------+----------------+-> refuse -----------+
+//    |                                                an error, before the reply's head |
+//    +------------------------------- keep-alive ---------------------------------------+
+//                                                                     otherwise: linger, close
+//
+// While it reads or writes, the client has a deadline, which HttpServer's sweep enforces. From
+// route.handle on, it watches for a disconnect. close() may come in any state: it unwinds the
+// coroutine, which drops the RequestGroup and so cancels its requests.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // A surplus connection is one past the limit: it gets one reply, which is a refusal.
+  // A surplus connection is one past the limit: it gets one reply, which is an error.
   Connection(asio::ip::tcp::socket socket, ServerState& state, bool is_surplus);
 
   asio::awaitable<void> serve();
 
   bool is_between_requests() const { return between_requests_; }
   Clock::time_point deadline() const { return deadline_; }  // For the client's next move.
-  std::size_t reply_bytes() const { return reply_bytes_; }  // Held for the write in progress.
+  bool is_writing_large_reply() const { return reply_.bytes() > 0; }
 
   void close();
-  void abandon_group();  // Ends the request in progress with an error.
+  void abandon();  // Ends the request in progress with an error.
 
  private:
   using Parser = beast::http::request_parser<beast::http::dynamic_body>;
@@ -69,8 +77,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::awaitable<void> read_body(Exchange& exchange, Parser& parser);
   void admit(const Exchange& exchange) const;
   void check_read(const Exchange& exchange, const boost::system::error_code& error) const;
-  void hold_body_bytes(std::size_t size);
-  void count_large_body(std::size_t size);  // Throws a ApiError if there is no room for it.
+  void reserve_body(std::size_t size);  // Throws an ApiError if there is no room for it.
 
   asio::awaitable<void> send(Exchange& exchange, HttpReply reply);
   asio::awaitable<void> send(Exchange& exchange, WholeReply reply);
@@ -84,24 +91,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::awaitable<void> on_worker(bool is_large, const std::function<void()>& work);
   void listen_to(RequestGroup& group);
   asio::awaitable<void> wait_for_output();
-  void watch_for_leaving();
-  void make_room_ahead();
-  void settle_buffer();
+  void watch_for_disconnect();
+  void grow_for_pipelining();
+  void shrink_buffer();
   void expect_client_within(Clock::duration time) { deadline_ = Clock::now() + time; }
 
   asio::ip::tcp::socket socket_;
   ServerState& state_;
   beast::flat_buffer buffer_;
-  asio::steady_timer alarm_;  // Never expires: cancelling it wakes wait_for_output().
+  asio::steady_timer wakeup_;  // Never expires: cancelling it wakes wait_for_output().
   Clock::time_point deadline_ = Clock::time_point::max();
-  std::size_t body_bytes_ = 0;
-  std::shared_ptr<void> upload_;  // Counts what a body has beyond max_body_bytes.
-  std::size_t ahead_bytes_ = 0;   // Of a buffer that requests sent ahead have made large.
-  std::size_t reply_bytes_ = 0;
+  BodyReservation body_;   // Until the reply is out: the engine keeps what was parsed from it.
+  Reservation pipelined_;  // For buffer_, once pipelined requests have made it large.
+  Reservation reply_;      // For the write in progress.
   bool is_surplus_;
   bool between_requests_ = true;
   bool watching_ = false;
-  bool overrun_ = false;  // Requests sent ahead were dropped, so this reply is the last.
+  bool overrun_ = false;  // Pipelined requests were dropped, so this reply is the last.
   bool abandoned_ = false;
   std::atomic<bool> has_output_ = false;
   std::atomic<bool> closed_ = false;

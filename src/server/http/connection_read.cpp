@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMaxHeadBytes = 32 << 10;
 constexpr std::size_t kReadBytes = 4 << 10;
 constexpr std::size_t kBufferBytes = 2 * kSmallBodyBytes;
-constexpr std::chrono::seconds kPartingTime{5};
+constexpr std::chrono::seconds kLingerTime{5};
 
 constexpr auto kNoThrow = asio::as_tuple(asio::use_awaitable);
 
@@ -36,7 +36,7 @@ Connection::Connection(asio::ip::tcp::socket socket, ServerState& state, bool is
     : socket_(std::move(socket)),
       state_(state),
       buffer_(kBufferBytes),
-      alarm_(socket_.get_executor(), Clock::time_point::max()),
+      wakeup_(socket_.get_executor(), Clock::time_point::max()),
       is_surplus_(is_surplus) {}
 
 asio::awaitable<void> Connection::serve() {
@@ -47,10 +47,10 @@ asio::awaitable<void> Connection::serve() {
     Parser parser;
     try {
       co_await answer(exchange, parser);
-    } catch (const std::exception&) {  // Whatever could be said to the client has been.
+    } catch (const std::exception&) {  // Any error that could be sent has been sent.
       close();
     }
-    hold_body_bytes(0);
+    body_ = {};
     if (watching_ && !closed_) socket_.cancel();
     watching_ = false;
 
@@ -78,15 +78,13 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
       answer = route.handle(exchange.request);
     } else {
       watching_ = true;
-      watch_for_leaving();
+      watch_for_disconnect();
       const std::function<void()> work = [&] { answer = route.handle(exchange.request); };
+      exchange.request.counted_bytes = exchange.request.body.size();
       const bool is_large = exchange.request.body.size() > kSmallBodyBytes ||
                             !exchange.request.header("Content-Encoding").empty();
       co_await on_worker(is_large, work);
-      const HttpRequest& request = exchange.request;
-      const std::size_t parsed = std::max(request.body.size(), request.unpacked_bytes);
-      hold_body_bytes(0);
-      count_large_body(parsed - request.handover_bytes);
+      reserve_body(exchange.request.counted_bytes);
     }
     std::string().swap(exchange.request.body);
     auto sending =
@@ -104,10 +102,10 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   const TransportLimits& limits = state_.service.limits();
   parser.header_limit(kMaxHeadBytes);
   parser.body_limit(SIZE_MAX);  // Until the route is known.
-  settle_buffer();
+  shrink_buffer();
 
   between_requests_ = true;
-  expect_client_within(is_surplus_ ? kPartingTime : limits.client_timeout);
+  expect_client_within(is_surplus_ ? kLingerTime : limits.client_timeout);
   const auto [error, size] =
       co_await beast::http::async_read_header(socket_, buffer_, parser, kNoThrow);
   between_requests_ = false;
@@ -122,9 +120,8 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
   if (question != target.npos) request.query = target.substr(question + 1);
   for (const auto& field : head) request.headers.emplace_back(field.name_string(), field.value());
   exchange.match = state_.router.match(request);
-  const bool takes_handover = exchange.match.route && exchange.match.route->takes_handover;
-  exchange.max_body_bytes =
-      limits.max_body_bytes + (takes_handover ? state_.service.handovers().max_bytes() : 0);
+  const Route* route = exchange.match.route;
+  exchange.max_body_bytes = limits.max_body_bytes + (route ? route->extra_body_bytes : 0);
   check_read(exchange, error);
   if (parser.content_length().value_or(0) > exchange.max_body_bytes) {
     check_read(exchange, beast::http::error::body_limit);
@@ -161,13 +158,13 @@ asio::awaitable<void> Connection::read_body(Exchange& exchange, Parser& parser) 
         co_await beast::http::async_read_some(socket_, buffer_, parser, kNoThrow);
     check_read(exchange, error);
 
-    // Bytes count as they come, and a small body's not at all: so neither a promised length nor
+    // Bytes count as they come, and a small body's not at all: so neither a Content-Length nor
     // other clients' large bodies can keep an ordinary request out.
     const std::size_t received = parser.get().body().size();
     if (received <= kSmallBodyBytes) continue;
     buffer_.reserve(kSmallBodyBytes);
     try {
-      count_large_body(received);
+      reserve_body(received);
     } catch (const ApiError&) {
       parser.get().body() = {};
       throw;
@@ -195,30 +192,15 @@ void Connection::check_read(const Exchange& exchange,
   throw boost::system::system_error(error);
 }
 
-// They are held until the reply is out, because the engine keeps what was parsed from them.
-void Connection::hold_body_bytes(std::size_t size) {
-  state_.body_bytes = state_.body_bytes - body_bytes_ + size;
-  body_bytes_ = size;
-  upload_.reset();
-}
-
-void Connection::count_large_body(std::size_t size) {
-  if (size <= kSmallBodyBytes) return;
-  const TransportLimits& limits = state_.service.limits();
-  hold_body_bytes(0);
-  const std::size_t ordinary = std::min(size, limits.max_body_bytes);
-  if (state_.body_bytes + ordinary > limits.max_total_body_bytes) {
-    throw ApiError(503, "the server is holding too many large requests");
-  }
-  auto upload = size > ordinary ? state_.service.handovers().hold_upload(size - ordinary) : nullptr;
-  hold_body_bytes(ordinary);
-  upload_ = std::move(upload);
+void Connection::reserve_body(std::size_t size) {
+  body_ = {};  // First, or the body would count twice.
+  body_ = state_.service.memory().reserve_body(size);
 }
 
 // Closing a socket that has unread bytes resets it, and the client might lose the reply.
 asio::awaitable<void> Connection::linger() {
   socket_.shutdown(asio::socket_base::shutdown_send);
-  expect_client_within(state_.service.is_draining() ? Clock::duration{} : kPartingTime);
+  expect_client_within(state_.service.is_draining() ? Clock::duration{} : kLingerTime);
   buffer_.clear();
   for (;;) {
     const auto [error, size] =
@@ -233,53 +215,51 @@ asio::awaitable<void> Connection::on_worker(bool is_large, const std::function<v
   if (closed_) throw boost::system::system_error(asio::error::connection_aborted);
 }
 
-// Only a read shows that a client has left. What it has sent ahead is kept for the next request.
-void Connection::watch_for_leaving() {
+// Only a read shows that a client has left. Requests that it has pipelined are kept for later.
+void Connection::watch_for_disconnect() {
   socket_.async_wait(asio::socket_base::wait_read,
                      [this, self = shared_from_this()](boost::system::error_code error) {
                        if (error || !watching_ || closed_) return;
-                       make_room_ahead();
+                       grow_for_pipelining();
                        buffer_.commit(socket_.read_some(buffer_.prepare(kReadBytes), error));
                        if (error && error != asio::error::would_block) return close();
-                       watch_for_leaving();
+                       watch_for_disconnect();
                      });
 }
 
-// Past the limits on bodies, what was sent ahead is dropped: HTTP has the client send it again.
-void Connection::make_room_ahead() {
+// Past the limits on bodies, pipelined requests are dropped: HTTP has the client send them again.
+void Connection::grow_for_pipelining() {
   if (buffer_.size() + kReadBytes <= buffer_.max_size()) return;
-  const TransportLimits& limits = state_.service.limits();
+  const ByteBudget& budget = state_.service.memory().requests;
   const std::size_t larger = 2 * buffer_.max_size();
-  const std::size_t total = state_.body_bytes - ahead_bytes_ + larger;
-  overrun_ =
-      overrun_ || buffer_.size() > limits.max_body_bytes || total > limits.max_total_body_bytes;
+  overrun_ = overrun_ || buffer_.size() > state_.service.limits().max_body_bytes ||
+             !budget.has_room(larger - pipelined_.bytes());
   if (overrun_) return buffer_.clear();
-  state_.body_bytes = total;
-  ahead_bytes_ = larger;
+  pipelined_ = budget.count(larger);
   buffer_.max_size(larger);
 }
 
-// A large buffer stays, and stays counted, until most of what was sent ahead has been answered.
-void Connection::settle_buffer() {
+// A large buffer stays, and stays counted, until most of the pipelined requests have been answered.
+void Connection::shrink_buffer() {
   if (buffer_.size() > kBufferBytes) return;
   if (buffer_.capacity() > kReadBytes) buffer_.shrink_to_fit();
   buffer_.max_size(kBufferBytes);
   buffer_.reserve(kReadBytes);
-  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
+  pipelined_ = {};
 }
 
 void Connection::close() {
-  state_.body_bytes -= std::exchange(ahead_bytes_, 0);
+  pipelined_ = {};
   closed_ = true;
-  reply_bytes_ = 0;
+  reply_ = {};
   boost::system::error_code ignored;
   std::ignore = socket_.close(ignored);
-  alarm_.cancel();
+  wakeup_.cancel();
 }
 
-void Connection::abandon_group() {
+void Connection::abandon() {
   abandoned_ = true;
-  alarm_.cancel();
+  wakeup_.cancel();
 }
 
 }  // namespace tokendraw::server

@@ -1,17 +1,9 @@
+// All that a protocol needs to know of HTTP: it lists Routes, each of which turns an HttpRequest
+// into an Answer. The connection does the waiting, the framing and the cancelling.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <variant>
-#include <vector>
-
-#include "server/service/api_error.h"
 #include "server/service/request_group.h"
 
-// All that a protocol needs to know of HTTP.
 namespace tokendraw::server {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -23,8 +15,9 @@ struct HttpRequest {
   std::vector<std::string> arguments;  // What the pattern's placeholders matched, decoded.
   Headers headers;
   std::string body;
-  mutable std::size_t unpacked_bytes = 0;  // Set by a route that unpacks the body, to be counted.
-  mutable std::size_t handover_bytes = 0;  // Set by a route that has counted that much itself.
+  // What counts against the budget until the reply ends. It starts as the body's size, and a route
+  // corrects it if it unpacks the body, or counts a part of it elsewhere.
+  mutable std::size_t counted_bytes = 0;
 
   // The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -46,26 +39,39 @@ struct WholeReply {
   std::function<HttpReply(std::vector<Output> outputs)> render;
 };
 
-// Frames a group's news. Each method appends the bytes to send to `out`.
+// Turns a group's chunks into a stream. Each method appends the bytes to send to `out`.
 class StreamWriter {
  public:
   virtual ~StreamWriter() = default;
 
-  virtual void write(RequestGroup::Chunk piece, std::string& out) = 0;
-  virtual void finish(std::string& out) = 0;
+  virtual void write(RequestGroup::Chunk chunk, std::string& out) = 0;
+  virtual void finish(std::string& /*out*/) {}
   virtual void fail(const ApiError& error, std::string& out) = 0;  // In place of finish().
 };
+
+inline constexpr const char* kEventStream = "text/event-stream; charset=utf-8";
 
 // A reply whose head goes out once all of a group's requests have passed their checks. Until then a
 // failure is an ordinary error reply.
 struct StreamedReply {
   std::shared_ptr<RequestGroup> group;
   std::unique_ptr<StreamWriter> writer;
-  std::string content_type = "text/event-stream; charset=utf-8";
-  Headers headers;
+  const char* content_type = kEventStream;
 };
 
 using Answer = std::variant<HttpReply, WholeReply, StreamedReply>;
+
+// For a StreamWriter whose whole() gives the body of an unstreamed reply.
+template <typename Writer>
+Answer answer_with(std::shared_ptr<RequestGroup> group, Writer writer, bool streams,
+                   const char* stream_type = kEventStream) {
+  if (streams)
+    return StreamedReply{std::move(group), std::make_unique<Writer>(std::move(writer)),
+                         stream_type};
+  return WholeReply{std::move(group), [writer = std::move(writer)](auto outputs) mutable {
+                      return HttpReply{writer.whole(std::move(outputs))};
+                    }};
+}
 
 enum class Access { needs_key, open };
 
@@ -73,20 +79,20 @@ struct Route {
   std::string method;   // GET serves HEAD too.
   std::string pattern;  // Such as /models/{name}/ready. A last {name...} takes slashes too.
 
-  // For GET it runs on the thread that carries all streams, and must be quick; otherwise on a
+  // For GET it runs on the network thread, and must be quick; otherwise on a
   // worker. What it throws goes through ApiError::from_current_exception(). Its answer must not
   // refer to the request.
   std::function<Answer(const HttpRequest&)> handle;
   Access access = Access::needs_key;
-  bool takes_handover = false;  // Its body may be longer by one, and it checks the rest itself.
+  std::size_t extra_body_bytes = 0;  // Beyond max_body_bytes. The route checks what they are for.
 };
 
 // One protocol's routes.
 struct Protocol {
-  std::string
-      prefix;  // Of the unknown paths that get this protocol's error shape; the longest wins.
+  // An unknown path gets the error shape of the protocol whose prefix matches the most of it.
+  std::string prefix;
   std::vector<Route> routes;
-  std::function<HttpReply(const ApiError&)> refuse;
+  std::function<HttpReply(const ApiError&)> error_reply;
 };
 
 }  // namespace tokendraw::server

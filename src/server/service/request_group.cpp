@@ -7,14 +7,16 @@
 namespace tokendraw::server {
 namespace {
 
-// A ApiError keeps its status on its way through the engine.
-ApiError refusal_of(const RequestFailure& failure) {
+// An ApiError keeps its status on its way through the engine.
+ApiError error_of(const RequestFailure& failure) {
   try {
     std::rethrow_exception(failure.cause);
   } catch (const ApiError& error) {
     return error;
+  } catch (const InvalidRequest& error) {
+    return ApiError(error);
   } catch (...) {
-    return {failure.field.empty() ? 500 : 400, failure.message, failure.field};
+    return {500, failure.message};
   }
 }
 
@@ -37,10 +39,10 @@ std::size_t count_values(const Output& output) {
 }
 
 RequestGroup::RequestGroup(std::vector<Generation> generations, FieldAliases aliases,
-                           Metrics& metrics, std::size_t reserved_bytes)
-    : aliases_(std::move(aliases)),
+                           Metrics& metrics, Reservation logits)
+    : logits_(std::move(logits)),
+      aliases_(std::move(aliases)),
       metrics_(metrics),
-      reserved_bytes_(reserved_bytes),
       unchecked_(generations.size()),
       unfinished_(generations.size()) {
   members_.reserve(generations.size());
@@ -51,27 +53,27 @@ RequestGroup::~RequestGroup() {
   for (std::size_t i = 0; i < unfinished_; ++i) metrics_.count_cancelled();
 }
 
-void RequestGroup::on_news(const std::function<void()>& notify) {
+void RequestGroup::on_output(const std::function<void()>& notify) {
   for (Member& member : members_) member.generation.on_news(notify);
 }
 
 void RequestGroup::gather() {
   if (error_) return;
   for (Member& member : members_) {
-    std::optional<Output> piece = member.generation.poll();
-    if (!piece) continue;
+    std::optional<Output> chunk = member.generation.poll();
+    if (!chunk) continue;
     if (!std::exchange(member.checked, true)) --unchecked_;
-    if (piece->finished) --unfinished_;
-    if (const auto& failure = piece->failure) {
+    if (chunk->finished) --unfinished_;
+    if (const auto& failure = chunk->failure) {
       cancel();
-      error_ = refusal_of(*failure).with_aliases(aliases_);
+      error_ = error_of(*failure).with_aliases(aliases_);
       return;
     }
-    if (piece->finished) metrics_.count_finished(piece->usage);
+    if (chunk->finished) metrics_.count_finished(chunk->usage);
     if (member.untaken) {
-      member.untaken->append(std::move(*piece));
+      member.untaken->append(std::move(*chunk));
     } else {
-      member.untaken = std::move(piece);
+      member.untaken = std::move(chunk);
     }
   }
 }
@@ -79,15 +81,15 @@ void RequestGroup::gather() {
 std::vector<RequestGroup::Chunk> RequestGroup::take_chunks() {
   gather();
   if (error_) throw ApiError(*error_);
-  std::vector<Chunk> pieces;
-  if (unchecked_ > 0) return pieces;
+  std::vector<Chunk> chunks;
+  if (unchecked_ > 0) return chunks;
   for (std::size_t i = 0; i < members_.size(); ++i) {
     if (auto& untaken = members_[i].untaken) {
-      pieces.push_back({i, std::move(*untaken)});
+      chunks.push_back({i, std::move(*untaken)});
       untaken.reset();
     }
   }
-  return pieces;
+  return chunks;
 }
 
 std::optional<std::vector<Output>> RequestGroup::take_whole() {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string_view>
+#include <map>
 
-#include "json/parse.h"
 #include "server/triton/messages.h"
 
 // Triton's two kinds of HTTP body. Faults are InvalidRequest.
@@ -11,7 +10,7 @@ namespace tokendraw::server::triton {
 struct InferBody {
   InferRequest request;
   bool is_binary_by_default = false;
-  std::vector<std::pair<std::string, bool>> binary_choices;
+  std::map<std::string, bool, std::less<>> binary_choices;  // By output.
 
   bool is_binary(std::string_view output) const;
 };
@@ -19,10 +18,9 @@ struct InferBody {
 // `binary` is what follows the JSON: the data of the inputs that have a binary_data_size.
 InferBody read_infer(const ModelSpec& model, const Json& head, std::string_view binary);
 
-// `head_length` is the Inference-Header-Content-Length header; empty if the body is all JSON.
+// Where the JSON ends. `head_length` is the Inference-Header-Content-Length header; empty if the
+// body is all JSON.
 std::size_t json_length(std::string_view body, std::string_view head_length);
-InferBody read_infer_body(const ModelSpec& model, std::string_view body,
-                          std::string_view head_length);
 
 InferRequest read_generate(const ModelSpec& model, const Json& body);
 

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <string_view>
-#include <vector>
 
+#include "json/fields.h"
 #include "server/triton/fields.h"
 #include "server/triton/tensor.h"
 
-// The models, which are views of the one engine.
+// The models that Triton's clients expect, with their tensors. All are served by the one engine.
 namespace tokendraw::server::triton {
 
 inline constexpr std::string_view kModelVersion = "1";
@@ -46,23 +44,25 @@ struct ModelSpec {
   std::vector<Input> inputs;  // The first sets the size of the batch.
   std::vector<TensorSpec> outputs;
   bool ends_with_empty_response = false;  // If the client can take one.
-  bool joins_phases = false;              // Of disaggregated serving.
+  bool joins_phases = false;              // Served only with disaggregated serving; see phases.h.
 
   bool generates() const { return kind == ModelKind::text || kind == ModelKind::tokens; }
   std::string_view backend() const { return platform == "ensemble" ? "" : platform; }
   const Input* find_input(std::string_view input) const;
   const TensorSpec* find_output(std::string_view output) const;
 
-  // Refuses a name that is not an input, with the nearest that is.
+  // Each refuses a name that is not one, and suggests the nearest that is.
   [[noreturn]] void refuse_input(std::string_view input) const;
+  [[noreturn]] void refuse_output(std::string_view output) const;
 };
 
 std::span<const ModelSpec> models();  // The one that joins phases is last.
 
-// Throws a ApiError. An empty version is the latest.
+// Throws an ApiError. An empty version is the latest.
 const ModelSpec& find_model(std::string_view name, std::string_view version = {});
 
-// The feature that we lack, if this input of Triton's belongs to one; else empty.
-std::string_view missing_feature(std::string_view input);
+// Triton's names for parameters, which each model takes beside the table's own; the request
+// parameters that have no effect here; and the inputs of features that tokendraw lacks.
+const Dialect& dialect();
 
 }  // namespace tokendraw::server::triton

@@ -9,27 +9,17 @@
 namespace tokendraw::server::triton {
 namespace {
 
-constexpr std::size_t kSmallMessageBytes = 64 << 10;
 constexpr std::chrono::seconds kWatchPeriod{2};
-constexpr std::chrono::milliseconds kWeighingPeriod{20};
+constexpr std::chrono::milliseconds kCountingPeriod{20};
 
 // With this many requests in progress or responses unsent, a stream is not read further.
 constexpr std::size_t kMaxStreamBacklog = 1024;
-constexpr std::size_t kStreamsInBudget = 4;
-
-// Protocol Buffers end at 2 GiB, and a request has more than its hand-over.
-constexpr ReplyRoom kGrpcRoom{2000 << 20, "over gRPC; use HTTP"};
+constexpr std::size_t kStreamsInBudget = 4;  // See awaits_many_logits().
 
 const ApiError kClientLeft(499, "the call was cancelled");
 
 std::string_view text_of(const grpc::Slice& slice) {
   return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
-}
-
-// Counts the bytes in `total` for as long as the result lives.
-std::shared_ptr<void> hold(std::atomic<std::size_t>& total, std::size_t bytes) {
-  total += bytes;
-  return {&total, [&total, bytes](void*) { total -= bytes; }};
 }
 
 }  // namespace
@@ -42,9 +32,9 @@ grpc::Status status_of(const ApiError& error) {
       {501, grpc::UNIMPLEMENTED},      {503, grpc::UNAVAILABLE},
       {504, grpc::DEADLINE_EXCEEDED}};
   for (const auto& [status, code] : kCodes) {
-    if (status == error.status()) return {code, refusal_text(error)};
+    if (status == error.status()) return {code, protobuf_text(error)};
   }
-  return {grpc::INTERNAL, refusal_text(error)};
+  return {grpc::INTERNAL, protobuf_text(error)};
 }
 
 Call::Call(grpc::GenericCallbackServerContext& context, Service& service, CallPools& pools,
@@ -55,7 +45,7 @@ Call::Call(grpc::GenericCallbackServerContext& context, Service& service, CallPo
       on_done_(std::move(on_done)),
       method_(find_method(context.method())),
       is_stream_(method_ && method_->is_stream),
-      strand_(pools.carriers.get_executor()),
+      strand_(pools.events.get_executor()),
       timer_(strand_) {}
 
 void Call::start(bool is_surplus) {
@@ -64,9 +54,9 @@ void Call::start(bool is_surplus) {
 
 void Call::drain(bool abandon) {
   post([this, abandon] {
-    if (abandon) end({503, "the server shut down before the answer was complete"});
+    if (abandon) end(kShutDown);
     if (is_stream_ && expects_messages_ && tasks_.empty() && !accepting_ && !status_) {
-      status_ = status_of({503, "the server is shutting down"});
+      status_ = status_of(kShuttingDown);
     }
   });
 }
@@ -86,7 +76,7 @@ void Call::OnWriteDone(bool ok) {
   post([this, ok] {
     writing_ = false;
     outgoing_.Clear();
-    outgoing_bytes_.reset();
+    outgoing_reservation_ = {};
     timer_.cancel();
     if (ok) return;
     outbox_.clear();
@@ -141,7 +131,7 @@ void Call::take_message() {
     count(200);
     return;
   }
-  if (message.size() <= kSmallMessageBytes) {
+  if (message.size() <= kSmallBodyBytes) {
     begin(accept(message));
   } else {
     take_large_message(message);
@@ -149,30 +139,26 @@ void Call::take_message() {
 }
 
 void Call::take_large_message(const grpc::Slice& message) {
-  const TransportLimits& limits = service_.limits();
-  const std::size_t ordinary = std::min(message.size(), limits.max_body_bytes);
-  const std::shared_ptr<void> held = hold(pools_.request_bytes, ordinary);
-  std::shared_ptr<void> upload;
+  BodyReservation body;
   try {
-    if (pools_.request_bytes > limits.max_total_body_bytes) {
-      throw ApiError(503, "the server holds too many large requests");
-    }
-    if (message.size() > ordinary)
-      upload = service_.handovers().hold_upload(message.size() - ordinary);
+    body = service_.memory().reserve_body(message.size());
   } catch (const ApiError& no_room) {
     return begin(accept(message, &no_room));
   }
   accepting_ = true;
-  boost::asio::post(pools_.large_work, [self = shared_from_this(), message, held, upload] {
-    auto task = std::make_shared<Task>(self->accept(message));
-    self->post([call = self.get(), task = std::move(task)] {
-      call->accepting_ = false;
-      if (!call->status_) call->begin(std::move(*task));
-    });
-  });
+  boost::asio::post(pools_.large_work,
+                    [self = shared_from_this(), message, body = std::move(body)]() mutable {
+                      auto task = std::make_shared<Task>(self->accept(message));
+                      body = {};  // The task has counted what stays.
+                      self->post([call = self.get(), task = std::move(task)] {
+                        call->accepting_ = false;
+                        if (!call->status_) call->begin(std::move(*task));
+                      });
+                    });
 }
 
-// It touches none of the call's state, and so may run off the strand.
+// Parses and starts a request; with `no_room`, only far enough to name it in that error. It touches
+// none of the call's state, and so may run off the strand.
 Call::Task Call::accept(const grpc::Slice& message, const ApiError* no_room) {
   Task task;
   try {
@@ -180,10 +166,7 @@ Call::Task Call::accept(const grpc::Slice& message, const ApiError* no_room) {
     if (no_room) throw ApiError(*no_room);
     task.inference = start_inference(service_, task.request,
                                      {is_stream_, is_stream_ ? this : nullptr, kGrpcRoom});
-    if (const std::size_t kept = message.size() - handover_bytes(task.request);
-        kept > kSmallMessageBytes) {
-      task.held_bytes = hold(pools_.request_bytes, kept);
-    }
+    task.reservation = service_.memory().requests.count(if_large(task.request.counted_bytes));
   } catch (const std::exception&) {
     task.error = ApiError::from_current_exception();
   }
@@ -197,8 +180,8 @@ void Call::begin(Task task) {
   } else if (!task.inference.group) {
     send_last(task.request, task.inference.response);
   } else {
-    // The group never notifies once it is gone, and it goes before this call does.
-    task.inference.group->on_news([this] {
+    // `this` is safe: the group is destroyed before this call, and notifies no more after that.
+    task.inference.group->on_output([this] {
       if (!has_output_.exchange(true)) post([] {});
     });
     tasks_.push_back(std::move(task));
@@ -215,8 +198,8 @@ bool Call::collect(Task& task) {
     return group.finished();
   }
   std::vector<InferResponse> responses;
-  for (RequestGroup::Chunk& piece : group.take_chunks()) {
-    for (InferResponse& next : responder.next(std::move(piece)))
+  for (RequestGroup::Chunk& chunk : group.take_chunks()) {
+    for (InferResponse& next : responder.next(std::move(chunk)))
       responses.push_back(std::move(next));
   }
   const bool ends_empty = request.model->ends_with_empty_response && request.takes_empty_response;
@@ -232,28 +215,28 @@ bool Call::collect(Task& task) {
 }
 
 void Call::send(std::string message) {
-  std::shared_ptr<void> held;
-  if (message.size() > kSmallMessageBytes) held = hold(pools_.response_bytes, message.size());
-  outbox_.push_back({std::move(message), std::move(held)});
+  Reservation reservation = service_.memory().replies.count(if_large(message.size()));
+  outbox_.push_back({std::move(message), std::move(reservation)});
 }
 
 // Counts what waits behind a write and is not counted yet: groups' outputs, and small responses.
-void Call::weigh_backlog() {
-  last_weighed_ = std::chrono::steady_clock::now();
+void Call::count_backlog() {
+  last_counted_ = std::chrono::steady_clock::now();
   std::size_t bytes = 0;
   for (Task& task : tasks_) bytes += task.inference.group->untaken_bytes();
-  for (const Response& queued : outbox_) bytes += queued.held_bytes ? 0 : queued.bytes.size();
-  backlog_bytes_.reset();
-  if (bytes > kSmallMessageBytes) backlog_bytes_ = hold(pools_.response_bytes, bytes);
+  for (const Response& queued : outbox_) bytes += queued.bytes.size() - queued.reservation.bytes();
+  backlog_ = {};  // First, or it would count twice for a moment.
+  backlog_ = service_.memory().replies.count(if_large(bytes));
 }
 
 bool Call::has_large_backlog() const {
-  return backlog_bytes_ || std::ranges::any_of(outbox_, [](const Response& queued) {
-           return queued.held_bytes != nullptr;
+  return backlog_.bytes() > 0 || std::ranges::any_of(outbox_, [](const Response& queued) {
+           return queued.reservation.bytes() > 0;
          });
 }
 
-// A stream that asks for much waits for it, before the service would have to refuse anyone.
+// A stream that has reserved its share of the logits budget is not read further. So its own
+// requests wait, rather than use up the budget and have other clients refused.
 bool Call::awaits_many_logits() const {
   std::size_t bytes = 0;
   for (const Task& task : tasks_) bytes += task.inference.group->reserved_bytes();
@@ -266,13 +249,9 @@ void Call::send_last(const GrpcRequest& request, const InferResponse& response) 
 }
 
 void Call::refuse(const InferRequest& request, const ApiError& error) {
-  if (status_) return;
+  if (closes_on_error_ || status_) return end(error);
   count(error.status());
-  if (closes_on_error_) {
-    status_ = status_of(error);
-  } else {
-    send(stream_error(request, error));
-  }
+  send(stream_message(request, {}, true, &error));
 }
 
 void Call::end(const ApiError& error) {
@@ -281,6 +260,8 @@ void Call::end(const ApiError& error) {
   status_ = status_of(error);
 }
 
+// Does whatever the state now allows: collect, write, finish, read.
+//
 // Nothing is taken from a group while a write is waiting. So for a slow reader tokens gather in the
 // engine's compact form, and go out together.
 void Call::advance() {
@@ -298,14 +279,14 @@ void Call::advance() {
   if (!status_ && !expects_messages_ && !accepting_ && tasks_.empty()) status_ = grpc::Status::OK;
   if (status_) tasks_.clear();
   if (!writing_ && outbox_.empty()) {
-    backlog_bytes_.reset();
-  } else if (std::chrono::steady_clock::now() > last_weighed_ + kWeighingPeriod) {
-    weigh_backlog();
+    backlog_ = {};
+  } else if (std::chrono::steady_clock::now() > last_counted_ + kCountingPeriod) {
+    count_backlog();
   }
 
   if (!writing_ && !outbox_.empty()) {
     const grpc::Slice slice(outbox_.front().bytes);
-    outgoing_bytes_ = std::move(outbox_.front().held_bytes);
+    outgoing_reservation_ = std::move(outbox_.front().reservation);
     outbox_.pop_front();
     outgoing_ = grpc::ByteBuffer(&slice, 1);
     writing_ = true;
@@ -314,7 +295,7 @@ void Call::advance() {
   }
   if (status_ && !writing_) {
     finished_ = true;
-    backlog_bytes_.reset();
+    backlog_ = {};
     timer_.cancel();
     Finish(*status_);
   } else if (!status_ && expects_messages_ && !reading_ && !accepting_ &&
@@ -335,10 +316,10 @@ void Call::watch_client(std::chrono::seconds waited) {
                      waited = waited + period](const boost::system::error_code& error) {
     const bool is_waiting = writing_ || (reading_ && !is_stream_);
     if (error || finished_ || !is_waiting) return;
-    weigh_backlog();
-    const bool holds_large = outgoing_bytes_ != nullptr || has_large_backlog();
+    count_backlog();
+    const bool holds_large = outgoing_reservation_.bytes() > 0 || has_large_backlog();
     if (waited >= limits.client_timeout ||
-        (holds_large && pools_.response_bytes > limits.max_total_body_bytes)) {
+        (holds_large && service_.memory().replies.is_exceeded())) {
       context_.TryCancel();
     } else {
       watch_client(waited);

@@ -53,7 +53,7 @@ void feed(Constraint& constraint, std::string_view text) {
   for (const unsigned char byte : text) constraint.accept(byte);
 }
 
-std::string refusal(GuideCompiler& compiler, const GuidedDecoding& guide) {
+std::string error_of(GuideCompiler& compiler, const GuidedDecoding& guide) {
   try {
     compiler.compile(guide);
   } catch (const InvalidRequest& error) {
@@ -185,7 +185,7 @@ TEST(GuideCompiler, CancellingFreesTheWorker) {
 
 TEST(GuideCompiler, RefusesAtTheDeadline) {
   GuideCompiler compiler(large_tokenizer(), {.compile_time = 300ms});
-  EXPECT_SAYS(refusal(compiler, hard_guide()), "did not compile within 300 ms");
+  EXPECT_SAYS(error_of(compiler, hard_guide()), "did not compile within 300 ms");
   EXPECT_FALSE(is_cached(compiler, hard_guide()));
 }
 
@@ -194,8 +194,8 @@ TEST(GuideCompiler, OutlivesAWorkerThatRunsOutOfMemory) {
   GuideCompiler compiler(small_tokenizer(), {.compile_bytes = 64 << 20, .workers = 1});
   std::string grammar = "root ::=";
   for (int i = 0; i < 10'000; ++i) grammar += " \"" + std::to_string(i) + "\"{0,128}";
-  EXPECT_SAYS(refusal(compiler, {Kind::grammar, grammar}), "ran out of memory or stack");
-  EXPECT_EQ(refusal(compiler, {Kind::json_object}), "accepted");
+  EXPECT_SAYS(error_of(compiler, {Kind::grammar, grammar}), "ran out of memory or stack");
+  EXPECT_EQ(error_of(compiler, {Kind::json_object}), "accepted");
 }
 #endif
 
@@ -213,7 +213,7 @@ TEST(GuideCompiler, RefusesBadGuidesByName) {
       {{Kind::grammar, "root ::= root"}, "no token of this model can begin"},
       {{Kind::structural_tag, "[]"}, "needs either `format`"},
   };
-  for (const auto& [guide, reason] : cases) EXPECT_SAYS(refusal(compiler, guide), reason);
+  for (const auto& [guide, reason] : cases) EXPECT_SAYS(error_of(compiler, guide), reason);
 }
 
 TEST(GuideCompiler, ServesManyThreads) {

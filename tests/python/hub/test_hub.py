@@ -213,8 +213,8 @@ def test_the_token_goes_to_the_hub_alone(client, hub, storage_host):
 def test_a_gated_model_says_so_and_opens_with_the_saved_token(client, hub):
     hub.gate_token = "secret"
     assert "gated; accept its terms on the hub, and set HF_TOKEN" in client.error("weights")
-    refusal = client.error("config.json", HF_TOKEN="expired")
-    assert "check that your token" in refusal and "expired" not in refusal
+    error = client.error("config.json", HF_TOKEN="expired")
+    assert "check that your token" in error and "expired" not in error
     client.cache.mkdir(parents=True, exist_ok=True)
     (client.cache.parent / "token").write_text("\ufeffsecret\r\n", encoding="utf-8")
     assert client.read("weights") == WEIGHTS

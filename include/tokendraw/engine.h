@@ -1,3 +1,10 @@
+// The engine: continuous batching, the KV cache and speculative decoding, over any Model.
+//
+//   Engine engine(model, tokenizer);
+//   Generation generation = engine.submit({.prompt = "Once", .params = {.max_tokens = 20}});
+//   const Output output = generation.wait();  // Or next(), to stream it.
+//
+// load.h starts one from a model's name.
 #pragma once
 
 #include <functional>
@@ -6,69 +13,107 @@
 #include <stdexcept>
 #include <string>
 
+#include "tokendraw/guide_limits.h"
 #include "tokendraw/model.h"
 #include "tokendraw/request.h"
 #include "tokendraw/tokenizer.h"
 
 namespace tokendraw {
 
-// Where a prefix that a request takes from another's cache may end.
+/// Where a prefix that a request takes from another's cache may end.
 enum class PrefixReuse {
+  /// Every prompt is prefilled in full.
   off,
-  // After a whole message, prompt or answer, or at a multiple of 64 tokens. So the cache does not
-  // tell one caller another's prompt, token by token.
+  /// After a whole message, prompt or answer, or at a multiple of 64 tokens. So cache hits do not
+  /// tell one caller another's prompt, token by token.
   boundaries,
-  any,  // For an engine with one caller.
+  /// At any token. For an engine with one caller.
+  any,
 };
 
+/// Each value here has a row in src/options/table.cpp, which gives its range, and makes it a flag,
+/// a YAML key and a Python keyword.
 struct EngineOptions {
-  std::size_t max_batch_size = 64;                 // Requests that run at once.
-  std::size_t max_beam_width = kMaxBeamWidth;      // The model's max_sequences limits it too.
-  std::size_t max_queue_size = 4096;               // Requests that wait; more are Overloaded.
-  std::size_t max_prompt_chunk = 512;              // Prompt tokens in a step that streams wait for.
-  std::optional<std::size_t> max_reusable_tokens;  // In place of the model's idle_tokens.
-  std::size_t max_logits_bytes = 512 << 20;        // Of the logits that one request returns.
-  std::size_t max_draft_len = 255;   // Tokens drafted for a sequence in a step; 0 is none.
-  std::size_t ngram_draft_size = 4;  // The longest n-gram to look up; 0 is no such drafter.
+  /// The most requests that run at once.
+  std::size_t max_batch_size = 64;
+
+  /// The widest beam search. The model's `max_sequences` limits it too.
+  std::size_t max_beam_width = kMaxBeamWidth;
+
+  /// The most requests that wait. Beyond it, submit() throws Overloaded.
+  std::size_t max_queue_size = 4096;
+
+  /// The most prompt tokens in a step while other requests are decoding. Fewer make for shorter
+  /// pauses in their streams, and a slower prefill.
+  std::size_t max_prompt_chunk = 512;
+
+  /// Tokens of ended requests that stay in the KV cache. Unset is the model's `idle_tokens`.
+  std::optional<std::size_t> max_reusable_tokens;
+
+  /// The most bytes of context and generation logits that one request returns.
+  std::size_t max_logits_bytes = 512 << 20;
+
+  /// The most draft tokens for a sequence in a step. 0 turns speculative decoding off.
+  std::size_t max_draft_len = 255;
+
+  /// The longest n-gram that prompt lookup matches, up to 16. 0 turns that drafter off.
+  std::size_t ngram_draft_size = 4;
+
+  /// A smaller model that drafts tokens for the target.
   std::shared_ptr<Model> draft_model;
-  std::shared_ptr<const Tokenizer> draft_tokenizer;  // Must match the target's.
-  std::string handover_key;  // Shared by engines that hand prompts over; empty is off.
+
+  /// The draft model's tokenizer. Every id must have the same text as in the target's.
+  std::shared_ptr<const Tokenizer> draft_tokenizer;
+
+  /// The secret of engines that prefill for each other: see handover.h. Empty is off.
+  std::string handover_key;
+
+  /// Where a prefix that comes from the cache may end.
   PrefixReuse prefix_reuse = PrefixReuse::boundaries;
-  std::size_t prompt_cache_bytes = SIZE_MAX;  // For parked prefixes, if memory allows that much.
-  bool fixed_draft_len = false;  // Drafts up to max_draft_len, whether or not that pays.
+
+  /// The most host memory for prefixes that are parked outside the KV cache. The model's
+  /// parking_limit() bounds it too, and 0 parks none.
+  std::size_t prompt_cache_bytes = SIZE_MAX;
+
+  /// Drafts up to `max_draft_len` tokens, whether or not that is measured to save time.
+  bool fixed_draft_len = false;
+
+  /// What a request's `guided_decoding` may cost.
+  GuideLimits guides;
 };
 
-// Totals since the engine started, but for the first five.
+/// The first five are present values, and the rest are totals since the engine started.
 struct EngineStats {
   std::size_t waiting_requests = 0;
   std::size_t running_requests = 0;
-  std::size_t cache_tokens_held = 0;      // By requests.
-  std::size_t cache_tokens_reusable = 0;  // Prefixes that are kept only while there is room.
-  std::size_t prompt_cache_bytes = 0;     // Of prefixes that are parked outside the model's cache.
+  std::size_t cache_tokens_held = 0;      ///< In the KV cache, for unfinished requests.
+  std::size_t cache_tokens_reusable = 0;  ///< In the KV cache only while there is room.
+  std::size_t prompt_cache_bytes = 0;     ///< Of prefixes that are parked in host memory.
   std::uint64_t steps = 0;
-  std::uint64_t prompt_tokens_read = 0;
-  std::uint64_t prompt_tokens_reused = 0;
-  std::uint64_t prompt_tokens_saved = 0;     // Into hand-overs,
-  std::uint64_t prompt_tokens_restored = 0;  // and from them.
+  std::uint64_t prompt_tokens_read = 0;      ///< Prefilled by the model.
+  std::uint64_t prompt_tokens_reused = 0;    ///< Found in the cache.
+  std::uint64_t prompt_tokens_saved = 0;     ///< Put into hand-overs.
+  std::uint64_t prompt_tokens_restored = 0;  ///< Taken from hand-overs.
   std::uint64_t generated_tokens = 0;
   std::uint64_t drafted_tokens = 0;
-  std::uint64_t accepted_tokens = 0;
+  std::uint64_t accepted_tokens = 0;  ///< Of those that were drafted.
   std::uint64_t preemptions = 0;
   double step_seconds = 0;
-  double forward_seconds = 0;  // Part of step_seconds, as is the next.
-  double sampler_seconds = 0;
+  double forward_seconds = 0;  ///< The model's part of step_seconds.
+  double sampler_seconds = 0;  ///< The sampler's part of step_seconds.
 };
 
-// The queue is full, or the engine is closing.
+/// The queue is full, or the engine is closing.
 class Overloaded : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A submitted request; dropping it cancels it. Every method is thread-safe.
-//
-// The first piece comes when the request has passed every check, its grammar's too, and has its
-// hand-over; or with the failure. The last has `finished` set. Pieces that nobody has taken merge
-// into one.
+/// A submitted request, whose Output comes in chunks. Dropping it cancels the request. Every method
+/// is thread-safe.
+///
+/// The first chunk comes once the request has passed every check, its grammar has compiled and its
+/// hand-over has arrived; or else it holds the failure. The last has `finished` set. Chunks that
+/// nobody has taken merge into one.
 class Generation {
  public:
   struct Channel;
@@ -78,34 +123,45 @@ class Generation {
   Generation& operator=(Generation&&) noexcept;
   ~Generation();
 
-  std::optional<Output> poll();  // What is new, if anything.
-  std::optional<Output> next();  // Waits for news. Nothing once the last piece has been taken.
-  Output wait();                 // Waits for the end, and returns all that was not yet taken.
+  /// The output since the last call, if there is any. It does not wait.
+  std::optional<Output> poll();
+
+  /// Waits for the next chunk. Returns nothing once the last has been taken.
+  std::optional<Output> next();
+
+  /// Waits for the end, and returns all that was not yet taken.
+  Output wait();
+
+  /// Ends every sequence before the next forward pass.
   void cancel();
 
-  // Calls `notify`, from any thread, whenever poll() gains something to return, and at once if it
-  // has. It must not block or call this object.
+  /// Calls `notify`, from any thread, whenever poll() gains something to return, and at once if it
+  /// has. It must not block or call this object.
   void on_news(std::function<void()> notify);
 
  private:
   std::shared_ptr<Channel> channel_;
 };
 
-// Runs requests in one batch on its own thread. Every method is thread-safe.
+/// Runs requests in one batch on its own thread. Every method is thread-safe.
 class Engine {
  public:
-  // Throws std::invalid_argument for a bad option, such as a draft model with another vocabulary.
+  /// Throws std::invalid_argument for a bad option, such as a draft model with another vocabulary.
   Engine(std::shared_ptr<Model> model, std::shared_ptr<const Tokenizer> tokenizer,
          EngineOptions options = {});
-  ~Engine();  // Cancels what is still running.
 
-  // Tokenizes and checks on the caller's thread. Throws InvalidRequest or Overloaded.
+  /// Cancels what is still running.
+  ~Engine();
+
+  /// Tokenizes and checks on the caller's thread. Throws InvalidRequest or Overloaded.
   Generation submit(Request request);
 
   EngineStats stats() const;
   const ModelLimits& limits() const;
   const Tokenizer& tokenizer() const;
-  const HandoverSeal* handover_seal() const;  // Null without a handover_key.
+
+  /// Null without a `handover_key`.
+  const HandoverSeal* handover_seal() const;
 
  private:
   class Impl;

@@ -1,3 +1,11 @@
+// From a model's name to a Model over llama.cpp, or all the way to a running Engine.
+//
+//   const StartedEngine started = start_engine(
+//       {.model = "OWNER/LARGE", .load = {.dtype = "q8_0"}, .draft_model = "OWNER/SMALL"});
+//   const Output output = started.engine->submit({.prompt = "Once"}).wait();
+//
+// Each option here has a row in src/options/table.cpp, which makes it a flag, a YAML key and a
+// Python keyword.
 #pragma once
 
 #include <cstdint>
@@ -7,38 +15,96 @@
 #include <string>
 #include <string_view>
 
-#include "tokendraw/model.h"
-#include "tokendraw/params.h"
-#include "tokendraw/tokenizer.h"
+#include "tokendraw/engine.h"
 
 namespace tokendraw {
 
-// Told of a download or an import as it goes, in bytes.
+/// Told of a download or an import as it goes, in bytes.
 using Progress =
     std::function<void(std::string_view task, std::uint64_t done, std::uint64_t total)>;
 
-// A 0 leaves the choice to the loader.
+/// A 0 or an empty text leaves the choice to the loader.
 struct LoadOptions {
-  std::string dtype;        // The weights' type; empty or "auto" keeps a checkpoint's width.
-  std::string cache_dtype;  // f32 or f16; empty is f32 for f32 weights, else f16.
-  std::size_t threads = 0;  // For the forward pass.
+  /// The type that a checkpoint's weights are imported as, such as "q8_0". Empty or "auto" keeps
+  /// their width.
+  std::string dtype;
+
+  /// The KV cache's type, "f32" or "f16". Empty is f32 for f32 weights, else f16.
+  std::string cache_dtype;
+
+  /// Threads for the forward pass. 0 is one for each physical core that the process may use.
+  std::size_t threads = 0;
+
+  /// The most tokens in a sequence, prompt included. 0 is the model's context length.
   std::size_t max_seq_len = 0;
+
+  /// The most tokens in the KV cache, over all sequences. 0 goes by the model and the memory.
   std::size_t cache_tokens = 0;
+
+  /// The most tokens in one forward pass; 0 is 512. The option is `max_num_tokens`.
   std::size_t max_batch_tokens = 0;
+
+  /// Hears of downloads and imports.
   Progress progress;
-  std::size_t first_cache_tokens = 0;  // Made at once; the rest of the cache comes as it is needed.
-  std::optional<std::size_t> gpu_layers;  // Unset is all of them, if libllama has a GPU.
+
+  /// The KV cache's size at the start, and at least 512. It doubles as it fills.
+  std::size_t first_cache_tokens = 0;
+
+  /// Layers on the GPU, counted as llama.cpp does. Unset is all of them, if libllama has a GPU.
+  std::optional<std::size_t> gpu_layers;
 };
 
 struct LoadedModel {
   std::shared_ptr<Model> model;
   std::shared_ptr<const Tokenizer> tokenizer;
-  SamplingParams generation_config;  // The sampling values of generation_config.json.
-  std::string summary;  // For a log: the types, the device, the context and what limits it.
+  SamplingParams generation_config;  ///< The sampling values of generation_config.json.
+  std::string summary;  ///< For a log: the types, the device, the context and what limits it.
 };
 
-// `name` is a GGUF file, a checkpoint folder, a Hugging Face name or NAME:FILE.gguf. Throws
-// std::runtime_error, which names the cause.
+/// `name` is a GGUF file, a checkpoint folder, a Hugging Face name or NAME:FILE.gguf. Throws
+/// std::runtime_error, which names the cause.
 LoadedModel load_model(const std::string& name, const LoadOptions& options = {});
+
+/// Whether a model's generation_config.json fills the parameters that a request leaves unset.
+enum class GenerationConfig { automatic, none };
+
+/// Which model to run, and how.
+struct EngineSettings {
+  /// A name, as load_model() takes it.
+  std::string model;
+
+  /// For the model, and but for `dtype`, for the draft model too.
+  LoadOptions load;
+
+  /// For the engine. start_engine() fills in the draft model that is named below.
+  EngineOptions engine;
+
+  /// The name of a smaller model with the same vocabulary, to draft tokens. Empty is none.
+  std::string draft_model;
+
+  /// The `dtype` of the draft model.
+  std::string draft_dtype;
+
+  /// Jinja source for the caller's ChatTemplate. Empty is the model's own.
+  std::string chat_template;
+
+  /// With `automatic`, StartedEngine::generation_config holds the model's sampling values.
+  GenerationConfig generation_config = GenerationConfig::none;
+
+  /// False is PrefixReuse::off, whatever `engine.prefix_reuse` says.
+  bool enable_prefix_caching = true;
+};
+
+struct StartedEngine {
+  std::unique_ptr<Engine> engine;
+  std::shared_ptr<const Tokenizer> tokenizer;  ///< The engine's. It may outlive the engine.
+  std::string summary;                         ///< As LoadedModel's.
+  SamplingParams generation_config;  ///< For the caller to put under each request's parameters.
+  SamplingParams unused_generation_config;  ///< The model's values, if they are not to be used.
+};
+
+/// Loads the model and its draft model, if it has one, and starts an engine on them. Throws what
+/// load_model() and Engine's constructor throw.
+StartedEngine start_engine(const EngineSettings& settings);
 
 }  // namespace tokendraw

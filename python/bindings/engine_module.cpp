@@ -15,12 +15,14 @@
 
 #include "chat/conversation_json.h"
 #include "gil.h"
+#include "options/table.h"
 #include "outputs.h"
 #include "params.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/engine.h"
 #include "tokendraw/error.h"
 #include "tokendraw/load.h"
+#include "tokendraw/param_table.h"
 
 namespace tokendraw::python {
 namespace {
@@ -95,18 +97,12 @@ LogitsProcessor wrap(PythonProcessor processor, std::shared_ptr<std::thread::id>
 
 class PythonEngine {
  public:
-  PythonEngine(const LoadedModel& target, const LoadedModel* draft, EngineOptions options,
-               std::string_view chat_template)
-      : tokenizer_(target.tokenizer),
+  PythonEngine(StartedEngine started, std::string_view chat_template)
+      : tokenizer_(started.tokenizer),
         chat_(*tokenizer_, chat_template),
-        limits_(target.model->limits()) {
-    if (draft != nullptr) {
-      options.draft_model = draft->model;
-      options.draft_tokenizer = draft->tokenizer;
-    }
-    options.prefix_reuse = PrefixReuse::any;  // It has one caller.
-    engine_ = std::make_shared<Engine>(target.model, tokenizer_, std::move(options));
-  }
+        limits_(started.engine->limits()),
+        generation_config_(std::move(started.generation_config)),
+        engine_(std::move(started.engine)) {}
   PythonEngine(const PythonEngine&) = delete;
   ~PythonEngine() { close(); }
 
@@ -162,6 +158,7 @@ class PythonEngine {
   }
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }
+  Params generation_config() const { return {generation_config_}; }
 
  private:
   Request request_for(nb::handle prompt, const SamplingParams& params) const {
@@ -176,39 +173,49 @@ class PythonEngine {
   std::shared_ptr<const Tokenizer> tokenizer_;
   ChatRequestBuilder chat_;
   ModelLimits limits_;
+  SamplingParams generation_config_;
   std::shared_ptr<Engine> engine_;  // Under the GIL.
   std::shared_ptr<std::thread::id> engine_thread_ = std::make_shared<std::thread::id>();
   pid_t process_ = getpid();
 };
 
-void bind_loading(nb::module_& module) {
-  nb::class_<LoadOptions>(module, "LoadOptions")
-      .def(nb::init<>())
-      .def_rw("dtype", &LoadOptions::dtype)
-      .def_rw("cache_dtype", &LoadOptions::cache_dtype)
-      .def_rw("threads", &LoadOptions::threads)
-      .def_rw("max_seq_len", &LoadOptions::max_seq_len)
-      .def_rw("cache_tokens", &LoadOptions::cache_tokens)
-      .def_rw("max_num_tokens", &LoadOptions::max_batch_tokens)
-      .def_prop_rw(
-          "gpu_layers", [](const LoadOptions& self) { return self.gpu_layers.value_or(INT32_MAX); },
-          [](LoadOptions& self, std::size_t layers) { self.gpu_layers = layers; });
-  nb::class_<EngineOptions>(module, "EngineOptions")
-      .def(nb::init<>())
-      .def_rw("max_batch_size", &EngineOptions::max_batch_size)
-      .def_rw("max_beam_width", &EngineOptions::max_beam_width)
-      .def_rw("max_draft_len", &EngineOptions::max_draft_len)
-      .def_rw("fixed_draft_len", &EngineOptions::fixed_draft_len)
-      .def_rw("prompt_cache_bytes", &EngineOptions::prompt_cache_bytes)
-      .def_rw("ngram_draft_size", &EngineOptions::ngram_draft_size);
-  nb::class_<LoadedModel>(module, "LoadedModel")
-      .def_prop_ro("generation_config",
-                   [](const LoadedModel& self) { return Params{self.generation_config}; });
-  module.def("load_model", [](const std::string& name, LoadOptions options, Progress progress) {
-    options.progress = std::move(progress);
-    const ReleasedGil released;
-    return load_model(name, options);
-  });
+Option find_option(EngineSettings& settings, const std::string& name) {
+  const Options table = option_table(settings);
+  std::vector<std::string_view> names;
+  for (const Option& option : table) {
+    if (option.name == name) return option;
+    names.push_back(option.name);
+  }
+  const std::string nearest(nearest_name(name, names));
+  throw nb::type_error((name + ": is not an option of LLM; did you mean " + nearest + '?').c_str());
+}
+
+// The type is checked here, and the value by the table, as a flag's is. None keeps the default.
+void set_option(EngineSettings& settings, const std::string& name, nb::handle value) {
+  const Option option = find_option(settings, name);
+  if (value.is_none()) return;
+  if (option.is_switch()) return option.set(read<bool>(value, name) ? "true" : "false");
+  if (option.is_count()) return option.set(std::to_string(read<std::int64_t>(value, name)));
+  option.set(read<std::string>(value, name));
+}
+
+void bind_settings(nb::module_& module) {
+  nb::class_<EngineSettings>(module, "EngineSettings")
+      .def("__init__",
+           [](EngineSettings* self, std::string model) {
+             // An LLM has one caller, so its cache has nothing to hide.
+             new (self) EngineSettings{std::move(model), {}, {.prefix_reuse = PrefixReuse::any}};
+           })
+      .def("__setitem__", set_option, "name"_a, "value"_a.none())
+      .def("__getitem__", [](EngineSettings& self, const std::string& name) {
+        return find_option(self, name).get();
+      });
+}
+
+void start(PythonEngine* self, EngineSettings settings, Progress progress) {
+  settings.load.progress = std::move(progress);
+  const ReleasedGil released;
+  new (self) PythonEngine(start_engine(settings), settings.chat_template);
 }
 
 }  // namespace
@@ -218,7 +225,7 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
   using namespace tokendraw;
   using namespace tokendraw::python;
   nb::module_::import_("tokendraw._core");
-  bind_loading(module);
+  bind_settings(module);
   nb::class_<SharedSignal>(module, "Signal")
       .def(nb::init<>())
       .def("fileno", [](const SharedSignal& self) { return self.signal->descriptor(); })
@@ -231,8 +238,8 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
         new (self) Conversation(conversation_from_json(parse_json(body, "messages")));
       });
   nb::class_<PythonEngine>(module, "Engine")
-      .def(nb::init<const LoadedModel&, const LoadedModel*, EngineOptions, std::string_view>(),
-           "target"_a, "draft"_a.none(), "options"_a, "chat_template"_a)
+      .def("__init__", start, "settings"_a, "progress"_a)
+      .def_prop_ro("generation_config", &PythonEngine::generation_config)
       .def("submit", &PythonEngine::submit, "prompt"_a.none(), "params"_a, "news"_a, "processors"_a,
            "draft"_a.none())
       .def("piece",

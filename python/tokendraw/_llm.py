@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import numbers
 import os
@@ -29,23 +28,6 @@ _NO_ENGINE = (
 )
 
 
-def _set_options(options: dict[str, Any], *targets: object) -> None:
-    known = {name: target for target in targets for name in dir(target) if name[0] != "_"}
-    for name, value in options.items():
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, 1, 0)[0]
-            raise TypeError(f"{name}: is not an option of LLM; did you mean {nearest}?")
-        if value is None:
-            continue
-        kind = type(getattr(known[name], name))
-        if type(value) is not kind:
-            raise TypeError(f"{name}: must be {kind.__name__}, got {type(value).__name__}")
-        most = 2**48 if name.endswith("_bytes") else 2**31 - 1
-        if isinstance(value, int) and not 0 <= value <= most:
-            raise ValueError(f"{name}: must be from 0 to {most}, got {value}")
-        setattr(known[name], name, value)
-
-
 def _to_json(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
@@ -64,34 +46,20 @@ def _close_dropped(engine: _engine.Engine) -> None:
 class LLM:
     """Loads a Hugging Face name, a checkpoint folder or a GGUF file. Safe to share between threads.
 
-    docs/guide/python.md lists the options, which are those of the command line.
+    docs/reference/options.md lists the options, which are those of the command line.
     """
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str],
-        *,
-        draft_model: str | os.PathLike[str] | None = None,
-        chat_template: str | None = None,
-        generation_config: str = "none",
-        **options: Any,
-    ) -> None:
+    def __init__(self, model: str | os.PathLike[str], **options: Any) -> None:
         try:
             import tokendraw._engine as native
         except ModuleNotFoundError:
             raise ImportError(_NO_ENGINE) from None
-        if generation_config not in ("auto", "none"):
-            raise ValueError(f"generation_config: must be auto or none, got {generation_config!r}")
-        loading, running = native.LoadOptions(), native.EngineOptions()
-        _set_options(options, loading, running)
-
-        def load(name: str | os.PathLike[str]) -> _engine.LoadedModel:
-            return native.load_model(os.fspath(name), loading, ProgressBar().update)
-
-        target = load(model)
-        draft = load(draft_model) if draft_model else None
-        self._engine = native.Engine(target, draft, running, chat_template or "")
-        self._defaults = target.generation_config if generation_config == "auto" else None
+        settings = native.EngineSettings(os.fspath(model))
+        for name, value in options.items():
+            settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        self._engine = native.Engine(settings, ProgressBar().update)
+        has_defaults = settings["generation_config"] == "auto"
+        self._defaults = self._engine.generation_config if has_defaults else None
         self._native = native
         # The engine's thread must stop before the interpreter does.
         self._finalizer = weakref.finalize(self, _close_dropped, self._engine)

@@ -1,11 +1,11 @@
 find_package(CLI11 REQUIRED)
 
-# Leaves load_model to the program, so that the tests can put a scripted model behind the commands.
+# Leaves load.h to the program, so that the tests can put a scripted model behind the commands.
 tokendraw_library(cli
-  SOURCES batch.cpp command.cpp console.cpp engine_flags.cpp explain_command.cpp
-    generate_command.cpp input.cpp param_flags.cpp parameters_command.cpp parser.cpp
+  SOURCES batch.cpp console.cpp engine_flags.cpp explain_command.cpp
+    generate_command.cpp input.cpp param_flags.cpp parser.cpp reference_commands.cpp
     request_maker.cpp wakeup.cpp
-  PUBLIC tokendraw_json tokendraw_chat
+  PUBLIC tokendraw_options tokendraw_json tokendraw_chat
   PRIVATE CLI11::CLI11 spdlog::spdlog)
 set_target_properties(tokendraw_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(parser.cpp PROPERTIES

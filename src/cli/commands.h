@@ -9,4 +9,7 @@ Command serve_command();
 Command explain_command();
 Command parameters_command();
 
+// Describes the flags of the command that `serve` makes, since that has them all.
+Command options_command(Command (*serve)());
+
 }  // namespace tokendraw::cli

@@ -22,15 +22,15 @@ struct ExplainSettings {
 
 Explanation explain_flags(const ExplainSettings& settings) {
   if (settings.engine.model.empty()) {
-    if (settings.engine.generation_config == "auto") {
+    if (settings.engine.generation_config == GenerationConfig::automatic) {
       throw InvalidRequest("generation_config", "auto needs a MODEL");
     }
     return explain(param_sources(settings.params, {}));
   }
   settings.params.over({.temperature = 1}).validate();  // Before a download.
-  const LoadedModel loaded = load_chosen_model(settings.engine);
-  return explain(param_sources(settings.params, loaded.generation_config),
-                 loaded.model->limits().vocab_size);
+  const StartedEngine started = start_with_progress(settings.engine);
+  return explain(param_sources(settings.params, started.generation_config),
+                 started.engine->limits().vocab_size);
 }
 
 std::string explanation_table(Explanation explanation) {
@@ -71,9 +71,11 @@ Command explain_command() {
             return 0;
           },
   };
-  command.add("OPTIONS", {switch_flag("json", "Prints JSON", settings->json),
-                          generation_config_flag(settings->engine)});
-  add_param_flags(command, settings->params);
+  Options table = option_table(settings->engine);
+  add_group(command.flags, "OPTIONS",
+            {switch_option("json", &settings->json, "Prints JSON"),
+             flag_named(table, "generation_config")});
+  add_param_flags(command.flags, settings->params);
   return command;
 }
 

@@ -49,7 +49,8 @@ std::string needs_json(const SamplingParams& params) {
 void check_settings(const GenerateSettings& settings) {
   const SamplingParams& params = settings.prompts.params;
   // The model's file or an input line may yet make this a sampled request.
-  const bool more_may_come = settings.input || settings.engine.generation_config == "auto";
+  const bool more_may_come =
+      settings.input || settings.engine.generation_config == GenerationConfig::automatic;
   (more_may_come ? params.over({.temperature = 1}) : params).validate();
   if (!settings.engine.model.empty() && settings.prompt.has_value() == settings.input.has_value()) {
     throw InvalidRequest("PROMPT", "give either a prompt (- reads it from stdin) or --input FILE");
@@ -66,7 +67,7 @@ void check_settings(const GenerateSettings& settings) {
   }
 }
 
-void note_idle_flags(const GenerateSettings& settings, const StartedEngine& started) {
+void note_flags_without_effect(const GenerateSettings& settings, const StartedEngine& started) {
   const auto sources = param_sources(settings.prompts.params, started.generation_config);
   for (const auto& value : explain(sources, started.engine->limits().vocab_size).values) {
     if (value.no_effect.empty() || value.source != sources.front().name) continue;
@@ -81,10 +82,10 @@ Output follow(Generation& generation, bool streams_text) {
   while (!whole.finished) {
     sleep_until_woken();
     if (interrupted()) generation.cancel();
-    std::optional<Output> piece = generation.poll();
-    if (!piece) continue;
-    if (streams_text && !piece->outputs.empty()) print(piece->outputs.front().text);
-    whole.append(std::move(*piece));
+    std::optional<Output> chunk = generation.poll();
+    if (!chunk) continue;
+    if (streams_text && !chunk->outputs.empty()) print(chunk->outputs.front().text);
+    whole.append(std::move(*chunk));
   }
   if (streams_text && (!whole.failure || !whole.outputs.empty())) print("\n");
   return whole;
@@ -146,19 +147,18 @@ int run_generate(GenerateSettings& settings) {
   if (settings.input) input.emplace("input", *settings.input);
   if (settings.prompt == "-") settings.prompt = read_text("PROMPT", "-");
 
-  const StartedEngine started = start_engine(settings.engine);
+  const StartedEngine started = start_with_progress(settings.engine);
   RequestMaker maker(settings.prompts, settings.engine.chat_template, started);
   catch_interrupts();
   int status = 0;
   if (input) {
-    // Several batches' worth, so that the engine stays busy while one long answer holds up the
-    // rest.
+    // Several batches' worth, so that one long answer does not leave the engine idle.
     const EngineOptions& limits = settings.engine.engine;
-    const std::size_t window = std::min(8 * limits.max_batch_size, limits.max_queue_size);
+    const std::size_t window = 8 * std::min(limits.max_batch_size, limits.max_queue_size / 8);
     const BatchOptions options{settings.input_format, window};
     if (!run_batch(*input, options, maker, *started.engine)) status = kFailureStatus;
   } else {
-    note_idle_flags(settings, started);
+    note_flags_without_effect(settings, started);
     status = generate_one(maker.make({*settings.prompt}), settings.json, *started.engine);
   }
   exit_if_interrupted();
@@ -183,25 +183,24 @@ Command generate_command() {
                      store_in(settings->prompt)}},
       .run = [settings](const Command&) { return run_generate(*settings); },
   };
-  command.add(
-      "OPTIONS",
+  add_group(
+      command.flags, "OPTIONS",
       {
-          switch_flag("chat", "Sends the prompt as a user's message", prompts.chat),
+          switch_option("chat", &prompts.chat, "Sends the prompt as a user's message"),
           {"system", "TEXT", "A system message; implies --chat", store_in(prompts.system)},
-          switch_flag("json", "Prints the whole result as JSON", settings->json),
+          switch_option("json", &settings->json, "Prints the whole result as JSON"),
           {"input", "FILE", "Runs each line of JSON Lines or plain text, and prints JSON Lines",
            store_in(settings->input)},
-          choice_flag("input_format", {"jsonl", "text"},
-                      "The format of --input (default: jsonl if the file is named so or starts "
-                      "with a brace)",
-                      settings->input_format),
+          choice_option("input_format", &settings->input_format, {"jsonl", "text"},
+                        "The format of --input",
+                        "jsonl if the file is named so or starts with a brace"),
           {"draft", "ID,...", "Your guess at the output, which changes only the speed",
            [&prompts](const std::string& text) { prompts.draft = parse_draft_flag(text); }},
           {"draft_text", "TEXT", "The same, as text", store_in(prompts.draft_text)},
-          switch_flag("quiet", "Leaves only errors on stderr", settings->quiet),
+          switch_option("quiet", &settings->quiet, "Leaves only errors on stderr"),
       });
-  add_param_flags(command, prompts.params);
-  command.add("MODEL AND ENGINE", engine_flags(settings->engine));
+  add_param_flags(command.flags, prompts.params);
+  add_engine_flags(command.flags, settings->engine);
   return command;
 }
 

@@ -141,22 +141,18 @@ void add_value(SamplingParams& params, const Parameter& parameter, const Json& v
       parameter.field);
 }
 
-Flag param_flag(const Parameter& parameter, SamplingParams& params) {
+Option param_flag(const Parameter& parameter, SamplingParams& params) {
   const std::string name(parameter.name);
   const Syntax syntax = std::visit(SyntaxOf{}, parameter.field);
-  const bool is_switch = *syntax.value_name == '\0';
-  const bool on_by_default = is_switch && parameter.when_unset == "true";
-  std::string help(parameter.help);
-  if (on_by_default) help = "Turns this off: " + help;
-  if (!is_switch) help += " (default: " + std::string(parameter.when_unset) + ")";
-  return {name, syntax.value_name, help,
-          [name, syntax, &parameter, &params](const std::string& text) {
-            add_value(params, parameter, flag_value(name, syntax, text));
-          },
-          on_by_default};
+  const auto set = [name, syntax, &parameter, &params](const std::string& text) {
+    add_value(params, parameter, flag_value(name, syntax, text));
+  };
+  Option flag{name, syntax.value_name, std::string(parameter.help), set};
+  flag.when_unset = parameter.when_unset;
+  return flag;
 }
 
-std::vector<Flag> guide_flags(SamplingParams& params) {
+Options guide_flags(SamplingParams& params) {
   const auto guide = [&params](const char* kind, Json (*read)(const std::string&)) {
     return [&params, kind, read](const std::string& text) {
       if (text == "false" && std::string_view(kind) == "json_object") return;
@@ -188,7 +184,7 @@ std::vector<Flag> guide_flags(SamplingParams& params) {
 
 }  // namespace
 
-void add_param_flags(Command& command, SamplingParams& params) {
+void add_param_flags(Options& flags, SamplingParams& params) {
   const std::array<std::pair<ParamScope, const char*>, 3> groups{{
       {ParamScope::sampling, "SAMPLING (greedy if none is set)"},
       {ParamScope::always, "ANY STRATEGY"},
@@ -196,10 +192,10 @@ void add_param_flags(Command& command, SamplingParams& params) {
   }};
   for (const auto& [scope, heading] : groups) {
     for (const Parameter& parameter : parameters()) {
-      if (parameter.scope == scope) command.add(heading, {param_flag(parameter, params)});
+      if (parameter.scope == scope) add_group(flags, heading, {param_flag(parameter, params)});
     }
   }
-  command.add("GUIDED DECODING", guide_flags(params));
+  add_group(flags, "GUIDED DECODING", guide_flags(params));
 }
 
 Draft parse_draft_flag(const std::string& text) {

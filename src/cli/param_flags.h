@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/command.h"
+#include "options/option.h"
 #include "tokendraw/param_table.h"
 #include "tokendraw/request.h"
 
@@ -10,7 +10,7 @@ namespace tokendraw::cli {
 
 // Adds a flag for each row of the table, and the short forms of guided_decoding. They write to
 // `params`, which must outlive them.
-void add_param_flags(Command& command, SamplingParams& params);
+void add_param_flags(Options& flags, SamplingParams& params);
 
 // Token ids as 1,2,3, or a draft as JSON or @FILE.
 Draft parse_draft_flag(const std::string& text);

@@ -56,7 +56,7 @@ class HelpFormatter : public CLI::Formatter {
 };
 
 struct Binding {
-  Flag* flag;
+  const Option* flag;
   CLI::Option* option;
   bool negates = false;
 };
@@ -69,17 +69,21 @@ std::string spellings(const std::string& name) {
 std::vector<Binding> declare(CLI::App& app, Command& command) {
   std::vector<Binding> bindings;
   bindings.reserve(command.arguments.size() + 2 * command.flags.size());
-  for (Flag& argument : command.arguments) {
+  for (Option& argument : command.arguments) {
     bindings.push_back(
         {&argument, app.add_option(argument.value_name)->description(argument.help)});
   }
-  for (Flag& flag : command.flags) {
+  for (Option& flag : command.flags) {
+    const std::string value = flag.value_text();
+    const bool is_on = flag.is_switch() && value == "true";  // The help then shows --no-NAME.
+    std::string help = (is_on ? "Turns this off: " : "") + flag.help;
+    if (!flag.is_switch() && !value.empty()) help += " (default: " + value + ")";
     const auto add = [&](CLI::Option* option, bool negates) {
-      option->description(flag.help)->take_all();
-      option->group(negates == flag.on_by_default ? flag.group : "");
+      option->description(help)->take_all();
+      option->group(negates == is_on ? flag.group : "");
       bindings.push_back({&flag, option, negates});
     };
-    if (flag.value_name.empty()) {
+    if (flag.is_switch()) {
       add(app.add_flag(spellings(flag.name)), false);
       add(app.add_flag(spellings("no_" + flag.name))->disable_flag_override(), true);
     } else {
@@ -98,7 +102,7 @@ void refuse_extras(const CLI::App& app, const Command& command) {
     }
     const std::string typed = extra.substr(0, extra.find('='));
     std::vector<std::string_view> names{"help"};
-    for (const Flag& flag : command.flags) names.push_back(flag.name);
+    for (const Option& flag : command.flags) names.push_back(flag.name);
     throw CLI::ValidationError("unknown flag " + typed + "; the nearest is " +
                                flag_spelling(nearest_name(typed.substr(2), names)));
   }
@@ -121,7 +125,7 @@ int run_command(Command& command, std::vector<std::string> arguments) {
   for (const Binding& binding : bindings) {
     for (const std::string& text : binding.option->results()) {
       binding.flag->set(binding.negates ? "false" : unshield(text));
-      binding.flag->given = true;
+      command.given.insert(binding.flag->name);
     }
   }
   return command.run(command);
@@ -159,6 +163,12 @@ int dispatch(std::vector<Command>& commands, const std::vector<std::string>& arg
 }
 
 }  // namespace
+
+std::string flag_spelling(std::string_view name) {
+  std::string spelling = "--" + std::string(name);
+  std::ranges::replace(spelling, '_', '-');
+  return spelling;
+}
 
 int run_program(std::vector<Command> commands, int argc, char** argv) {
   start_console();

@@ -1,14 +1,18 @@
+#include <spdlog/fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engine_flags.h"
 #include "cli/serve_config.h"
+#include "json/parse.h"
 #include "server/disagg/context_client.h"
 #include "server/http/http_server.h"
 #include "server/protocols.h"
@@ -26,7 +30,6 @@ constexpr const char* kServeExamples =
 
 constexpr const char* kKeyVariable = "TOKENDRAW_API_KEY";
 constexpr const char* kHandoverKeyVariable = "TOKENDRAW_HANDOVER_KEY";
-constexpr const char* kContextServerVariable = "TOKENDRAW_CONTEXT_SERVER";
 
 // Enlarging the cache holds up every stream, so a server starts with enough for a usual load.
 constexpr std::size_t kFirstCacheTokens = 16384;
@@ -36,14 +39,11 @@ struct ServeSettings {
   server::HttpOptions http;
   server::ServiceOptions service;
   std::string context_server;
-  std::size_t port = http.port;
   std::optional<std::size_t> grpc_port;
-  std::size_t client_timeout = service.limits.client_timeout.count();
-  std::size_t drain_timeout = service.limits.drain_timeout.count();
-  std::size_t context_timeout = service.limits.context_timeout.count();
   bool tgi_compat = false;
   std::string lmi_defaults = "standard";
   std::string config;
+  std::string print_settings;
   std::string log_level = "info";
 };
 
@@ -71,24 +71,24 @@ std::string default_model_name(const std::string& model) {
 }
 
 // A flag beats the variable, which beats the file.
-void apply_variables(ServeSettings& settings, const Command& command) {
-  const auto apply = [&](const char* flag, const char* variable, std::string& target,
-                         auto checked) {
-    const char* text = std::getenv(variable);
-    if (text && !std::ranges::find(command.flags, flag, &Flag::name)->given) {
-      target = checked(variable, text);
+void apply_variables(const Command& command) {
+  const std::map<std::string, const char*> variables{
+      {"api_key", kKeyVariable},
+      {"handover_key", kHandoverKeyVariable},
+      {"context_server", "TOKENDRAW_CONTEXT_SERVER"}};
+  for (const Option& flag : command.flags) {
+    if (!variables.contains(flag.name) || command.given.contains(flag.name)) continue;
+    try {
+      if (const char* text = std::getenv(variables.at(flag.name))) flag.set(text);
+    } catch (const InvalidRequest& error) {
+      throw InvalidRequest(variables.at(flag.name), error.problem());
     }
-  };
-  apply("api_key", kKeyVariable, settings.service.api_key, checked_key);
-  apply("handover_key", kHandoverKeyVariable, settings.engine.engine.handover_key,
-        checked_handover_key);
-  apply("context_server", kContextServerVariable, settings.context_server,
-        server::disagg::checked_context_url);
+  }
 }
 
 void finish_settings(ServeSettings& settings, const Command& command) {
   if (!settings.config.empty()) apply_config_file(settings.config, command);
-  apply_variables(settings, command);
+  apply_variables(command);
   const std::string& handover_key = settings.engine.engine.handover_key;
   if (handover_key.empty() && !settings.context_server.empty()) {
     throw InvalidRequest("context_server", fmt::format("needs {} too", kHandoverKeyVariable));
@@ -97,18 +97,28 @@ void finish_settings(ServeSettings& settings, const Command& command) {
     throw InvalidRequest("handover_key", "must differ from the API key, which clients know");
   }
 
-  server::TransportLimits& limits = settings.service.limits;
+  const server::TransportLimits& limits = settings.service.limits;
   if (limits.max_body_bytes > limits.max_total_body_bytes) {
     throw InvalidRequest("max_body_bytes", "must be at most max_total_body_bytes");
   }
-  limits.client_timeout = std::chrono::seconds(settings.client_timeout);
-  limits.drain_timeout = std::chrono::seconds(settings.drain_timeout);
-  limits.context_timeout = std::chrono::seconds(settings.context_timeout);
-  settings.http.port = static_cast<std::uint16_t>(settings.port);
   settings.service.chat_template = settings.engine.chat_template;
   if (settings.service.model_name.empty() && !settings.engine.model.empty()) {
     settings.service.model_name = default_model_name(settings.engine.model);
   }
+}
+
+// Every setting as it stands after the flags, the variables and the file. Null is unset.
+Json settings_json(const Command& command, bool with_keys) {
+  Json settings;
+  for (const Options* options : {&command.arguments, &command.flags}) {
+    for (const Option& option : *options) {
+      if (option.group == kConfigGroup || (option.value_name == "KEY" && !with_keys)) continue;
+      const std::string text = option.get();
+      const bool is_json = option.is_switch() || option.is_count();
+      settings[option.name] = text.empty() ? Json() : is_json ? Json::parse(text) : Json(text);
+    }
+  }
+  return settings;
 }
 
 void describe(const StartedEngine& started) {
@@ -126,6 +136,10 @@ void describe(const StartedEngine& started) {
 
 int run_serve(ServeSettings& settings, const Command& command) {
   finish_settings(settings, command);
+  if (!settings.print_settings.empty()) {
+    print(dump_json(settings_json(command, settings.print_settings == "all"), 2) + '\n');
+    return 0;
+  }
   spdlog::set_level(spdlog::level::from_str(settings.log_level));
   server::HttpServer http(settings.http);
   std::unique_ptr<server::SidePort> grpc;
@@ -137,7 +151,7 @@ int run_serve(ServeSettings& settings, const Command& command) {
     spdlog::warn("anyone who can reach {} may use this server; set {}", http.url(), kKeyVariable);
   }
 
-  const StartedEngine started = start_engine(settings.engine);
+  const StartedEngine started = start_with_progress(settings.engine);
   describe(started);
   settings.service.generation_config = started.generation_config;
   server::Service service(*started.engine, settings.service);
@@ -157,94 +171,90 @@ int run_serve(ServeSettings& settings, const Command& command) {
   return 0;
 }
 
-std::vector<Flag> server_flags(ServeSettings& settings) {
-  const auto set_host = [&settings](const std::string& text) {
-    if (text.empty()) throw InvalidRequest("host", "is empty; 0.0.0.0 is every address");
-    settings.http.host = text;
-  };
-  const auto set_key = [&settings](const std::string& text) {
-    settings.service.api_key = checked_key("api_key", text);
-  };
-  const auto add_hosts = [&settings](const std::string& text) {
+std::string checked_host(const char* field, const std::string& host) {
+  if (host.empty()) throw InvalidRequest(field, "is empty; 0.0.0.0 is every address");
+  return host;
+}
+
+Options serve_flags(ServeSettings& settings) {
+  constexpr std::size_t kDay = 86400;
+  constexpr CountRange kTotalBytes{1, std::size_t{1} << 40};
+  server::ServiceOptions& service = settings.service;
+  server::TransportLimits& limits = service.limits;
+  std::vector<std::string>& hosts = settings.http.allowed_hosts;
+  const auto add_hosts = [&hosts](const std::string& text) {
     for (const auto name : std::views::split(text, ',')) {
-      if (!name.empty()) settings.http.allowed_hosts.emplace_back(name.begin(), name.end());
+      if (!name.empty()) hosts.emplace_back(name.begin(), name.end());
     }
   };
   const auto set_config = [&settings](const std::string& text) {
     if (text.empty() || !settings.config.empty()) throw InvalidRequest("config", "name one file");
     settings.config = text;
   };
-  return {
-      {"host", "ADDRESS", "Where to listen (default: 127.0.0.1)", set_host},
-      count_flag("port", "The HTTP port; 0 takes a free one", settings.port, 0, 65535),
-      unset_count_flag("grpc_port", "A port for Triton's gRPC; 0 takes a free one (default: none)",
-                       65535, [&settings](std::size_t port) { settings.grpc_port = port; }),
-      text_flag("served_model_name", "NAME", "The name that clients see (default: MODEL)",
-                settings.service.model_name),
-      switch_flag("tgi_compat", "LMI's replies take Text Generation Inference's shapes",
-                  settings.tgi_compat),
-      choice_flag("lmi_defaults", {"standard", "trtllm"},
-                  "With trtllm, do_sample brings temperature 0.8, top-k 5, top-p 0.85",
-                  settings.lmi_defaults),
-      {"api_key", "KEY", "The key that clients must send; better, set TOKENDRAW_API_KEY", set_key},
-      {"allowed_hosts", "NAME,...", "Further names of this server, such as a proxy's", add_hosts},
-      {"config", "FILE", "A YAML file of these settings; flags win", set_config},
+  Options flags;
+  // clang-format off
+  add_group(flags, "SERVER", {
+      with_check(text_option("host", &settings.http.host, "ADDRESS", "Where to listen"), checked_host),
+      count_option("port", &settings.http.port, {0, 65535}, "The HTTP port; 0 takes a free one"),
+      count_option("grpc_port", &settings.grpc_port, {0, 65535},
+          "A port for Triton's gRPC; 0 takes a free one", "none"),
+      text_option("served_model_name", &service.model_name, "NAME",
+          "The name that clients see", "MODEL, or a file's own name"),
+      switch_option("tgi_compat", &settings.tgi_compat,
+          "LMI's replies take Text Generation Inference's shapes"),
+      choice_option("lmi_defaults", &settings.lmi_defaults, {"standard", "trtllm"},
+          "With trtllm, do_sample brings temperature 0.8, top-k 5, top-p 0.85"),
+      with_check(text_option("api_key", &service.api_key, "KEY",
+          "The key that clients must send; better, set TOKENDRAW_API_KEY", "none"), checked_key),
+      {"allowed_hosts", "NAME,...", "Further names of this server, such as a proxy's", add_hosts,
+          [&hosts] { return fmt::to_string(fmt::join(hosts, ",")); }, "none"},
+      choice_option("log_level", &settings.log_level, {"debug", "info", "warning", "error"},
+          "debug logs each reply's route and status"),
+  });
+  add_group(flags, kConfigGroup, {
+      {"config", "FILE", "A YAML file of the other settings; flags win", set_config},
       {"extra_llm_api_options", "FILE", "trtllm-serve's name for --config", set_config},
-      choice_flag("log_level", {"debug", "info", "warning", "error"},
-                  "debug logs each reply's route and status (default: info)", settings.log_level),
-  };
-}
-
-std::vector<Flag> handover_flags(ServeSettings& settings) {
-  const auto set_key = [&settings](const std::string& text) {
-    settings.engine.engine.handover_key = checked_handover_key("handover_key", text);
-  };
-  const auto set_server = [&settings](const std::string& text) {
-    settings.context_server = server::disagg::checked_context_url("context_server", text);
-  };
-  return {
-      {"handover_key", "KEY", "Turns it on; better, set TOKENDRAW_HANDOVER_KEY", set_key},
-      {"context_server", "URL", "A server that reads every prompt for this one", set_server},
-      count_flag("context_timeout", "Seconds that it gets to read one", settings.context_timeout, 1,
-                 86400),
-      count_flag("max_handover_bytes", "The most bytes of hand-overs held at once",
-                 settings.service.limits.max_handover_bytes, 1, std::size_t{1} << 40),
-  };
-}
-
-std::vector<Flag> limit_flags(ServeSettings& settings) {
-  server::TransportLimits& limits = settings.service.limits;
-  return {
-      count_flag("max_queue_size", "The most requests that wait; more get 429",
-                 settings.engine.engine.max_queue_size, 0),
-      count_flag("max_connections", "The most open connections; more get 503",
-                 limits.max_connections),
-      count_flag("max_body_bytes", "The longest request body", limits.max_body_bytes),
-      count_flag("max_total_body_bytes", "The most bytes of large bodies held at once",
-                 limits.max_total_body_bytes, 1, std::size_t{1} << 40),
-      count_flag("client_timeout", "Seconds to wait for a client to send or to read",
-                 settings.client_timeout, 1, 86400),
-      count_flag("drain_timeout", "Seconds that requests get to finish after SIGTERM",
-                 settings.drain_timeout, 0, 86400),
-  };
+      choice_option("print_settings", &settings.print_settings, {"public", "all"},
+          "Checks the settings, prints them as JSON and exits; all includes the secret keys"),
+  });
+  add_engine_flags(flags, settings.engine, /*for_server=*/true);
+  add_group(flags, "LIMITS OF THE SERVER", {
+      count_option("max_connections", &limits.max_connections, {1, 1 << 30},
+          "The most open connections; more get 503"),
+      count_option("max_body_bytes", &limits.max_body_bytes, {1, 1 << 30}, "The longest request body"),
+      count_option("max_total_body_bytes", &limits.max_total_body_bytes, kTotalBytes,
+          "The most bytes of large bodies held at once"),
+      count_option("client_timeout", &limits.client_timeout, {1, kDay},
+          "Seconds to wait for a client to send or to read"),
+      count_option("drain_timeout", &limits.drain_timeout, {0, kDay},
+          "Seconds that requests get to finish after SIGTERM"),
+  });
+  add_group(flags, "DISAGGREGATED SERVING", {
+      with_check(text_option("context_server", &settings.context_server, "URL",
+          "A server that prefills every prompt for this one", "none"), server::disagg::checked_context_url),
+      count_option("context_timeout", &limits.context_timeout, {1, kDay},
+          "Seconds that it gets for one prompt"),
+      count_option("max_handover_bytes", &limits.max_handover_bytes, kTotalBytes,
+          "The most bytes of hand-overs held at once"),
+  });
+  // clang-format on
+  Option& handover_key = flag_named(flags, "handover_key");
+  handover_key = with_check(handover_key, checked_handover_key);
+  return flags;
 }
 
 }  // namespace
 
 Command serve_command() {
   const auto settings = std::make_shared<ServeSettings>();
-  Command command{
+  return {
       .name = "serve",
       .summary = "Serve a model over HTTP, with a playground",
       .examples = kServeExamples,
       .arguments = {model_argument(settings->engine)},
+      .flags = serve_flags(*settings),
       .run = [settings](const Command& parsed) { return run_serve(*settings, parsed); },
   };
-  command.add("SERVER", server_flags(*settings));
-  command.add("LIMITS", limit_flags(*settings));
-  command.add("DISAGGREGATED SERVING", handover_flags(*settings));
-  command.add("MODEL AND ENGINE", engine_flags(settings->engine));
-  return command;
 }
 
 }  // namespace tokendraw::cli

@@ -3,6 +3,8 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "cli/input.h"
@@ -18,18 +20,16 @@ struct Entry {
   YAML::Mark mark;
 };
 
-// A key inside one of trtllm-serve's sections, and the flag that it stands for.
-struct NestedKey {
-  std::string_view key;
-  std::string_view flag;
-};
+// The keys of one of trtllm-serve's sections, each with the flag that it stands for, if any.
+using SectionKeys = std::map<std::string_view, std::string_view>;
 
 class ConfigReader {
  public:
-  ConfigReader(std::string path, const Command& command) : path_(std::move(path)) {
+  ConfigReader(std::string path, const Command& command)
+      : path_(std::move(path)), given_(command.given) {
     for (const auto* list : {&command.arguments, &command.flags}) {
-      for (const Flag& flag : *list) {
-        if (flag.name != "config" && flag.name != "extra_llm_api_options") flags_.push_back(&flag);
+      for (const Option& flag : *list) {
+        if (flag.group != kConfigGroup) flags_.push_back(&flag);
       }
     }
   }
@@ -65,7 +65,7 @@ class ConfigReader {
       set(entry.key, entry);
     } else {
       std::vector<std::string_view> names{"speculative_config", "kv_cache_config"};
-      for (const Flag* flag : flags_) names.push_back(flag->name);
+      for (const Option* flag : flags_) names.push_back(flag->name);
       refuse_unknown(entry, names);
     }
   }
@@ -76,17 +76,17 @@ class ConfigReader {
     const auto type = std::ranges::find(entries, "decoding_type", &Entry::key);
     const std::string name = type == entries.end() ? "" : type->value.Scalar();
     if (name == "NGram") {
-      apply_section(entries, {{"decoding_type"},
+      apply_section(entries, {{"decoding_type", ""},
                               {"max_draft_len", "max_draft_len"},
                               {"max_matching_ngram_size", "ngram_draft_size"}});
       if (set_.contains("ngram_draft_size")) return;
       set("ngram_draft_size", {section.key, YAML::Node("2"), section.mark});
     } else if (name == "DraftTarget") {
-      apply_section(entries, {{"decoding_type"},
+      apply_section(entries, {{"decoding_type", ""},
                               {"max_draft_len", "max_draft_len"},
                               {"speculative_model", "draft_model"},
                               {"speculative_model_dir", "draft_model"}});
-      if (set_.contains("draft_model") || find_flag("draft_model")->given) return;
+      if (set_.contains("draft_model") || given_.contains("draft_model")) return;
       refuse(section.mark, "speculative_config: DraftTarget needs speculative_model");
     } else {
       refuse(type == entries.end() ? section.mark : type->mark,
@@ -94,24 +94,20 @@ class ConfigReader {
     }
   }
 
-  void apply_section(const std::vector<Entry>& entries, const std::vector<NestedKey>& known) {
+  void apply_section(const std::vector<Entry>& entries, const SectionKeys& known) {
+    const auto names = std::views::keys(known);
     for (const Entry& entry : entries) {
-      const auto found = std::ranges::find(known, entry.key, &NestedKey::key);
-      if (found == known.end()) {
-        std::vector<std::string_view> names(known.size());
-        std::ranges::transform(known, names.begin(), &NestedKey::key);
-        refuse_unknown(entry, names);
-      }
-      if (!found->flag.empty()) set(found->flag, entry);
+      if (!known.contains(entry.key)) refuse_unknown(entry, {names.begin(), names.end()});
+      if (!known.at(entry.key).empty()) set(known.at(entry.key), entry);
     }
   }
 
   void set(std::string_view name, const Entry& entry) {
-    const Flag& flag = *find_flag(name);
+    const Option& flag = *find_flag(name);
     // Null is unset, but a key that went missing must not leave the server open.
     if (entry.value.IsNull() && name != "api_key") return;
     if (!set_.insert(flag.name).second) refuse(entry.mark, flag.name + " is set twice");
-    if (flag.given) return;
+    if (given_.contains(flag.name)) return;
     try {
       if (entry.value.IsSequence() && flag.value_name.ends_with("...")) {
         for (const YAML::Node& item : entry.value) flag.set(text_of(item, flag));
@@ -119,14 +115,14 @@ class ConfigReader {
         flag.set(text_of(entry.value, flag));
       }
     } catch (const InvalidRequest& error) {
-      refuse(entry.mark, entry.key + (error.what() + error.field().size()));
+      refuse(entry.mark, entry.key + ": " + error.problem());
     }
   }
 
-  static std::string text_of(const YAML::Node& node, const Flag& flag) {
+  static std::string text_of(const YAML::Node& node, const Option& flag) {
     if (!node.IsScalar()) throw InvalidRequest(flag.name, "needs a single value");
     bool on = false;
-    if (flag.value_name.empty() && YAML::convert<bool>::decode(node, on)) {
+    if (flag.is_switch() && YAML::convert<bool>::decode(node, on)) {
       return on ? "true" : "false";
     }
     return node.Scalar();
@@ -145,8 +141,8 @@ class ConfigReader {
     return entries;
   }
 
-  const Flag* find_flag(std::string_view name) const {
-    const auto found = std::ranges::find(flags_, name, &Flag::name);
+  const Option* find_flag(std::string_view name) const {
+    const auto found = std::ranges::find(flags_, name, &Option::name);
     return found == flags_.end() ? nullptr : *found;
   }
 
@@ -161,7 +157,8 @@ class ConfigReader {
   }
 
   std::string path_;
-  std::vector<const Flag*> flags_;
+  const std::set<std::string>& given_;  // On the command line, which wins.
+  std::vector<const Option*> flags_;
   std::set<std::string, std::less<>> set_;
 };
 

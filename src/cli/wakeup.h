@@ -1,6 +1,6 @@
 #pragma once
 
-// Lets the main thread sleep until the engine has news, there is input, or the user interrupts.
+// Lets the main thread sleep until the engine has output, there is input, or the user interrupts.
 namespace tokendraw::cli {
 
 // From now on the first SIGINT or SIGTERM only sets interrupted(). A second ends the process.

@@ -19,6 +19,7 @@
 #include "engine/channel.h"
 #include "engine/step.h"
 #include "guide/compiler.h"
+#include "options/table.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -26,8 +27,6 @@ namespace {
 
 using engine::ActiveRequest;
 using Clock = std::chrono::steady_clock;
-
-constexpr std::size_t kLongestNgram = 16;
 
 // Long enough for a client to send the request that follows a reply.
 constexpr std::chrono::milliseconds kQuietTime{50};
@@ -41,11 +40,7 @@ EngineOptions checked(EngineOptions options, const Model* model, const Tokenizer
     if (!condition) throw std::invalid_argument(rule);
   };
   require(model && tokenizer, "an engine needs a model and a tokenizer");
-  require(options.max_batch_size > 0, "max_batch_size: must be at least 1");
-  require(options.max_beam_width > 0, "max_beam_width: must be at least 1");
-  require(options.max_prompt_chunk > 0, "max_prompt_chunk: must be at least 1");
-  require(options.ngram_draft_size <= kLongestNgram,
-          "ngram_draft_size: must be at most " + std::to_string(kLongestNgram));
+  check_ranges(options);
   if (options.draft_model) {
     require(options.draft_model.get() != model, "draft_model: must have a cache of its own");
     require(options.draft_tokenizer != nullptr, "draft_tokenizer: a draft model needs one");
@@ -74,7 +69,7 @@ class Engine::Impl {
         model_(std::move(model)),
         tokenizer_(std::move(tokenizer)),
         seal_(make_seal(options_.handover_key, *model_)),
-        compiler_(tokenizer_),
+        compiler_(tokenizer_, options_.guides),
         cache_(*model_, *tokenizer_, options_),
         thread_([this] { loop(); }) {}
 

@@ -17,26 +17,16 @@
 // process that has limits and can be killed.
 #pragma once
 
-#include <chrono>
-#include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "tokendraw/constraint.h"
+#include "tokendraw/guide_limits.h"
 #include "tokendraw/params.h"
 #include "tokendraw/tokenizer.h"
 
 namespace tokendraw {
-
-struct GuideLimits {
-  std::size_t max_guide_bytes = 256 << 10;
-  std::chrono::milliseconds compile_time{30'000};    // From when a worker takes the guide.
-  std::size_t compile_bytes = std::size_t{2} << 30;  // A worker's address space.
-  std::chrono::microseconds token_time{100'000};     // CPU time for a token, averaged over ten.
-  std::size_t cache_bytes = 256 << 20;
-  std::size_t workers = 4;  // Guides that compile at once.
-};
 
 struct CompileResult {
   std::unique_ptr<Constraint> constraint;  // At the start of the text; null on an error.

@@ -1,3 +1,5 @@
+// Turns LoadOptions into numbers: the sizes of the KV cache and of a batch, and the threads, from
+// what the model needs and the machine has.
 #pragma once
 
 #include <llama.h>

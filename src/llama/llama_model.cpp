@@ -2,27 +2,31 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
 #include <utility>
 #include <vector>
 
+#include "llama/context.h"
 #include "llama/machine.h"
-#include "llama/passes.h"
-#include "llama/runtime.h"
 #include "llama/weights_digest.h"
 
 namespace tokendraw::llama {
 namespace {
 
-using Context = std::unique_ptr<llama_context, void (*)(llama_context*)>;
-using Batch = std::unique_ptr<llama_batch_ext, void (*)(llama_batch_ext*)>;
+using Clock = std::chrono::steady_clock;
 
-// A number for each cell of a sequence, which tells how much two sequences share.
+// libllama does not say which cache cells two sequences share, so each cell gets a number when its
+// token is added, and sharing copies the numbers. Equal numbers form a common prefix:
+//
+//   sequence 0   0 1 2 3 6
+//   sequence 1   0 1 2 4 5 7     shares three cells with sequence 0
 using Cells = std::vector<std::uint32_t>;
 
-constexpr std::int32_t kNoRoom = 1;  // From llama_process, which then has changed nothing.
+// Free memory is read from several of the kernel's files, which is too slow for every eviction.
+constexpr std::chrono::milliseconds kMemoryCheckPeriod{250};
 
 // The state of one token starts with this much description and no computed number. Among it is
 // whether values are transposed, which follows from the back end that libllama chose.
@@ -34,8 +38,7 @@ class LlamaModel final : public Model {
       : weights_(std::move(weights)),
         file_(std::filesystem::absolute(file)),
         plan_(plan),
-        context_(make_context(plan_.params.n_ctx)),
-        batch_(make_batch()),
+        context_(weights_.get(), plan_),
         cells_(limits().max_sequences) {}
 
   const ModelLimits& limits() const override { return plan_.limits; }
@@ -45,8 +48,7 @@ class LlamaModel final : public Model {
     check(batch);
     const std::vector<Pass> passes = plan_passes(batch);
     while (!run(batch, passes)) {
-      if (llama_n_ctx(context_.get()) >= limits().cache_tokens) return std::nullopt;
-      grow();
+      if (!context_.grow()) return std::nullopt;
     }
     for (const BatchToken& token : batch) cells_[token.sequence].push_back(next_cell_++);
     const std::size_t rows = std::ranges::count_if(batch, &BatchToken::wants_logits);
@@ -73,10 +75,14 @@ class LlamaModel final : public Model {
     cells_[sequence].resize(length);
   }
 
-  // Never more than is then left to others, so that several servers can share a machine.
+  // Half of what is free, so that several servers can share a machine. Parking only moves bytes
+  // from free to parked, so their sum stays true between checks.
   std::size_t parking_limit(std::size_t parked) override {
-    const std::size_t room = parked + available_memory();
-    return std::min(plan_.parking_bytes, (room - std::min(room, plan_.host_weight_bytes)) / 2);
+    if (const auto now = Clock::now(); now >= next_memory_check_) {
+      next_memory_check_ = now + kMemoryCheckPeriod;
+      room_ = parked + available_memory();
+    }
+    return std::min(plan_.parking_bytes, (room_ - std::min(room_, plan_.host_weight_bytes)) / 2);
   }
 
   std::string park(SequenceId sequence, std::size_t begin, std::size_t end,
@@ -84,15 +90,15 @@ class LlamaModel final : public Model {
     if (length_of(spare) != 0 || begin >= end || end > length_of(sequence)) {
       throw std::runtime_error("park needs an empty sequence, and tokens that are cached");
     }
-    const Borrowed borrowed(*this, spare);
+    const SpareInUse in_use{context_, spare};
     copy(sequence, spare, begin, end);
-    return state_of(spare);
+    return context_.state_of(spare);
   }
 
   void unpark(SequenceId sequence, std::string_view state, std::size_t length,
               SequenceId spare) override {
     if (length_of(spare) != 0) throw std::runtime_error("unpark needs an empty sequence");
-    const Borrowed borrowed(*this, spare);
+    const SpareInUse in_use{context_, spare};
     load(spare, state);
     if (!holds(spare, length_of(sequence), length)) {
       throw std::runtime_error("the parked state lacks the tokens that come next");
@@ -121,7 +127,7 @@ class LlamaModel final : public Model {
 
   std::string save(SequenceId sequence) override {
     if (length_of(sequence) == 0) throw std::runtime_error("an empty sequence has no state");
-    return state_of(sequence);
+    return context_.state_of(sequence);
   }
 
   void restore(SequenceId to, std::string_view state, std::size_t length, SequenceId from,
@@ -133,7 +139,7 @@ class LlamaModel final : public Model {
     }
     load(to, state);
     if (!holds(to, 0, length) || holds(to, 0, length + 1)) {
-      clear(to);
+      context_.clear(to);
       throw std::runtime_error("cannot restore a saved state: it has another length");
     }
     if (shared > 0) {
@@ -145,18 +151,13 @@ class LlamaModel final : public Model {
 
  private:
   // Empties a spare sequence when its use ends.
-  class Borrowed {
-   public:
-    Borrowed(LlamaModel& model, SequenceId spare) : model_(model), spare_(spare) {}
-    Borrowed(const Borrowed&) = delete;
-    ~Borrowed() { model_.clear(spare_); }
-
-   private:
-    LlamaModel& model_;
-    SequenceId spare_;
+  struct SpareInUse {
+    Context& context;
+    SequenceId spare;
+    ~SpareInUse() { context.clear(spare); }
   };
 
-  llama_memory_t memory() const { return llama_get_memory(context_.get()); }
+  llama_memory_t memory() const { return context_.memory(); }
 
   std::size_t length_of(SequenceId sequence) const {
     if (static_cast<std::size_t>(sequence) >= cells_.size()) {
@@ -174,71 +175,15 @@ class LlamaModel final : public Model {
                         static_cast<llama_pos>(end));
   }
 
-  void clear(SequenceId sequence) { llama_memory_seq_rm(memory(), sequence, -1, -1); }
-
   bool holds(SequenceId sequence, std::size_t begin, std::size_t end) const {
     return std::cmp_less_equal(llama_memory_seq_pos_min(memory(), sequence), begin) &&
            std::cmp_greater_equal(llama_memory_seq_pos_max(memory(), sequence) + 1, end);
   }
 
-  Batch make_batch() const { return {llama_batch_ext_init(context_.get()), llama_batch_ext_free}; }
-
-  Context make_context(std::size_t cache_tokens) const {
-    llama_context_params params = plan_.params;
-    params.n_ctx = cache_tokens;
-    Guard guard;
-    Context context(llama_init_from_model(weights_.get(), params), llama_free);
-    if (!context) {
-      throw guard.error("cannot make a cache of " + std::to_string(cache_tokens) + " tokens");
-    }
-    if (llama_get_memory(context.get()) == nullptr) {
-      throw std::runtime_error("the model is not supported: it does not generate text");
-    }
-    return context;
-  }
-
-  // libllama writes to all of a cache when it makes it, and scans all of it to share or truncate.
-  // So the cache starts small and doubles. The saved state keeps shared cells shared.
-  void grow() {
-    Guard guard;
-    std::vector<std::uint8_t> state(llama_state_get_size(context_.get()));
-    if (llama_state_get_data(context_.get(), state.data(), state.size()) == 0) {
-      throw guard.error("cannot save the cache to enlarge it");
-    }
-    Context larger =
-        make_context(std::min(limits().cache_tokens, std::size_t{2} * llama_n_ctx(context_.get())));
-    if (llama_state_set_data(larger.get(), state.data(), state.size()) == 0) {
-      throw guard.error("cannot enlarge the cache");
-    }
-    batch_.reset();
-    context_ = std::move(larger);
-    batch_ = make_batch();
-  }
-
-  std::string state_of(SequenceId sequence) {
-    Guard guard;
-    std::string state(llama_state_seq_get_size(context_.get(), sequence), '\0');
-    if (llama_state_seq_get_data(context_.get(), reinterpret_cast<std::uint8_t*>(state.data()),
-                                 state.size(), sequence) == 0) {
-      throw guard.error("cannot save a sequence's state");
-    }
-    return state;
-  }
-
-  // libllama reports a full cache as it does a bad state, so the cache grows until it is surely not
-  // full. A load that fails may leave cells behind, as in a model with two caches.
   void load(SequenceId to, std::string_view state) {
-    std::size_t enough = state.size() / plan_.token_bytes + 1;
-    for (const Cells& cells : cells_) enough += cells.size();
-    for (;; grow()) {
-      Guard guard;
-      const auto* bytes = reinterpret_cast<const std::uint8_t*>(state.data());
-      if (llama_state_seq_set_data(context_.get(), bytes, state.size(), to) == state.size()) return;
-      clear(to);
-      if (llama_n_ctx(context_.get()) >= std::min(enough, limits().cache_tokens)) {
-        throw guard.error("cannot restore a saved state");
-      }
-    }
+    std::size_t cached = 0;
+    for (const Cells& cells : cells_) cached += cells.size();
+    context_.load(to, state, cached);
   }
 
   // Checks all that libllama would abort on.
@@ -262,20 +207,20 @@ class LlamaModel final : public Model {
   }
 
   std::vector<Pass> plan_passes(std::span<const BatchToken> batch) const {
-    std::vector<TokenRun> runs;
-    std::vector<bool> has_run(cells_.size());
+    std::vector<TokenSpan> spans;
+    std::vector<bool> has_span(cells_.size());
     bool may_split = plan_.tiles_attention;
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const SequenceId sequence = batch[i].sequence;
       if (i == 0 || sequence != batch[i - 1].sequence) {
-        may_split &= !has_run[sequence];  // Or its tokens might change order.
-        has_run[sequence] = true;
-        runs.push_back({.shared = i == 0 ? 0 : shared_cells(batch[i - 1].sequence, sequence)});
+        may_split &= !has_span[sequence];  // Or its tokens might change order.
+        has_span[sequence] = true;
+        spans.push_back({.shared = i == 0 ? 0 : shared_cells(batch[i - 1].sequence, sequence)});
       }
-      ++runs.back().tokens;
-      runs.back().context = batch[i].position + 1;
+      ++spans.back().tokens;
+      spans.back().context = batch[i].position + 1;
     }
-    if (may_split) return split_into_passes(runs);
+    if (may_split) return split_into_passes(spans);
     Pass whole(batch.size());
     std::iota(whole.begin(), whole.end(), 0);
     return {whole};
@@ -298,7 +243,7 @@ class LlamaModel final : public Model {
     };
     try {
       for (const Pass& pass : passes) {
-        if (!process(batch, pass)) {
+        if (!context_.process(batch, pass)) {
           undo();
           return false;
         }
@@ -309,23 +254,6 @@ class LlamaModel final : public Model {
       throw;
     }
     return true;
-  }
-
-  bool process(std::span<const BatchToken> batch, const Pass& pass) {
-    Guard guard;
-    llama_batch_ext_clear(batch_.get());
-    for (const std::size_t place : pass) {
-      const auto& [token, position, sequence, wants_logits] = batch[place];
-      const std::int32_t index = llama_batch_ext_add_token(batch_.get(), sequence, token);
-      if (index < 0 || !llama_batch_ext_set_pos(batch_.get(), index, &position) ||
-          !llama_batch_ext_set_output_logits(batch_.get(), index, wants_logits)) {
-        throw guard.error("libllama refused a token of the batch");
-      }
-    }
-    const std::int32_t status =
-        llama_process(context_.get(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
-    if (status != 0 && status != kNoRoom) throw guard.error("the forward pass failed");
-    return status == 0;
   }
 
   // Copies the rows of the last pass to their places among those of the whole batch.
@@ -349,10 +277,11 @@ class LlamaModel final : public Model {
   std::filesystem::path file_;
   ContextPlan plan_;
   Context context_;
-  Batch batch_;
   std::vector<Cells> cells_;  // By sequence.
   std::uint32_t next_cell_ = 0;
   std::vector<float> logits_;  // Of a batch that took several passes.
+  std::size_t room_ = 0;       // Bytes that were free or parked at the last check.
+  Clock::time_point next_memory_check_;
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+// The Model interface over libllama: it checks each call, and keeps account of what each sequence
+// has in the KV cache. load.cpp shows the steps from a name to one.
 #pragma once
 
 #include <filesystem>

@@ -17,33 +17,33 @@ std::size_t untiled_passes(std::size_t tokens) {
 
 }  // namespace
 
-std::vector<Pass> split_into_passes(std::span<const TokenRun> runs) {
-  Pass long_runs, short_runs;
-  std::size_t tiled_cost = 0, untiled_cost = 0;  // Of the short runs.
+std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans) {
+  Pass long_spans, short_spans;
+  std::size_t tiled_cost = 0, untiled_cost = 0;  // Of the short spans.
   std::size_t place = 0;
-  for (const TokenRun& run : runs) {
-    const bool is_long = run.tokens >= kTileCellCost;
+  for (const TokenSpan& span : spans) {
+    const bool is_long = span.tokens >= kTileCellCost;
     if (!is_long) {
-      const bool starts_tile = (place + run.tokens - 1) % kTileTokens < run.tokens;
-      tiled_cost += kTileCellCost * (run.context - (starts_tile ? 0 : run.shared));
-      untiled_cost += run.tokens * run.context;
+      const bool starts_tile = (place + span.tokens - 1) % kTileTokens < span.tokens;
+      tiled_cost += kTileCellCost * (span.context - (starts_tile ? 0 : span.shared));
+      untiled_cost += span.tokens * span.context;
     }
-    for (std::size_t i = 0; i < run.tokens; ++i)
-      (is_long ? long_runs : short_runs).push_back(place++);
+    for (std::size_t i = 0; i < span.tokens; ++i)
+      (is_long ? long_spans : short_spans).push_back(place++);
   }
 
-  const std::size_t small_passes = untiled_passes(short_runs.size());
-  const std::size_t more_passes = small_passes - (long_runs.empty() ? 1 : 0);
+  const std::size_t small_passes = untiled_passes(short_spans.size());
+  const std::size_t more_passes = small_passes - (long_spans.empty() ? 1 : 0);
   if (place < kTileTokens || tiled_cost <= untiled_cost + more_passes * kPassCost) {
     Pass whole(place);
-    std::ranges::merge(long_runs, short_runs, whole.begin());
+    std::ranges::merge(long_spans, short_spans, whole.begin());
     return {whole};
   }
   std::vector<Pass> passes;
-  if (!long_runs.empty()) passes.push_back(std::move(long_runs));
+  if (!long_spans.empty()) passes.push_back(std::move(long_spans));
   for (std::size_t pass = 0; pass < small_passes; ++pass) {
-    passes.emplace_back(short_runs.begin() + short_runs.size() * pass / small_passes,
-                        short_runs.begin() + short_runs.size() * (pass + 1) / small_passes);
+    passes.emplace_back(short_spans.begin() + short_spans.size() * pass / small_passes,
+                        short_spans.begin() + short_spans.size() * (pass + 1) / small_passes);
   }
   return passes;
 }

@@ -7,10 +7,10 @@
 namespace tokendraw::llama {
 
 // A batch's tokens for one sequence, which lie side by side.
-struct TokenRun {
+struct TokenSpan {
   std::size_t tokens = 0;
-  std::size_t context = 0;  // Cells that the last of them attends to,
-  std::size_t shared = 0;   // and how many of those the run before attends to as well.
+  std::size_t context = 0;  // KV cells that the last of them attends to.
+  std::size_t shared = 0;   // Those of them that the span before attends to as well.
 };
 
 // The places in a batch of the tokens that one call of libllama takes.
@@ -18,9 +18,13 @@ using Pass = std::vector<std::size_t>;
 
 // Splits a batch for flash attention on the CPU, where that is faster than one pass.
 //
-// From 64 tokens on, ggml works in tiles of 64, and every token of a tile pays for every cell that
-// any of them attends to. That suits a prompt. But twelve streams that ride along with one make it
-// take three times as long, so they get a pass of their own, which is too small for tiles.
-std::vector<Pass> split_into_passes(std::span<const TokenRun> runs);
+// From 64 tokens on, ggml works in tiles of 64, and every token of a tile pays for every KV cell
+// that any of them attends to. That suits a prefill, whose tokens attend to the same cells. But
+// twelve decoding sequences in its batch make it take three times as long, so they get a pass of
+// their own, which is too small for tiles:
+//
+//   batch    a b c P P P P P P ...    a, b and c decode a token each, and P is a prompt
+//   passes   a b c | P P P P P P ...
+std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans);
 
 }  // namespace tokendraw::llama

@@ -9,8 +9,8 @@ namespace tokendraw::llama {
 // the processor's vector units idle.
 void start_runtime();
 
-// Stands around calls into libllama on this thread, and collects the errors that it logs. While it
-// lives, a failed assertion in libllama throws std::runtime_error, where it would abort.
+// Make one before calling libllama. While it lives, it collects the errors that libllama logs on
+// this thread, and a failed assertion in libllama throws std::runtime_error instead of aborting.
 class Guard {
  public:
   Guard();

@@ -11,10 +11,10 @@ namespace {
 using testing::ElementsAre;
 
 // Also checks that each token is in one pass, in order.
-std::vector<std::size_t> pass_sizes(const std::vector<TokenRun>& runs) {
+std::vector<std::size_t> pass_sizes(const std::vector<TokenSpan>& spans) {
   std::vector<std::size_t> sizes;
   Pass all;
-  for (const Pass& pass : split_into_passes(runs)) {
+  for (const Pass& pass : split_into_passes(spans)) {
     EXPECT_TRUE(std::ranges::is_sorted(pass));
     sizes.push_back(pass.size());
     all.insert(all.end(), pass.begin(), pass.end());
@@ -26,9 +26,9 @@ std::vector<std::size_t> pass_sizes(const std::vector<TokenRun>& runs) {
 }
 
 TEST(Passes, StreamsWithLongContextsStayOutOfAPromptsTiles) {
-  std::vector<TokenRun> runs(12, {.tokens = 1, .context = 600});
-  runs.insert(runs.begin() + 5, {.tokens = 500, .context = 500});
-  EXPECT_THAT(pass_sizes(runs), ElementsAre(500, 12));
+  std::vector<TokenSpan> spans(12, {.tokens = 1, .context = 600});
+  spans.insert(spans.begin() + 5, {.tokens = 500, .context = 500});
+  EXPECT_THAT(pass_sizes(spans), ElementsAre(500, 12));
 }
 
 TEST(Passes, ManyStreamsGoInPassesThatAreTooSmallForTiles) {

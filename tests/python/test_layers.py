@@ -9,7 +9,7 @@ ROWS = [
     ["kernels"],
     ["decode"],
     ["text"],
-    ["guide"],
+    ["guide", "options"],
     ["engine"],
     ["json"],
     ["hub", "tokenizer"],

@@ -11,7 +11,7 @@ from tokendraw._program import program_path
 from tokendraw.ray import build_app
 from tokendraw.ray.__main__ import run
 from tokendraw.ray._process import StartError
-from tokendraw.ray._settings import LIMITS, SettingsError, flag_of, read_settings
+from tokendraw.ray._settings import SettingsError, flag_of, read_settings
 
 
 def python(*arguments):
@@ -75,5 +75,8 @@ def test_the_builder_leaves_the_port_to_serve():
 
 def test_the_limits_default_as_the_servers_do():
     text = subprocess.check_output([program_path(), "serve", "--help"], text=True)
-    for name, default in LIMITS.items():
-        assert re.search(rf"{flag_of(name)} .*?\(default:\s+(\d+)\)", text, re.S)[1] == str(default)
+    settings = read_settings([REAL_MODEL])
+    limits = ["max_connections", "max_body_bytes", "max_total_body_bytes", "max_handover_bytes"]
+    for name in [*limits, "client_timeout", "drain_timeout", "port"]:
+        default = re.search(rf"{flag_of(name)} .*?\(default:\s+(\d+)\)", text, re.S)[1]
+        assert getattr(settings, name) == int(default)

@@ -15,14 +15,13 @@ from ipaddress import ip_address
 import ray
 from ray import serve
 
-from tokendraw._program import program_path
 from tokendraw.ray._application import CONTEXT, SERVER, bind_replicas
 from tokendraw.ray._gateway import Gateway
 from tokendraw.ray._listener import make_listener
 from tokendraw.ray._local import local_ray
 from tokendraw.ray._pool import Pool
-from tokendraw.ray._process import ERROR_PREFIX, ServerProcess, StartError
-from tokendraw.ray._settings import API_KEY, Settings, SettingsError, read_settings
+from tokendraw.ray._process import ServerProcess, StartError
+from tokendraw.ray._settings import API_KEY, ERROR_PREFIX, Settings, SettingsError, read_settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -128,7 +127,6 @@ async def listen(gateway: Gateway, settings: Settings, sock: socket.socket) -> N
 
 
 def run(settings: Settings) -> None:
-    program_path()
     sock = take_port(settings)
     host, port = sock.getsockname()[:2]
     on_loopback = ip_address(host).is_loopback

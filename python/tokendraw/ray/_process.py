@@ -11,9 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from tokendraw._program import program_path
-from tokendraw.ray._settings import Settings
-
-ERROR_PREFIX = "tokendraw: error: "
+from tokendraw.ray._settings import ERROR_PREFIX, Settings
 
 # Sets PR_SET_PDEATHSIG to SIGKILL, then becomes the server. A preexec_fn could deadlock among
 # Ray's threads. The parent may have died before the call.

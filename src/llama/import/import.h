@@ -1,3 +1,8 @@
+// Converts a Hugging Face checkpoint to a GGUF file, once, with no Python:
+//
+//   config.json      -> architecture.h   -+
+//   *.safetensors    -> safetensors.h    -+-> gguf_writer.h -> a file in the cache
+//   tokenizer*.json  -> tokenizer_json.h -+
 #pragma once
 
 #include <filesystem>

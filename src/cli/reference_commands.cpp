@@ -17,11 +17,21 @@ namespace {
 constexpr std::string_view kReferenceHead = R"(# Parameters
 
 `scripts/run parameters > docs/reference/parameters.md` writes this page from the table in
-`src/params/table.cpp`.
+`src/params/table.cpp` and `src/params/filter_table.h`.
 
 The names are the same in C++ and in JSON, and are flags on the command line. In JSON, null is the
 same as unset. NaN, infinity and ids outside the vocabulary are refused everywhere.
 [semantics.md](semantics.md#which-strategy-runs) shows how the values choose a strategy.
+
+A call refuses, by name, a parameter that needs more than the call has. Each level includes those
+above it.
+
+| Needs | Meaning | Who has it |
+|---|---|---|
+| row | one row of logits | `td.sample`, `td.probs` and `td.verify_draft` |
+| history | the sequence's tokens so far | `td.BatchSampler` and `td.BeamSearch` |
+| text | a tokenizer | the engine: `td.LLM`, the command line and the server |
+| model | the model and its KV cache | the engine |
 )";
 
 struct ReferenceSection {
@@ -38,13 +48,15 @@ constexpr std::array<ReferenceSection, 3> kReferenceSections{{
 std::string parameter_reference() {
   std::string page(kReferenceHead);
   for (const auto& [scope, title] : kReferenceSections) {
-    page += fmt::format("\n## {}\n\n| Name | Values | When unset | Meaning |\n|---|---|---|---|\n",
-                        title);
+    page += fmt::format(
+        "\n## {}\n\n| Name | Values | When unset | Needs | Meaning |\n|---|---|---|---|---|\n",
+        title);
     for (const Parameter& parameter : parameters()) {
       if (parameter.scope != scope) continue;
       const std::string range = parameter.range_text();
-      page += fmt::format("| `{}` | {}{} | {} | {} |\n", parameter.name, parameter.type_text(),
-                          range.empty() ? "" : ", " + range, parameter.when_unset, parameter.help);
+      page += fmt::format("| `{}` | {}{} | {} | {} | {} |\n", parameter.name, parameter.type_text(),
+                          range.empty() ? "" : ", " + range, parameter.when_unset,
+                          to_string(parameter.needs), parameter.help);
     }
   }
   return page;

@@ -58,9 +58,9 @@ constexpr auto kOtherRows = std::to_array<Parameter>({
     {"bad", &P::bad, kAny, always, text, "none",
      "Words whose tokens may not be generated, with or without a leading space"},
     {"bad_token_ids", &P::bad_token_ids, kAny, always, history, "none",
-     "Runs of tokens that may not be completed"},
+     "Token sequences that may not be completed"},
     {"no_repeat_ngram_size", &P::no_repeat_ngram_size, kFromZero, always, history, "off",
-     "No run of this many tokens may come twice, the prompt included; 0 is off", "0"},
+     "No n-gram of this size may come twice, the prompt included; 0 is off", "0"},
 
     {"stop", &P::stop, kAny, always, text, "none",
      "Strings that end a sequence, matched across token boundaries"},

@@ -8,6 +8,7 @@ import pytest
 import tokendraw as td
 import torch
 import transformers as hf
+from parameter_walk import WALK, check_single_draws
 from tokendraw import _gpu
 
 P = td.SamplingParams
@@ -109,6 +110,30 @@ def test_draft_checks_equal_the_cpus(both):
     both(td.verify_draft, ROWS[3], MIXED[3], drafts[3].tolist(), positions=9)
 
 
+@pytest.mark.parametrize("row", WALK)
+def test_each_parameter_acts_or_is_refused(both, row):
+    check_single_draws(
+        row, lambda function, logits, *rest: both(function, torch.from_numpy(logits), *rest)
+    )
+
+
+def test_a_missing_field_is_an_error(on_shim, monkeypatch):
+    monkeypatch.setattr(_gpu, "_NO_LOGPROBS", {})
+    with pytest.raises(KeyError, match="logprobs"):
+        on_shim(td.sample, ROWS[0], P())
+
+
+def test_empty_batches_and_drafts(no_driver, on_shim):
+    assert td.sample(ROWS[0, :0].as_subclass(OnCard), P()).shape == (0,)
+    verified = on_shim(td.verify_draft, ROWS[:, :1], P(), [[]] * 4, positions=torch.tensor(3))
+    assert verified.token_ids.tolist() == ROWS[:, :1].argmax(-1).tolist()
+
+
+def test_rows_without_a_seed_get_their_own(on_shim):
+    first, second = (on_shim(td.sample, torch.zeros(16, 300), P(temperature=1)) for _ in range(2))
+    assert len(set(first.tolist())) > 1 and first.tolist() != second.tolist()
+
+
 def test_a_bad_row_carries_the_others(both):
     logits = torch.tensor([[0, 9, 0], [torch.nan] * 3])
     with pytest.raises(td.RowError, match="row 1: a logit is NaN") as caught:
@@ -123,9 +148,12 @@ def test_bad_calls_are_named(both):
         ((ROWS[0], P(), -1), ValueError, "positions"),
         ((ROWS[0], P(), [1, 2]), ValueError, "positions"),
         ((ROWS[0], P(repetition_penalty=2)), ValueError, "repetition_penalty"),
+        ((ROWS[0], P(logprobs=0)), ValueError, "logprobs"),
     ]:
         with pytest.raises(error, match=message):
             both(td.sample, *arguments)
+    with pytest.raises(ValueError, match="all rows must share logprobs"):
+        both(td.sample_with_logprobs, ROWS[0, :2], [P(logprobs=1), P(logprobs=2)])
 
 
 def test_a_build_without_cuda_says_how_to_get_it(no_driver):

@@ -1,9 +1,11 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tokendraw as td
 import torch
 import transformers as hf
+from parameter_walk import ACTIVE, TABLE
 from serving import REAL_MODEL
 from tokendraw.hf import _beams
 
@@ -158,6 +160,44 @@ def test_what_we_cannot_honour_is_refused(tiny):
         ({"num_beams": 2, "do_sample": True}, "beam_sample"),
         ({"prompt_lookup_num_tokens": 3}, "assisted_generation"),
         ({"assistant_model": tiny}, "assistant_model"),
+        ({"synced_gpus": True}, "synced_gpus"),
     ]:
         with pytest.raises(ValueError, match=message):
             ours(tiny, **INPUTS, **options)
+
+
+def test_synced_gpus_is_refused_where_transformers_turns_it_on(tiny, monkeypatch):
+    monkeypatch.setattr(hf.generation.utils, "_get_torch_distributed_world_size", lambda: 2)
+    expected = ours(tiny, **INPUTS)
+    monkeypatch.setattr(tiny, "_is_fsdp_managed_module", True, raising=False)
+    with pytest.raises(ValueError, match="synced_gpus"):
+        ours(tiny, **INPUTS)
+    assert torch.equal(ours(tiny, **INPUTS, synced_gpus=False), expected)
+
+
+def test_a_call_that_cannot_find_its_streamer_is_refused(tiny):
+    def on_another_thread(model, input_ids, **model_kwargs):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(td.hf.generate, model, input_ids, **model_kwargs).result()
+
+    with pytest.raises(RuntimeError, match="cannot find the call of transformers' generate"):
+        tiny.generate(**INPUTS, custom_generate=on_another_thread)
+
+
+@pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
+def test_each_parameter_acts_or_is_refused(tiny, row):
+    """This route takes transformers' own options, so only the names that we share can act."""
+
+    def run(**options):
+        torch.manual_seed(1)
+        strategy = {"num_beams": 4} if row.section == "Beam search" else {"do_sample": True}
+        return ours(tiny, **INPUTS | {"max_new_tokens": 40}, **strategy, **options).tolist()
+
+    option = {row.name: ACTIVE[row.name]}
+    if not hasattr(hf.GenerationConfig(), row.name):
+        with pytest.raises(ValueError, match=f"'{row.name}'"):
+            run(**option)
+        return
+    ends_soon = {"early_stopping": True, "length_penalty": 2.0, "eos_token_id": list(range(12, 24))}
+    base = ends_soon if row.name == "early_stopping" else {}
+    assert run(**base) == run(**base) != run(**base | option)

@@ -83,6 +83,9 @@ def test_every_parameter_of_the_table_is_kept_and_typed():
         ({"early_stopping": 3}, ValueError, "early_stopping"),
         ({"stop": "\ud800"}, ValueError, "stop"),
         ({"guided_decoding": {"regexp": "a"}}, ValueError, "guided_decoding"),
+        ({"guided_decoding": {"regex": "a", "json_object": True}}, ValueError, "guided_decoding"),
+        ({"guided_decoding": {"regex": None, "json_object": False}}, ValueError, "guided_decoding"),
+        ({"guided_decoding": {"regex": "a", "json_object": 0}}, TypeError, "json_object"),
         ({"n": 2}, ValueError, "n: must be 1 for greedy"),
         ({"temprature": 1}, TypeError, "did you mean temperature"),
     ],
@@ -90,6 +93,23 @@ def test_every_parameter_of_the_table_is_kept_and_typed():
 def test_bad_parameters_are_named(values, error, message):
     with pytest.raises(error, match=message):
         P(**values)
+
+
+@pytest.mark.parametrize(
+    "used", [{"json": "{}"}, {"regex": "a"}, {"choice": ["a"]}, {"json_object": True}]
+)
+def test_a_guide_skips_the_keys_that_are_not_in_use(used):
+    unused = dict.fromkeys(["json", "regex", "grammar", "choice", "structural_tag"])
+    guide = unused | {"json_object": False} | used
+    assert P(guided_decoding=guide) == P(guided_decoding=used)
+
+
+def test_fresh_seeds_differ_and_fit_a_double():
+    sampler = td.BatchSampler(2)
+    for key in range(200):
+        sampler.add(key, P(temperature=1))
+    seeds = {sampler.seed(key) for key in sampler.running}
+    assert len(seeds) == 200 and 2**52 <= max(seeds) < 2**53
 
 
 def test_parameters_read_as_users_write_them():

@@ -14,6 +14,8 @@ T* pointer(std::uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+using FieldDict = nb::typed<nb::dict, nb::str, nb::any>;
+
 // The numbers and tensors of a launch, by name. A missing name raises KeyError.
 struct Fields {
   nb::dict values;
@@ -69,7 +71,7 @@ cuda::Context context_for(const Batch& batch, const Fields& fields, const Worksp
   return {pointer<void>(workspace(bytes)), bytes, pointer<void>(fields.number("stream"))};
 }
 
-void sample(nb::dict values, const Workspace& workspace) {
+void sample(FieldDict values, const Workspace& workspace) {
   const Fields fields{std::move(values)};
   const cuda::SampleBatch batch{.input = fields.input(),
                                 .params = fields.params(),
@@ -87,7 +89,7 @@ void sample(nb::dict values, const Workspace& workspace) {
   cuda::sample(batch, context_for(batch, fields, workspace));
 }
 
-void verify_draft(nb::dict values, const Workspace& workspace) {
+void verify_draft(FieldDict values, const Workspace& workspace) {
   const Fields fields{std::move(values)};
   const cuda::DraftBatch batch{.input = fields.input(),
                                .params = fields.params(),

@@ -197,9 +197,9 @@ nb::bytes column(std::span<const RowParams> rows, Value value) {
 // For tokendraw._gpu: the rows that the CPU would draw, as the arrays of cuda::Params and
 // cuda::Edits, then the count of top logprobs and whether they are processed ones. The arrays come
 // widest element first, so that they stay aligned when laid end to end.
-nb::tuple pack_rows(nb::handle params, nb::handle positions, nb::handle sequences,
-                    bool wants_logprobs, std::size_t count, std::size_t steps,
-                    std::size_t vocab_size) {
+nb::typed<nb::tuple, nb::typed<nb::dict, nb::str, nb::bytes>, int, bool> pack_rows(
+    nb::handle params, nb::handle positions, nb::handle sequences, bool wants_logprobs,
+    std::size_t count, std::size_t steps, std::size_t vocab_size) {
   Batch batch =
       make_batch({params, positions, sequences, wants_logprobs}, count, steps, vocab_size, {});
   const std::span<const RowParams> rows = batch.rows();

@@ -8,9 +8,18 @@ if(NOT CMAKE_CUDA_COMPILER)
     "Put it on PATH, set CMAKE_CUDA_COMPILER, or configure with -DTOKENDRAW_CUDA=OFF.")
 endif()
 
-# Machine code for sm_80 and sm_90, and PTX for later cards.
-set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to build for")
-enable_language(CUDA)
+# Machine code for each generation that this nvcc knows, and PTX for later cards. Without machine
+# code, a process compiles the PTX before its first draw.
+if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+  enable_language(CUDA)
+else()
+  enable_language(CUDA)
+  set(architectures 80-real 90)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    set(architectures 80-real 90-real 100-real 120)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The GPUs to build for" FORCE)
+endif()
 # This nvcc's own, even if another toolkit is installed.
 find_library(TOKENDRAW_CUDART cudart_static
   PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH REQUIRED)

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 
 #include "tokendraw/sampler.h"
 
@@ -24,14 +25,37 @@ namespace tokendraw::cuda {
 /// Throws std::runtime_error, with the reason, unless the current device can run the kernels.
 void require_device();
 
+/// A pointer to numbers of 32 or 64 bits, so that an engine's arrays need no conversion: floats or
+/// doubles if T is a double, and otherwise integers, signed or not.
+template <typename T>
+struct Column {
+  Column(std::nullptr_t = nullptr) {}
+
+  template <typename U>
+    requires(std::is_arithmetic_v<U> && std::is_integral_v<U> == std::is_integral_v<T> &&
+             (sizeof(U) == 4 || sizeof(U) == 8))
+  Column(const U* values) : data(values), is_wide(sizeof(U) == 8), is_signed(std::is_signed_v<U>) {}
+
+  const void* data = nullptr;  ///< The first number.
+  bool is_wide = false;        ///< Whether each has 64 bits.
+  bool is_signed = false;      ///< Whether 32 bits can hold a negative number.
+};
+
 /// One value for all rows, or an array with one for each.
 template <typename T>
 struct PerRow {
-  T all{};                  ///< Read if `each` is null.
-  const T* each = nullptr;  ///< Optional, [rows].
+  T all{};         ///< Read if `each` is null.
+  Column<T> each;  ///< Optional, [rows], or with slots [slots.count].
 };
 
-/// Rows of masks or biases.
+/// Engines keep a request's parameters at one place, its slot, while its row changes at each step.
+/// Slots index the arrays of PenaltyState and of Params, but for `position`.
+struct Slots {
+  const std::int32_t* index = nullptr;  ///< [rows]. If it is null, a row's slot is its own number.
+  std::size_t count = 0;                ///< With `index`: a row fails unless 0 <= its slot < count.
+};
+
+/// Rows of masks, biases or counts.
 template <typename T>
 struct Table {
   const T* data = nullptr;  ///< Null is off.
@@ -42,13 +66,28 @@ struct Table {
   const std::int32_t* index = nullptr;  ///< The row to read, if not one's own. Negative is none.
 };
 
-/// As RowEdits. Row i gets tokens[starts[i]] up to but not including tokens[starts[i + 1]].
+/// Penalties as vLLM keeps them, by slot. A token that is in `prompt`, or whose count is above 0,
+/// gets the TokenEdit {token, repetition, count > 0 ? -(presence + frequency * count) : 0}.
+/// A row whose three numbers are neutral reads neither table.
+struct PenaltyState {
+  PerRow<double> repetition{1};  ///< Above 0, and finite.
+  PerRow<double> presence;       ///< Finite.
+  PerRow<double> frequency;      ///< Finite.
+  Table<std::uint32_t> prompt;   ///< The prompt's tokens, in bits as a mask has them.
+  Table<std::int32_t> counts;    ///< vocab_size wide: how often the output holds each token.
+};
+
+/// As RowEdits, and in its order. Row i gets the `tokens` from starts[i] to before starts[i + 1].
 struct Edits {
   Table<std::uint32_t> mask;             ///< At least mask_words(vocab_size) wide.
   Table<float> bias;                     ///< vocab_size wide.
   const TokenEdit* tokens = nullptr;     ///< The edits of all rows, one row after another.
   std::size_t token_count = 0;           ///< The length of `tokens`.
   const std::int32_t* starts = nullptr;  ///< rows + 1 of them. Null is off.
+  /// Says that each row's `tokens` are in the order of their ids, so that a thread block need read
+  /// only its own. A row where they are not fails.
+  bool are_sorted = false;
+  PenaltyState penalties;  ///< Off unless it has one of its tables.
 };
 
 /// The rows that a call reads.
@@ -57,6 +96,7 @@ struct Input {
   std::size_t rows = logits.rows;  ///< The batch's size. Several rows may read the same logits.
   const std::int32_t* logits_row = nullptr;  ///< The row that each reads, if not its own.
   Edits edits;                               ///< Masks, biases, penalties and bans.
+  Slots slots;                               ///< Where each row's parameters and penalties are.
 };
 
 /// As RowParams. The four filters that serving engines keep as tensors can be given that way;
@@ -66,10 +106,10 @@ struct Params {
   PerRow<std::int64_t> top_k;        ///< As Filters::top_k.
   PerRow<double> top_p{1};           ///< As Filters::top_p.
   PerRow<double> min_p;              ///< As Filters::min_p.
-  PerRow<std::uint64_t> seed;        ///< With `sequence` and `position`, chooses the noise.
-  PerRow<std::uint32_t> sequence;    ///< Tells apart the sequences of one request.
-  PerRow<std::uint32_t> position;    ///< Tells apart the draws of one sequence.
-  const Filters* filters = nullptr;  ///< Optional, [rows], read in place of the first four.
+  PerRow<std::uint64_t> seed;        ///< Chooses the noise. A negative one counts modulo 2^64.
+  PerRow<std::uint32_t> sequence;    ///< Tells apart the sequences of one request. Below 2^32.
+  PerRow<std::uint32_t> position;    ///< Tells apart a sequence's draws. Below 2^32, and by row.
+  const Filters* filters = nullptr;  ///< Optional, by slot, read in place of the first four.
 };
 
 /// As Sampler::sample. Outputs are contiguous, and always written in full: a place with nothing to
@@ -90,6 +130,10 @@ struct SampleBatch {
   TokenId* top_tokens = nullptr;                   ///< [rows][top_count]
   float* top_logprobs = nullptr;                   ///< [rows][top_count]
   bool* top_kept = nullptr;                        ///< Optional, [rows][top_count].
+
+  /// The token of a row that fails. An engine that feeds tokens on before it has read the status
+  /// should give one that its model can embed.
+  TokenId fallback_token = -1;
 };
 
 /// As Sampler::candidates.
@@ -104,7 +148,8 @@ struct CandidateBatch {
 };
 
 /// As verify_draft, for many sequences. Each has length + 1 rows in turn, and each row has its own
-/// parameters and edits, so the positions of a sequence count up.
+/// parameters and edits, so the positions of a sequence count up. For PenaltyState, a row's output
+/// includes the draft's tokens before it.
 struct DraftBatch {
   Input input;                            ///< The logits and their edits.
   Params params;                          ///< Each row's filters and noise.
@@ -116,12 +161,18 @@ struct DraftBatch {
   RowStatus* status = nullptr;       ///< [sequences]. A draft that the CPU refuses is bad_params.
   std::int32_t* accepted = nullptr;  ///< [sequences]
   TokenId* tokens = nullptr;         ///< [sequences][length + 1]: those accepted, and one more.
+
+  TokenId fallback_token = -1;  ///< The "one more" of a sequence that fails.
+  /// The arrays of Params, PenaltyState and Slots have an entry for each sequence where they had
+  /// one for each row, and `position` is that of its first row. Masks and other edits stay by row.
+  bool by_sequence = false;
 };
 
 /// Where a call runs.
 struct Context {
-  /// Aligned to 16 bytes, and all zeros before its first use. After that it serves calls of any
-  /// kind and shape that fit, one at a time.
+  /// Aligned to 16 bytes, and holding anything. It serves calls of any kind and shape that fit, one
+  /// at a time. If two calls of sample() do overlap in it, rows fail rather than get wrong tokens,
+  /// unless they have Edits::tokens. Either way, later calls are not harmed.
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;  ///< At least workspace_bytes(batch).
   void* stream = nullptr;           ///< A cudaStream_t.
@@ -133,11 +184,11 @@ std::size_t workspace_bytes(const SampleBatch& batch);
 std::size_t workspace_bytes(const CandidateBatch& batch);
 std::size_t workspace_bytes(const DraftBatch& batch);
 
-/// Queues one kernel, which draws a token for each row.
+/// Queues one kernel, which draws a token for each row, and with `probs` a second.
 void sample(const SampleBatch& batch, const Context& context);
 /// Queues two kernels, which find each beam's best next tokens.
 void candidates(const CandidateBatch& batch, const Context& context);
-/// Queues two kernels that check the drafts, or three with `draft_probs`.
+/// Queues two kernels that check the drafts, or four with `draft_probs`.
 void verify_draft(const DraftBatch& batch, const Context& context);
 
 /// Zeroed memory on the current device, for callers who have no allocator of their own. Unlike the

@@ -27,7 +27,7 @@ tokendraw_library(cuda_on_host
   PRIVATE tokendraw_cuda_shim)
 target_compile_options(tokendraw_cuda_on_host PRIVATE -ffp-contract=off)
 
-tokendraw_test(cuda SOURCES ${cuda_test_sources}
+tokendraw_test(cuda SOURCES ${cuda_test_sources} hazards_test.cpp traffic_test.cpp
   LINK tokendraw_cuda_on_host tokendraw_decode tokendraw_kernels tokendraw_reference)
 target_compile_definitions(cuda_test PRIVATE TOKENDRAW_RANDOM_CASES=${random_cases})
 

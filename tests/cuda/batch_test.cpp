@@ -69,6 +69,26 @@ TEST(Batch, AnIndexOutOfRangeFailsItsRowAlone) {
   for (const int row : {0, 1, 2, 4}) EXPECT_EQ(call.status[row], RowStatus::bad_params);
 }
 
+TEST(Batch, EditsThatAreNotSortedAsPromisedFailTheirRow) {
+  constexpr int kSize = 1500, kEdits = 900;
+  // Wherever the fault is, one of the blocks must see it. -1 is no fault.
+  for (const int fault : {-1, 0, 28, 29, 450, 701, kEdits - 2}) {
+    Greedy call(1, kSize);
+    std::vector<TokenEdit> list(kEdits);
+    for (int i = 0; i < kEdits; ++i) list[i] = {i * 5 / 3, 1, i == 600 ? 9.0f : 0.5f};
+    if (fault >= 0) std::swap(list[fault], list[fault + 1]);
+    cuda::Edits& edits = call.batch.input.edits;
+    edits = {.tokens = call.staging.copy(list),
+             .token_count = kEdits,
+             .starts = call.staging.copy(Tokens{0, kEdits}),
+             .are_sorted = true};
+    EXPECT_EQ(call.run(call.staging.context(call.batch, 12)), Tokens{fault < 0 ? 1000 : -1});
+    EXPECT_EQ(call.status[0], fault < 0 ? RowStatus::ok : RowStatus::bad_params) << fault;
+    edits.are_sorted = false;
+    EXPECT_EQ(call.run(call.staging.context(call.batch, 12)), Tokens{1000});
+  }
+}
+
 TEST(Batch, RawLogprobsNeedNoOtherReport) {
   Greedy call(1, 3);
   std::vector<float> logprobs;
@@ -91,6 +111,20 @@ TEST(Batch, AFaultInTheCallIsNamed) {
       {"status is null", [](auto& batch, auto&) { batch.status = nullptr; }},
       {"need logprobs", [](auto& batch, auto&) { batch.top_count = 2; }},
       {"and starts", [](auto& batch, auto&) { batch.input.edits.token_count = 1; }},
+      {"their count",
+       [](auto& batch, auto& context) {
+         batch.input.slots.index = static_cast<std::int32_t*>(context.workspace);
+       }},
+      {"' counts",
+       [](auto& batch, auto& context) {
+         batch.input.edits.penalties.counts = {static_cast<std::int32_t*>(context.workspace), 1,
+                                               39};
+       }},
+      {"' prompt",
+       [](auto& batch, auto& context) {
+         batch.input.edits.penalties.prompt = {static_cast<std::uint32_t*>(context.workspace), 1,
+                                               1};
+       }},
       {"a mask", [](auto& batch, auto& context) {
          batch.input.edits.mask = {static_cast<std::uint32_t*>(context.workspace), 1, 1};
        }}};

@@ -47,7 +47,7 @@ struct Drafts {
     }
   }
 
-  void run(bool with_probs) {
+  void run(bool with_probs, std::size_t blocks_per_row = 2) {
     Staging staging;
     const cuda::DraftBatch batch{staging.input<RowParams>({logits.data(), rows.size(), size}, rows),
                                  staging.params(rows),
@@ -57,8 +57,9 @@ struct Drafts {
                                  with_probs ? staging.copy(probs) : nullptr,
                                  staging.output(status, kSequences),
                                  staging.output(accepted, kSequences),
-                                 staging.output(tokens, rows.size())};
-    cuda::verify_draft(batch, staging.context(batch, 2));
+                                 staging.output(tokens, rows.size()),
+                                 fallback_token};
+    cuda::verify_draft(batch, staging.context(batch, blocks_per_row));
     staging.finish();
   }
 
@@ -68,6 +69,7 @@ struct Drafts {
     DraftResult expected = verify_draft(sampler, {&logits[row * size], length + 1, size}, rows[row],
                                         {&draft[start], length},
                                         {&probs[start * size], with_probs ? length * size : 0});
+    if (expected.status != RowStatus::ok) expected.tokens.push_back(fallback_token);
     expected.tokens.resize(kLength + 1, -1);
     EXPECT_EQ(status[sequence], expected.status) << sequence;
     EXPECT_EQ(static_cast<std::size_t>(accepted[sequence]), expected.accepted) << sequence;
@@ -76,6 +78,7 @@ struct Drafts {
   }
 
   Sampler sampler;
+  TokenId fallback_token = -1;
   std::size_t size;
   std::vector<float> logits, probs;
   std::vector<RowParams> rows;
@@ -101,10 +104,19 @@ TEST(Draft, MatchesTheCpu) {
   }
 }
 
+TEST(Draft, RejectionIsTheSameHoweverRowsAreSplit) {
+  for (const std::size_t blocks_per_row : {0, 1, 5}) {
+    Drafts drafts(blocks_per_row, 4500 + blocks_per_row);
+    drafts.run(true, blocks_per_row);
+    for (std::size_t i = 0; i < kSequences; ++i) drafts.expect_cpu_result(i, true);
+  }
+}
+
 TEST(Draft, ABadRowCountsOnlyOnceItIsReached) {
   for (const bool with_probs : {false, true}) {
     Drafts drafts(1, 200);
     for (std::size_t i = 0; i < kSequences; ++i) drafts.logits[(i * 4 + i % 4) * 200] = NAN;
+    drafts.fallback_token = drafts.draft[0];  // Which must not count as accepted.
     drafts.run(with_probs);
     EXPECT_EQ(drafts.status[0], RowStatus::not_finite);
     for (std::size_t i = 0; i < kSequences; ++i) drafts.expect_cpu_result(i, with_probs);
@@ -122,9 +134,11 @@ TEST(Draft, ABadDraftFailsItsSequenceAlone) {
     if (fault == 3) last_probs[7] += 0.1f;
     if (fault == 4) last_probs[(last_token + 1) % 50] += std::exchange(last_probs[last_token], 0);
     if (fault >= 5) drafts.lengths = {fault == 5 ? -1 : 4, 3, 3, 3, 3};
+    drafts.fallback_token = fault - 1;
     drafts.run(true);
     EXPECT_EQ(drafts.status[0], RowStatus::bad_params) << fault;
-    EXPECT_EQ(drafts.tokens[0], -1);
+    EXPECT_EQ(drafts.tokens[0], fault - 1);
+    EXPECT_EQ(drafts.tokens[1], -1);
     drafts.expect_cpu_result(2, true);
   }
 }

@@ -1,21 +1,14 @@
 // Rows that take the kernel's rarer paths, which random cases seldom reach.
 
 #include <cmath>
-#include <random>
+#include <numeric>
 
+#include "cuda/rows.h"
 #include "kernels/backend.h"
 #include "kernels/reference/reference.h"
 
 namespace tokendraw::testing {
 namespace {
-
-std::vector<float> normal_logits(std::size_t count, float spread) {
-  std::mt19937 random(count);
-  std::normal_distribution<float> normal(0, spread);
-  std::vector<float> logits(count);
-  for (float& logit : logits) logit = normal(random);
-  return logits;
-}
 
 class Paths : public BackendTest {
  protected:
@@ -42,6 +35,53 @@ TEST_P(Paths, EachStrategyAtFullSize) {
                                                         {.filters = {.top_p = .3}},
                                                         {.filters = {.min_p = .05}},
                                                         {.filters = {.temperature = 3}}});
+}
+
+TEST_P(Paths, LikelyTokensThatShareTiles) {
+  const std::vector<std::uint32_t> mask(mask_words(49152), 0xb7e15163);
+  expect_reference_tokens(clustered_logits(49152),
+                          {{.filters = {.top_k = 50, .top_p = .9}},
+                           {.filters = {.temperature = 5, .top_k = 100}},
+                           {.filters = {.temperature = 5, .top_k = 1000}},
+                           {.filters = {.temperature = 3, .top_k = 1000, .top_p = .8}},
+                           {.filters = {.temperature = 5, .top_k = 1025}},
+                           {.filters = {.temperature = 2, .top_p = .9, .min_p = .003}},
+                           {.filters = {.temperature = 2, .top_p = .9}},
+                           {.filters = {.temperature = 5, .top_k = 200}, .edits = {.mask = mask}}});
+}
+
+// Rising logits refill the list until it gives up, and ties leave no room in it.
+TEST_P(Paths, TopKKeepsExactlyItsTokensHoweverTheListFills) {
+  std::vector<float> rising(30000), tied = normal_logits(9000, 1);
+  std::iota(rising.begin(), rising.end(), 0.0f);
+  for (float& logit : rising) logit *= 1e-4f;
+  for (float& logit : tied) logit = std::round(logit * 0.6f);
+  for (const auto& logits : {clustered_logits(20000), normal_logits(20000, 1), rising, tied}) {
+    for (const std::int64_t top_k : {200, 1024}) {
+      std::vector<float> got(logits.size()), expected(logits.size());
+      const Filters filters{.temperature = 4, .top_k = top_k};
+      draw(logits, {.filters = filters, .probs = got});
+      const RowParams row{.filters = filters, .probs = expected};
+      RowResult result;
+      reference::sample(one_row(logits), {&row, 1}, {&result, 1});
+      for (std::size_t i = 0; i < got.size(); ++i) {
+        ASSERT_TRUE(std::abs(got[i] - expected[i]) <= 1e-5 * expected[i]) << top_k << ' ' << i;
+      }
+    }
+  }
+}
+
+TEST_P(Paths, ManyCandidatesFromTilesThatShareThem) {
+  const std::vector<float> logits = clustered_logits(20000);
+  for (const std::size_t wanted : {100, 1000, 1100}) {
+    std::vector<Candidate> got(wanted), expected(wanted);
+    const CandidateRow ours{.best = got}, theirs{.best = expected};
+    CandidateResult result;
+    reference::candidates(one_row(logits), {&theirs, 1}, {&result, 1});
+    GetParam().candidates(one_row(logits), {&ours, 1}, {&result, 1});
+    ASSERT_EQ(result.count, wanted);
+    for (std::size_t i = 0; i < wanted; ++i) ASSERT_EQ(got[i].token, expected[i].token) << i;
+  }
 }
 
 TEST_P(Paths, MoreTilesThanOneListHolds) {

@@ -30,11 +30,10 @@ class Staging {
     return static_cast<T*>(data);
   }
 
-  // Only the counters at its start are zeros, as after an earlier call.
+  // The workspace starts as garbage too.
   template <typename Batch>
   cuda::Context context(const Batch& batch, std::size_t blocks_per_row = 0) {
-    std::vector<unsigned char> bytes(cuda::workspace_bytes(batch), 0x7b);
-    std::fill_n(bytes.begin(), std::min<std::size_t>(bytes.size(), 8192), 0);
+    const std::vector<unsigned char> bytes(cuda::workspace_bytes(batch), 0x7b);
     return {copy(bytes), bytes.size(), nullptr, blocks_per_row};
   }
 
@@ -60,7 +59,7 @@ class Staging {
     for (const Row& row : rows) {
       logits_row.push_back(row.logits_row.value_or(logits_row.size()));
       tokens.insert(tokens.end(), row.edits.tokens.begin(), row.edits.tokens.end());
-      // On a GPU, penalties are edits like any other.
+      // Here they go as TokenEdits. slots_test.cpp has those that the GPU takes as counts.
       const Penalties& penalties = row.edits.penalties;
       for (std::size_t id = 0, count = 0; count < penalties.offsets.size(); ++id) {
         if ((penalties.mask[id / 32] >> id % 32 & 1) == 0) continue;
@@ -69,11 +68,17 @@ class Staging {
       }
       starts.push_back(tokens.size());
     }
+    // Lists in order are said to be, so that every test covers both ways of reading them.
+    bool are_sorted = true;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      are_sorted &= std::ranges::is_sorted(tokens.begin() + starts[i],
+                                           tokens.begin() + starts[i + 1], {}, &TokenEdit::token);
+    }
     return {logits(view, offset),
             rows.size(),
             copy(logits_row),
             {table(rows, &RowEdits::mask, mask_words(size)), table(rows, &RowEdits::bias, size),
-             copy(tokens), tokens.size(), tokens.empty() ? nullptr : copy(starts)}};
+             copy(tokens), tokens.size(), tokens.empty() ? nullptr : copy(starts), are_sorted}};
   }
 
   // Filters can be given in two forms. Batches of an odd size take the columns, where those can

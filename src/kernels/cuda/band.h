@@ -15,7 +15,7 @@ TOKENDRAW_DEVICE void keep(Row& row, Band band) {
   row.band = {fmaxf(row.band.floor, band.floor), fminf(row.band.ceiling, band.ceiling)};
   row.is_narrowed = true;
   for (std::uint32_t tile = thread_index(); tile < row.tiles; tile += kThreads) {
-    if (row.maxima[tile] < band.floor) row.maxima[tile] = -kInfinity;
+    if (row.maxima[tile] < band.floor) row.change_maximum(tile, -kInfinity);
   }
   sync_block();
   for (std::uint32_t start = 0; start < row.tiles && band.ceiling < row.max; start += kTeams) {
@@ -28,7 +28,7 @@ TOKENDRAW_DEVICE void keep(Row& row, Band band) {
     TOKENDRAW_UNROLL
     for (const float logit : strip.logits) max = fmaxf(max, logit);
     max = reduce_lanes<kTeamSize>(max, [](float left, float right) { return fmaxf(left, right); });
-    if (mends) row.maxima[tile] = max;
+    if (mends) row.change_maximum(tile, max);
   }
   sync_block();
   summarize(row);

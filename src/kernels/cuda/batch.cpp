@@ -13,6 +13,7 @@ static_assert(sizeof(RowStatus) == 4 && sizeof(TokenEdit) == 12 && sizeof(bool) 
 
 // A few waves of blocks on the largest cards, so that some rows are read while others are drawn.
 constexpr std::size_t kWantedBlocks = 2048;
+constexpr std::size_t kMaxSplitRows = kWantedBlocks / 2;
 constexpr std::size_t kMaxRows = std::size_t{1} << 24;
 constexpr std::size_t kMaxVocabSize = std::size_t{1} << 30;
 
@@ -55,13 +56,15 @@ class Arena {
   std::size_t used_ = 0;
 };
 
-Plan make_plan(const Input& input, bool always_edits, std::size_t blocks_per_row, Arena& arena) {
+template <typename Batch>
+Plan make_plan(const Batch& batch, bool has_raw_view, std::size_t blocks_per_row, Arena& arena) {
+  const Input& input = batch.input;
   require(input.rows <= kMaxRows, "a batch may have at most 2^24 rows");
   if (input.rows == 0) return {};
   require(input.logits.vocab_size > 0 && input.logits.vocab_size <= kMaxVocabSize,
           "vocab_size must be from 1 to 2^30");
   const std::size_t tiles = divide_up(input.logits.vocab_size, kTileSize);
-  const std::size_t most = divide_up(kWantedBlocks, input.rows);
+  const std::size_t most = input.rows > kMaxSplitRows ? 1 : divide_up(kWantedBlocks, input.rows);
   const std::size_t tiles_per_block = blocks_per_row > 0
                                           ? divide_up(tiles, std::min(blocks_per_row, most))
                                           : divide_up(divide_up(tiles, most), kTeams) * kTeams;
@@ -70,22 +73,27 @@ Plan make_plan(const Input& input, bool always_edits, std::size_t blocks_per_row
   plan.tiles_per_block = tiles_per_block;
   plan.blocks_per_row = divide_up(tiles, tiles_per_block);
   plan.blocks = plan.blocks_per_row * input.rows;
-  // First and of one size, so that no call of another shape writes over their zeros.
-  plan.arrivals = arena.take<std::uint32_t>(kWantedBlocks);
-  plan.summaries = arena.take<float>(input.rows * 4 * tiles);
-  const Edits& edits = input.edits;
-  if (always_edits || edits.mask.data || edits.bias.data || edits.starts) {
-    plan.edited = arena.take<float>(input.rows * tiles * kTileSize);
+  plan.views = has_raw_view ? 2 : 1;
+  // Calls that overlap have outputs of their own, and the replays of a graph keep theirs.
+  plan.tag = noise::bits(reinterpret_cast<std::uintptr_t>(batch.status), 0) >> 32;
+  // First and of one size, so that calls of every shape find them at 0, which saves a step.
+  plan.arrivals = arena.take<std::uint64_t>(kMaxSplitRows);
+  plan.summaries = arena.take<float>(input.rows * plan.views * kSummarySize * tiles);
+  if (input.edits.starts) {
+    plan.patched = arena.take<std::uint32_t>(input.rows * tiles * kTileSize / 32);
+    plan.patches = arena.take<float>(input.rows * tiles * kTileSize);
   }
   return plan;
 }
 
 SampleArgs make_args(const SampleBatch& batch, std::size_t blocks_per_row, Arena& arena) {
-  return {batch, make_plan(batch.input, false, blocks_per_row, arena)};
+  // Whatever the mode, since a workspace's size may depend only on sizes and pointers.
+  return {batch, make_plan(batch, batch.logprobs != nullptr, blocks_per_row, arena),
+          batch.probs ? arena.take<Kept>(batch.input.rows) : nullptr};
 }
 
 CandidateArgs make_args(const CandidateBatch& batch, std::size_t blocks_per_row, Arena& arena) {
-  return {batch, make_plan(batch.input, true, blocks_per_row, arena),
+  return {batch, make_plan(batch, true, blocks_per_row, arena),
           arena.take<Shift>(batch.input.rows)};
 }
 
@@ -96,15 +104,19 @@ struct DraftLaunches {
 
 DraftLaunches make_args(const DraftBatch& batch, std::size_t blocks_per_row, Arena& arena) {
   const std::size_t rows = batch.input.rows;
-  SampleArgs draw = make_args(SampleBatch{batch.input, batch.params}, blocks_per_row, arena);
-  DraftArgs verify{batch, arena.take<TokenId>(rows), arena.take<RowStatus>(rows)};
-  if (batch.draft_probs) {
-    verify.probs = arena.take<float>(rows * batch.input.logits.vocab_size);
-    verify.has_bad_probs = arena.take<bool>(rows);
+  Plan plan = make_plan(batch, false, blocks_per_row, arena);
+  plan.draft = batch.draft;
+  plan.draft_length = batch.length;
+  plan.by_sequence = batch.by_sequence;
+  SampleArgs draw{{batch.input, batch.params}, plan};
+  DraftArgs verify{batch, plan};
+  verify.tokens = draw.batch.tokens = arena.take<TokenId>(rows);
+  verify.status = draw.batch.status = arena.take<RowStatus>(rows);
+  if (batch.draft_probs && batch.length > 0) {
+    verify.kept = draw.kept = arena.take<Kept>(rows);
+    verify.verdicts = arena.take<Verdict>(rows);
+    verify.tile_sums = arena.take<double>(rows * 2 * plan.tiles);
   }
-  draw.batch.tokens = verify.tokens;
-  draw.batch.status = verify.status;
-  draw.batch.probs = verify.probs;
   return {draw, verify};
 }
 
@@ -133,6 +145,12 @@ auto checked_args(const Batch& batch, const Context& context) {
           "a mask needs a bit for each token");
   require(!edits.bias.data || edits.bias.width == logits.vocab_size,
           "a bias needs a number for each token");
+  const PenaltyState& penalties = edits.penalties;
+  require(!penalties.prompt.data || penalties.prompt.width >= mask_words(logits.vocab_size),
+          "the penalties' prompt needs a bit for each token");
+  require(!penalties.counts.data || penalties.counts.width == logits.vocab_size,
+          "the penalties' counts need a number for each token");
+  require(!batch.input.slots.index || batch.input.slots.count > 0, "slots need their count");
   require(edits.token_count == 0 || (edits.tokens && edits.starts),
           "token edits need both tokens and starts");
   require(batch.status, "status is null");

@@ -5,20 +5,24 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/editor.h"
 
 namespace tokendraw::cuda {
 
 inline constexpr std::uint32_t kTileListSize = 4 * kThreads;
+inline constexpr std::uint32_t kListSize = 8 * kThreads;
 inline constexpr std::uint32_t kClaims = 8 * kThreads;
 
 struct Shared {
   std::uint64_t per_warp[kWarps][2];
   bool is_last;
 
-  std::uint32_t claims[kClaims];  // See apply_token_edits.
+  // The row's own. They are seldom read, and registers are short.
+  Filters filters;
+  std::uint64_t noise_key;
+  Editor editor;  // If Row::is_edited.
 
-  std::uint32_t tile_count;  // See open_tiles.
+  std::uint32_t tile_count;  // See list_tiles.
   std::uint32_t tiles[kTileListSize];
 
   std::uint32_t bucket_low[kThreads];  // See select.
@@ -28,8 +32,11 @@ struct Shared {
   std::uint64_t mass_before;
 
   std::uint32_t count;  // See gather.
-  float logits[kThreads];
-  TokenId tokens[kThreads];
+  float logits[kListSize];
+  union {
+    TokenId tokens[kListSize];
+    std::uint32_t claims[kClaims];  // Before the scan. See write_patches.
+  };
   std::uint64_t masses[kThreads];
 };
 static_assert(sizeof(Shared) <= 48 * 1024, "the limit on static shared memory");
@@ -92,8 +99,6 @@ TOKENDRAW_DEVICE T least(T value) {
   return reduce(value, [](T left, T right) { return lesser(left, right); });
 }
 
-TOKENDRAW_DEVICE bool any(bool value) { return sum(std::uint32_t{value}) > 0; }
-
 // Each thread gets the sum up to and including its own value.
 TOKENDRAW_DEVICE std::uint64_t running_sum(std::uint64_t value) {
   TOKENDRAW_UNROLL
@@ -105,21 +110,6 @@ TOKENDRAW_DEVICE std::uint64_t running_sum(std::uint64_t value) {
     if (warp < warp_index()) value += part;
   });
   return value;
-}
-
-// Whether this is the last of its row's blocks to get here. If so it sees all that the others
-// wrote: their barrier comes before their release, and its acquire before its barrier. No block
-// ever waits for another.
-TOKENDRAW_DEVICE bool arrives_last(const Plan& plan, std::uint32_t row) {
-  sync_block();
-  if (plan.blocks_per_row == 1) return true;
-  if (thread_index() == 0) {
-    const bool is_last = count_arrival(plan.arrivals[row]) == plan.blocks_per_row - 1;
-    if (is_last) plan.arrivals[row] = 0;
-    shared().is_last = is_last;
-  }
-  sync_block();
-  return shared().is_last;
 }
 
 }  // namespace tokendraw::cuda

@@ -1,7 +1,7 @@
 // Beam candidates take two launches, because the edits apply to the finished log-softmax.
 
 #include "kernels/cuda/scan.h"
-#include "kernels/cuda/select.h"
+#include "kernels/cuda/top_tokens.h"
 
 namespace tokendraw::cuda {
 namespace {
@@ -11,18 +11,23 @@ struct FindShifts {
 
   TOKENDRAW_DEVICE static void run(const CandidateArgs& args) {
     const Part part = own_part(args.plan);
-    Source source = find_source(args.batch.input, args.plan, part.row);
-    if (!source.is_valid) return;
-    scan(source.raw, part, 1);
-    if (!arrives_last(args.plan, part.row)) return;
-
-    const bool is_ok = summarize(source.raw) == RowStatus::ok;
-    Shift shift{source.raw.max};  // An infinite maximum tells the next kernel of the failure.
-    if (is_ok) {
-      const Weights weights(source.raw, 1);
-      shift.log_total =
-          static_cast<float>(log(weights.to_weight(mass_of_tiles(source.raw, weights))));
+    bool is_valid = true;
+    Row raw = raw_view(find_logits(args.batch.input, args.plan, part.row, is_valid));
+    plan_scan(raw, args.plan, 1);
+    if (is_valid) {
+      scan(raw, part);
+    } else {
+      skip_scan(raw, part);
     }
+    if (!arrives_last(args.plan, part)) return;
+
+    const bool is_ok = summarize(raw) == RowStatus::ok;
+    Shift shift{raw.max};  // A maximum that is not finite tells the next kernel of the failure.
+    if (is_ok) {
+      const Weights weights(raw, 1);
+      shift.log_total = static_cast<float>(log(weights.to_weight(mass_of_tiles(raw, weights))));
+    }
+    if (!is_sealed(raw)) shift.max = NAN;
     if (thread_index() == 0) args.shifts[part.row] = shift;
   }
 };
@@ -33,29 +38,40 @@ struct FindCandidates {
   TOKENDRAW_DEVICE static void run(const CandidateArgs& args) {
     const CandidateBatch& batch = args.batch;
     const Part part = own_part(args.plan);
-    const Source source = find_source(batch.input, args.plan, part.row);
-    const Shift shift = source.is_valid ? args.shifts[part.row] : Shift{};
-    RowStatus status = !source.is_valid          ? RowStatus::bad_params
-                       : shift.max == kInfinity  ? RowStatus::not_finite
-                       : shift.max == -kInfinity ? RowStatus::nothing_left
-                                                 : RowStatus::ok;
-    Row row = second_view(source.raw);
-    if (status == RowStatus::ok && !edit_row(source, args.plan, part, shift, row)) {
-      status = RowStatus::bad_params;
+    bool is_valid = true;
+    Row row = find_logits(batch.input, args.plan, part.row, is_valid);
+    const Place place = find_place(batch.input, args.plan, part.row);
+    FoundEdits edits = find_edits(batch.input, args.plan, place, is_valid);
+    const Shift shift = args.shifts[part.row];
+    edits.editor.shift = shift;
+    RowStatus status = !is_valid || std::isnan(shift.max) ? RowStatus::bad_params
+                       : shift.max == kInfinity           ? RowStatus::not_finite
+                       : shift.max == -kInfinity          ? RowStatus::nothing_left
+                                                          : RowStatus::ok;
+    const bool is_scanned = status == RowStatus::ok;
+    // If another call is at work in this workspace, no block may turn out to be the last.
+    if (part.first_tile == 0 && thread_index() == 0) batch.status[part.row] = RowStatus::bad_params;
+    plan_scan(row, args.plan, 0);
+    if (is_scanned) {
+      const bool has_valid_edits = plan_edits(row, part, edits);
+      scan(row, part, has_valid_edits);
+    } else {
+      skip_scan(row, part);
     }
-    if (status == RowStatus::ok) scan(row, part, 0);
-    if (!arrives_last(args.plan, part.row)) return;
-    if (status == RowStatus::ok) status = summarize(row);
+    if (!arrives_last(args.plan, part)) return;
+    if (is_scanned) status = summarize(row);
 
     const auto wanted = static_cast<std::uint32_t>(batch.count);
     const std::size_t start = part.row * batch.count;
     TokenId* tokens = batch.tokens + start;
     float* scores = batch.scores + start;
-    const std::uint32_t count =
+    std::uint32_t count =
         status == RowStatus::ok ? top_tokens(row, kNoFloor, wanted, tokens, scores) : 0;
+    if (is_scanned) status = check_seals(row, status);
+    if (status != RowStatus::ok) count = 0;
     for (std::uint32_t i = thread_index(); i < wanted; i += kThreads) {
       if (i >= count) tokens[i] = -1, scores[i] = -kInfinity;
-      batch.logprobs[start + i] = i < count ? shift(source.raw.logit(tokens[i])) : -kInfinity;
+      batch.logprobs[start + i] = i < count ? shift(row.raw_logit(tokens[i])) : -kInfinity;
     }
     if (thread_index() == 0) batch.status[part.row] = status;
   }

@@ -10,17 +10,28 @@
 // kernels on the host.
 #define TOKENDRAW_DEVICE __device__ __forceinline__
 #define TOKENDRAW_UNROLL _Pragma("unroll")
+#define TOKENDRAW_NO_UNROLL _Pragma("unroll 1")
 
 namespace tokendraw::cuda {
 
-TOKENDRAW_DEVICE std::uint32_t thread_index() { return threadIdx.x; }
+// Read afresh each time. From threadIdx.x, nvcc keeps all that it derives for the whole kernel, and
+// runs out of registers.
+TOKENDRAW_DEVICE std::uint32_t thread_index() {
+  std::uint32_t index = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  __builtin_assume(index < kThreads);
+  return index;
+}
 TOKENDRAW_DEVICE std::uint32_t block_index() { return blockIdx.x; }
 TOKENDRAW_DEVICE void sync_block() { __syncthreads(); }
+// A barrier that also tells whether any thread gave true.
+TOKENDRAW_DEVICE bool any(bool value) { return __syncthreads_or(value) != 0; }
 
+// It starts unset, whatever initializers T has.
 template <typename T>
 TOKENDRAW_DEVICE T& shared_memory() {
-  __shared__ T memory;
-  return memory;
+  __shared__ std::uint64_t memory[(sizeof(T) + 7) / 8];
+  return *reinterpret_cast<T*>(memory);
 }
 
 // Gets `value` from a lane of this warp. All 32 lanes must call it.
@@ -35,19 +46,29 @@ TOKENDRAW_DEVICE T shuffle(T value, std::uint32_t lane) {
   return value;
 }
 
-// These two order no other memory.
+// These four order no other memory.
 TOKENDRAW_DEVICE std::uint32_t atomic_add(std::uint32_t& target, std::uint32_t value) {
   return atomicAdd(&target, value);
 }
 TOKENDRAW_DEVICE void atomic_min(std::uint32_t& target, std::uint32_t value) {
   atomicMin(&target, value);
 }
+TOKENDRAW_DEVICE std::uint32_t atomic_or(std::uint32_t& target, std::uint32_t bits) {
+  return atomicOr(&target, bits);
+}
+TOKENDRAW_DEVICE std::uint64_t compare_and_swap(std::uint64_t& target, std::uint64_t expected,
+                                                std::uint64_t value) {
+  return atomicCAS(reinterpret_cast<unsigned long long*>(&target), expected, value);
+}
 
-// Adds 1, as a release and an acquire across the device. It is what cuda::atomic_ref would
-// emit, without the seconds that its header takes to compile.
-TOKENDRAW_DEVICE std::uint32_t count_arrival(std::uint32_t& counter) {
-  std::uint32_t old = 0;
-  asm volatile("atom.add.acq_rel.gpu.u32 %0, [%1], 1;" : "=r"(old) : "l"(&counter) : "memory");
+// Adds as a release and an acquire across the device. It is what cuda::atomic_ref would emit,
+// without the seconds that its header takes to compile.
+TOKENDRAW_DEVICE std::uint64_t add_in_order(std::uint64_t& target, std::uint64_t value) {
+  std::uint64_t old = 0;
+  asm volatile("atom.add.acq_rel.gpu.u64 %0, [%1], %2;"
+               : "=l"(old)
+               : "l"(&target), "l"(value)
+               : "memory");
   return old;
 }
 
@@ -66,6 +87,7 @@ TOKENDRAW_DEVICE float from_float16(std::uint16_t bits) {
   return value;
 }
 TOKENDRAW_DEVICE int bit_width(std::uint32_t value) { return 32 - __clz(static_cast<int>(value)); }
+TOKENDRAW_DEVICE std::uint32_t count_bits(std::uint32_t value) { return __popc(value); }
 
 template <typename Kernel, typename Args>
 __global__ void __launch_bounds__(kThreads, Kernel::kBlocksPerSm)

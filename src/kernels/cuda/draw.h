@@ -1,35 +1,18 @@
 // A row's filters, and the draw from what they keep.
 #pragma once
 
-#include "kernels/cuda/select.h"
+#include "kernels/cuda/list.h"
 
 namespace tokendraw::cuda {
-
-template <typename T>
-TOKENDRAW_DEVICE T value_at(const PerRow<T>& values, std::uint32_t row) {
-  return values.each ? values.each[row] : values.all;
-}
-
-TOKENDRAW_DEVICE std::uint64_t noise_key(const Params& params, std::uint32_t row) {
-  return noise::key(value_at(params.seed, row), value_at(params.sequence, row),
-                    value_at(params.position, row));
-}
-
-TOKENDRAW_DEVICE Filters find_filters(const Params& params, std::uint32_t row) {
-  if (params.filters) return params.filters[row];
-  return {value_at(params.temperature, row), value_at(params.top_k, row),
-          value_at(params.top_p, row), value_at(params.min_p, row)};
-}
 
 // 0 if top-k cuts nothing from a row of `size` tokens.
 TOKENDRAW_DEVICE std::uint32_t active_top_k(const Filters& filters, std::uint32_t size) {
   return filters.top_k < size ? static_cast<std::uint32_t>(filters.top_k) : 0;
 }
 
-// Whether the draw needs the mass of the whole row.
-TOKENDRAW_DEVICE bool is_top_p_alone(const Filters& filters, std::uint32_t size) {
-  return filters.top_p < 1 && active_top_k(filters, size) == 0 && filters.min_p == 0 &&
-         !has_top_n_sigma(filters);
+// Whether every token is still there when top-p has its turn.
+TOKENDRAW_DEVICE bool starts_from_whole_row(const Filters& filters, std::uint32_t size) {
+  return active_top_k(filters, size) == 0 && filters.min_p == 0 && !has_top_n_sigma(filters);
 }
 
 struct Contender {
@@ -45,7 +28,7 @@ TOKENDRAW_DEVICE Contender better(Contender left, Contender right) {
 }
 
 // The tokens that pass the filters are those whose logit reaches one floor. Under top-k or min-p
-// they are usually few enough for each to get a thread. If not, the draw works on the row as the
+// they are usually few enough for the candidate list. If not, the draw works on the row as the
 // CPU's does: it races first, and then checks the winner against top-p, whose floor takes several
 // passes to find.
 class FilteredRow {
@@ -58,32 +41,41 @@ class FilteredRow {
         top_p_pending_(filters.top_p < 1) {
     const std::uint32_t top_k = active_top_k(filters, row.size);
     if (top_k > 0) floor_ = top_k_bound(row, top_k, floor_);
-    if (top_k > 0 ? top_k <= kThreads : filters.min_p > 0) {
-      const std::uint32_t count = gather(row, floor_);
-      is_listed_ = count <= kThreads;
-      if (is_listed_) filter_list(count, top_k);
+    if (top_k > 0 ? top_k <= kMaxListedK : filters.min_p > 0) count_ = gather(row, top_k, floor_);
+    if (count_ <= kThreads) {
+      filter_short_list(top_k);
+    } else if (is_listed()) {
+      filter_long_list(top_k);
+    } else if (top_k > 0) {
+      floor_ = top_k_floor(row, top_k, floor_);
     }
-    if (!is_listed_ && top_k > 0) floor_ = top_k_floor(row, top_k, floor_);
   }
 
   TOKENDRAW_DEVICE float floor() {
-    if (is_listed_) return least(own_token_ >= 0 ? own_logit_ : kInfinity);
+    if (is_listed()) {
+      float lowest = kInfinity;
+      for_each_listed(count_, floor_,
+                      [&](std::uint32_t, float logit) { lowest = lesser(lowest, logit); });
+      return least(lowest);
+    }
     if (top_p_pending_) apply_top_p();
     return floor_;
   }
 
   TOKENDRAW_DEVICE TokenId draw(std::uint64_t key) {
-    if (is_listed_) {
-      return best_of(own_token_ >= 0 ? score(key, own_token_, own_logit_)
-                                     : Contender{-kInfinity, -1})
-          .token;
+    if (is_listed()) {
+      Contender best{-kInfinity, -1};
+      for_each_listed(count_, floor_, [&](std::uint32_t place, float logit) {
+        best = better(best, score(key, shared().tokens[place], logit));
+      });
+      return best_of(best).token;
     }
     // Every filter keeps the likeliest token, so it leads from the start.
     const Contender likeliest = score(key, argmax(row_), row_.max);
     std::uint64_t total = 0;
     if (top_p_pending_) {
-      total = is_top_p_alone(filters_, row_.size) ? mass_of_tiles(row_, weights_)
-                                                  : mass_reaching(row_, weights_, floor_);
+      total = starts_from_whole_row(filters_, row_.size) ? mass_of_tiles(row_, weights_)
+                                                         : mass_reaching(row_, weights_, floor_);
     }
     // A winner inside the nucleus would have won among the nucleus alone. One outside shows that
     // the nucleus lies above it. Within rounding of the edge the floor decides, so that a draw and
@@ -107,34 +99,46 @@ class FilteredRow {
   }
 
  private:
+  TOKENDRAW_DEVICE bool is_listed() const { return count_ <= kListSize; }
+
   // Top-p keeps a token that has less than this much mass strictly above it.
   TOKENDRAW_DEVICE std::uint64_t nucleus(std::uint64_t total) const {
     return lesser(total,
                   static_cast<std::uint64_t>(ceil(filters_.top_p * static_cast<double>(total))));
   }
 
-  TOKENDRAW_DEVICE void filter_list(std::uint32_t count, std::uint32_t top_k) {
+  // Each token has a thread, which compares it with all the others. One that fails gets the logit
+  // -infinity, which saves agreeing on a floor.
+  TOKENDRAW_DEVICE void filter_short_list(std::uint32_t top_k) {
     Shared& memory = shared();
     const std::uint32_t own = thread_index();
-    bool is_kept = own < count;
+    bool is_kept = own < count_;
+    const float logit = is_kept ? memory.logits[own] : 0;
     std::uint64_t mass = 0, mass_above = 0;
-    if (is_kept) {
-      own_logit_ = memory.logits[own];
-      mass = memory.masses[own] = weights_.mass(own_logit_);
-    }
+    if (is_kept) mass = memory.masses[own] = weights_.mass(logit);
     sync_block();
     if (is_kept) {
       std::uint32_t count_above = 0;
-      for (std::uint32_t i = 0; i < count; ++i) {
-        const bool is_above = memory.logits[i] > own_logit_;
+      for (std::uint32_t i = 0; i < count_; ++i) {
+        const bool is_above = memory.logits[i] > logit;
         count_above += is_above;
         mass_above += is_above ? memory.masses[i] : 0;
       }
       is_kept = top_k == 0 || count_above < top_k;
     }
     if (top_p_pending_) is_kept &= mass_above < nucleus(sum(is_kept ? mass : 0));
-    if (is_kept) own_token_ = memory.tokens[own];
     sync_block();
+    if (!is_kept) memory.logits[own] = -kInfinity;
+  }
+
+  TOKENDRAW_DEVICE void filter_long_list(std::uint32_t top_k) {
+    if (top_k > 0) floor_ = listed_top_k_floor(row_, count_, top_k, floor_);
+    if (!top_p_pending_) return;
+    std::uint64_t mass = 0;
+    for_each_listed(count_, floor_,
+                    [&](std::uint32_t, float logit) { mass += weights_.mass(logit); });
+    floor_ = select_listed(row_, count_, floor_, nucleus(sum(mass)), 0,
+                           [&](float logit) { return weights_.mass(logit); });
   }
 
   TOKENDRAW_DEVICE void apply_top_p() {
@@ -199,10 +203,8 @@ class FilteredRow {
   const Filters& filters_;
   Weights weights_;
   float floor_;
-  bool top_p_pending_;  // Whether floor_ has yet to take top-p into account.
-  bool is_listed_ = false;
-  TokenId own_token_ = -1;  // With is_listed_, the kept token that this thread holds, if any.
-  float own_logit_ = 0;
+  bool top_p_pending_;                   // Whether floor_ has yet to take top-p into account.
+  std::uint32_t count_ = kListSize + 1;  // Of the candidate list, if the tokens fit it.
 };
 
 }  // namespace tokendraw::cuda

@@ -6,15 +6,15 @@
 //             block 3         block 4         block 5     itself in arrivals[row]. The last to
 //   row 1   | tile tile tile | tile tile tile | tile |    arrive draws the row, so none waits.
 //
-//   workspace   | arrivals | summaries      | edited rows     | what the call adds |
-//                 8 KiB      4 floats a tile  if there are      shifts for beams, or
-//                                             edits             each draft row's draw
+//   workspace   | arrivals | summaries | patches          | what the call adds               |
+//                 8 KiB      3 numbers   if there are       shifts for beams, what each draw
+//                            a tile      TokenEdits         kept, the sums of a draft check
 #pragma once
 
 #include <cstdint>
 
+#include "kernels/band_math.h"
 #include "kernels/noise.h"
-#include "kernels/row_math.h"
 #include "tokendraw/cuda.h"
 
 #ifndef TOKENDRAW_CUDA_THREADS
@@ -36,20 +36,43 @@ inline constexpr std::uint32_t kTileSize = noise::kBlockSize;
 inline constexpr std::uint32_t kTeamSize = 8;
 inline constexpr std::uint32_t kTeams = kThreads / kTeamSize;
 
+// A tile's summary is its maximum, its sum and its seal.
+inline constexpr std::uint32_t kSummarySize = 3;
+
 // How rows are split over blocks, and the parts of the workspace.
 struct Plan {
   std::uint32_t tiles = 0;
   std::uint32_t tiles_per_block = 0;
   std::uint32_t blocks_per_row = 0;
   std::uint32_t blocks = 0;
-  std::uint32_t* arrivals = nullptr;  // [rows], if rows are split. Zero between launches.
-  float* summaries = nullptr;         // [rows][edited, raw][maxima, sums][tiles]
-  float* edited = nullptr;            // [rows][tiles * kTileSize], if there are edits.
+  std::uint32_t views = 1;  // 2 if the unedited row has summaries of its own.
+  std::uint32_t tag = 0;    // Tells this call from another that is wrongly in the same workspace.
+
+  std::uint64_t* arrivals = nullptr;  // [rows], if rows are split. See arrival.h.
+  float* summaries = nullptr;         // [rows][views][maxima, sums, seals][tiles]
+  std::uint32_t* patched = nullptr;   // [rows][tiles * kTileSize / 32]. See Editor.
+  float* patches = nullptr;           // [rows][tiles * kTileSize]
+
+  // As in a DraftBatch, if the rows are those of one.
+  const TokenId* draft = nullptr;
+  std::uint32_t draft_length = 0;
+  bool by_sequence = false;
+};
+
+// What a draw was made from. By default it is nothing.
+struct Kept {
+  TokenId only = -1;  // The one token of a greedy row.
+  float floor = kernels::kInfinity;
+  kernels::Band band;  // As Row::band.
+  float max = 0;
+  double temperature = 1;
+  double total = 1;  // Of the weights that reach the floor.
 };
 
 struct SampleArgs {
   SampleBatch batch;
   Plan plan;
+  Kept* kept = nullptr;  // [rows], if a later launch needs their probabilities.
 };
 
 struct CandidateArgs {
@@ -58,13 +81,25 @@ struct CandidateArgs {
   Shift* shifts = nullptr;  // [rows]
 };
 
+// What the rejection test made of a draft token.
+struct Verdict {
+  bool has_bad_probs = false;  // The draft's are not a distribution.
+  bool is_rejected = false;
+  double scale = 1;    // The sum of the target's probabilities over that of the draft's.
+  double uniform = 0;  // Chooses from the residual.
+};
+
 // Follows a SampleArgs that has drawn every row.
 struct DraftArgs {
   DraftBatch batch;
-  TokenId* tokens = nullptr;      // [rows]
-  RowStatus* status = nullptr;    // [rows]
-  float* probs = nullptr;         // [rows][vocab_size], with draft_probs.
-  bool* has_bad_probs = nullptr;  // [rows], with draft_probs: they are not a distribution.
+  Plan plan;
+  TokenId* tokens = nullptr;    // [rows]
+  RowStatus* status = nullptr;  // [rows]
+
+  // With draft_probs.
+  const Kept* kept = nullptr;   // [rows]
+  Verdict* verdicts = nullptr;  // [rows]
+  double* tile_sums = nullptr;  // [rows][2][tiles]
 };
 
 void enqueue(const SampleArgs& args, void* stream);

@@ -41,7 +41,8 @@ class Weights {
 
 TOKENDRAW_DEVICE std::uint64_t mass_reaching(const Row& row, const Weights& weights, float floor) {
   std::uint64_t mass = 0;
-  for_each_token(row, floor, [&](std::uint32_t, float logit) { mass += weights.mass(logit); });
+  for_each_token<Fetch::ahead>(row, floor,
+                               [&](std::uint32_t, float logit) { mass += weights.mass(logit); });
   return sum(mass);
 }
 
@@ -58,6 +59,14 @@ TOKENDRAW_DEVICE std::uint64_t mass_of_tiles(const Row& row, const Weights& weig
     mass += weights.mass(row.maxima[tile], row.sums()[tile]);
   }
   return sum(mass);
+}
+
+// The sum of the weights that reach `floor`. If the row has sums, they must be at this temperature.
+TOKENDRAW_DEVICE double total_weight(const Row& row, float floor, double temperature) {
+  const Weights weights(row, temperature);
+  return weights.to_weight(floor == kNoFloor && row.sum_scale > 0 && !row.is_narrowed
+                               ? mass_of_tiles(row, weights)
+                               : mass_reaching(row, weights, floor));
 }
 
 }  // namespace tokendraw::cuda

@@ -1,16 +1,14 @@
-// What a caller may ask for beside the token: logprobs, ranks and the whole distribution.
+// What a caller may ask for beside the token: logprobs and ranks.
 #pragma once
 
-#include "kernels/cuda/select.h"
+#include "kernels/cuda/input.h"
+#include "kernels/cuda/top_tokens.h"
 
 namespace tokendraw::cuda {
 
-// What a draw was made from.
-struct Kept {
-  TokenId only = -1;  // The one token of a greedy row.
-  float floor = kInfinity;
-  double temperature = 1;
-};
+TOKENDRAW_DEVICE bool is_processed(const SampleBatch& batch) {
+  return batch.logprobs && batch.logprobs_mode == LogprobsMode::processed;
+}
 
 // Fills a row's top logprobs from `start` on with nothing.
 TOKENDRAW_DEVICE void pad_top(const SampleBatch& batch, std::uint32_t index, std::uint32_t start) {
@@ -29,18 +27,8 @@ TOKENDRAW_DEVICE void write_logprob(const SampleBatch& batch, std::uint32_t inde
   if (batch.ranks) batch.ranks[index] = static_cast<std::int32_t>(rank);
 }
 
-// All the mass is on `only`, or with -1 on nothing.
-TOKENDRAW_DEVICE void write_certain_probs(const SampleBatch& batch, std::uint32_t index,
-                                          TokenId only) {
-  const std::size_t size = batch.input.logits.vocab_size;
-  for (std::size_t token = thread_index(); token < size; token += kThreads) {
-    batch.probs[index * size + token] = static_cast<TokenId>(token) == only ? 1 : 0;
-  }
-}
-
 TOKENDRAW_DEVICE void report_failure(const SampleBatch& batch, std::uint32_t index) {
-  if (batch.probs) write_certain_probs(batch, index, -1);
-  if (batch.logprobs) write_logprob(batch, index, -kInfinity, 0);
+  write_logprob(batch, index, -kInfinity, 0);
   pad_top(batch, index, 0);
 }
 
@@ -61,18 +49,6 @@ struct Distribution {
   double temperature;
   double total;
 };
-
-TOKENDRAW_DEVICE void write_probs(const Distribution& kept, float* probs) {
-  const Weights weights(kept.row, kept.temperature);
-  const auto scale = static_cast<float>(1 / kept.total);
-  // Zeros first: they wait for no load, and are most of a filtered row.
-  for (std::uint32_t token = thread_index(); token < kept.row.size; token += kThreads) {
-    probs[token] = 0;
-  }
-  for_each_token(kept.row, kept.floor, [&](std::uint32_t token, float logit) {
-    probs[token] = weights.weight(logit) * scale;
-  });
-}
 
 TOKENDRAW_DEVICE void write_logprobs(const SampleBatch& batch, std::uint32_t index,
                                      const Distribution& shown, const Row& edited, const Kept& kept,
@@ -105,24 +81,16 @@ TOKENDRAW_DEVICE void write_logprobs(const SampleBatch& batch, std::uint32_t ind
   pad_top(batch, index, count);
 }
 
-TOKENDRAW_DEVICE void report(const SampleBatch& batch, std::uint32_t index, const Row& raw,
-                             const Row& edited, const Kept& kept, TokenId token) {
-  const bool is_processed = batch.logprobs && batch.logprobs_mode == LogprobsMode::processed;
-  Distribution shown{edited, kept.floor, kept.temperature, 1};
-  if (kept.only >= 0) {
-    if (batch.probs) write_certain_probs(batch, index, kept.only);
-    if (is_processed) return report_certainty(batch, index, kept.only, token);
-  } else if (batch.probs || is_processed) {
-    const Weights weights(edited, kept.temperature);
-    shown.total = weights.to_weight(mass_reaching(edited, weights, kept.floor));
-    if (batch.probs) write_probs(shown, batch.probs + std::size_t{index} * edited.size);
-  }
-  if (!batch.logprobs) return;
-  if (!is_processed) {
-    shown = {raw, kNoFloor, 1, 1};
+TOKENDRAW_DEVICE void report(const SampleBatch& batch, std::uint32_t index, const Row& edited,
+                             const Kept& kept, TokenId token) {
+  Distribution shown{edited, kept.floor, kept.temperature, kept.total};
+  if (!is_processed(batch)) {
+    shown = {raw_view(edited), kNoFloor, 1, 1};
     summarize(shown.row);  // It cannot fail where the edited row passed.
     const Weights weights(shown.row, 1);
     shown.total = weights.to_weight(mass_of_tiles(shown.row, weights));
+  } else if (kept.only >= 0) {
+    return report_certainty(batch, index, kept.only, token);
   }
   write_logprobs(batch, index, shown, edited, kept, token);
 }

@@ -1,15 +1,19 @@
 // A row of logits, seen through the maxima of its tiles.
 #pragma once
 
-#include "kernels/band_math.h"
 #include "kernels/cuda/block.h"
 
 namespace tokendraw::cuda {
 
-using kernels::kInfinity;
 using kernels::kNoFloor;
 
 TOKENDRAW_DEVICE float just_above(float value) { return nextafterf(value, kInfinity); }
+
+TOKENDRAW_DEVICE std::uint32_t to_bits(float value) {
+  std::uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
 
 struct Row {
   const void* data;
@@ -17,6 +21,12 @@ struct Row {
   std::uint32_t size;
   std::uint32_t tiles;
   float* maxima;  // Of each tile: +infinity if it holds that or NaN.
+
+  bool is_edited = false;  // By Shared::editor.
+
+  // Set by plan_scan().
+  float sum_scale = 0;  // The twice_scale of the sums, or 0 if there are none.
+  std::uint32_t seal_key = 0;
 
   // Set by summarize().
   float max = 0;
@@ -29,78 +39,30 @@ struct Row {
 
   // Each tile's mass relative to its own maximum, if the scan was asked for it.
   TOKENDRAW_DEVICE float* sums() const { return maxima + tiles; }
+  TOKENDRAW_DEVICE std::uint32_t* seals() const {
+    return static_cast<std::uint32_t*>(static_cast<void*>(sums() + tiles));
+  }
 
+  // The seal follows, so it stays whole if it was.
+  TOKENDRAW_DEVICE void change_maximum(std::uint32_t tile, float value) const {
+    seals()[tile] ^= to_bits(maxima[tile]) ^ to_bits(value);
+    maxima[tile] = value;
+  }
+
+  TOKENDRAW_DEVICE float raw_logit(std::uint32_t token) const {
+    return kernels::read_logit(data, dtype, token);
+  }
   TOKENDRAW_DEVICE float logit(std::uint32_t token) const {
-    return band.cut(kernels::read_logit(data, dtype, token));
+    float logit = raw_logit(token);
+    const Editor& editor = shared().editor;
+    if (is_edited) logit = editor.patch_and_penalize(token, editor.before_patch(token, logit));
+    return is_narrowed ? band.cut(logit) : logit;
   }
 };
 
-// One lane's share of a tile: two runs of eight tokens, so that a team's loads are contiguous.
-//
-//   tokens   0-7  8-15  ...  56-63 | 64-71  72-79  ...  120-127
-//   lane      0    1    ...    7   |   0      1    ...     7
-struct Strip {
-  static constexpr std::uint32_t kSize = kTileSize / kTeamSize;
-  static constexpr std::uint32_t kRun = 8;
-
-  std::uint32_t first;
-  float logits[kSize];
-
-  TOKENDRAW_DEVICE std::uint32_t token(std::uint32_t i) const {
-    return first + i / kRun * (kTileSize / 2) + i % kRun;
-  }
-};
-
-// Tokens past the end read as -infinity. Vector loads need an aligned row, which an odd stride
-// does not give.
-TOKENDRAW_DEVICE Strip read_strip(const Row& row, std::uint32_t tile) {
-  Strip strip;
-  strip.first = tile * kTileSize + thread_index() % kTeamSize * Strip::kRun;
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(row.data) % 16 == 0;
-  const bool is_vector = is_aligned && (tile + 1) * kTileSize <= row.size;
-  if (row.dtype == DType::float32) {
-    const auto* source = static_cast<const float*>(row.data);
-    if (is_vector) {
-      std::uint32_t words[Strip::kSize];
-      TOKENDRAW_UNROLL
-      for (std::uint32_t i = 0; i < Strip::kSize; i += 4) {
-        load_vector(source + strip.token(i), words + i);
-      }
-      memcpy(strip.logits, words, sizeof words);
-    } else {
-      TOKENDRAW_UNROLL
-      for (std::uint32_t i = 0; i < Strip::kSize; ++i) {
-        strip.logits[i] = strip.token(i) < row.size ? source[strip.token(i)] : -kInfinity;
-      }
-    }
-    return strip;
-  }
-
-  const auto* source = static_cast<const std::uint16_t*>(row.data);
-  const bool is_brain = row.dtype == DType::bfloat16;
-  std::uint32_t pairs[Strip::kSize / 2] = {};
-  if (is_vector) {
-    load_vector(source + strip.token(0), pairs);
-    load_vector(source + strip.token(Strip::kRun), pairs + Strip::kRun / 2);
-  } else {
-    const std::uint32_t minus_infinity = is_brain ? 0xff80 : 0xfc00;
-    TOKENDRAW_UNROLL
-    for (std::uint32_t i = 0; i < Strip::kSize; ++i) {
-      const std::uint32_t token = strip.token(i);
-      pairs[i / 2] |= (token < row.size ? source[token] : minus_infinity) << i % 2 * 16;
-    }
-  }
-  TOKENDRAW_UNROLL
-  for (std::uint32_t i = 0; i < Strip::kSize; ++i) {
-    const std::uint32_t bits = pairs[i / 2] >> i % 2 * 16;
-    strip.logits[i] = is_brain ? kernels::float_from_bits(bits << 16)
-                               : from_float16(static_cast<std::uint16_t>(bits));
-  }
-  return strip;
-}
-
-TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
-  Strip strip = read_strip(row, tile);
+TOKENDRAW_DEVICE Strip finish_strip(const Row& row, const PackedStrip& packed) {
+  Strip strip = unpack(packed, row.dtype);
+  if (row.is_edited) shared().editor.edit(strip, row.size);
   if (row.is_narrowed) {
     TOKENDRAW_UNROLL
     for (float& logit : strip.logits) logit = row.band.cut(logit);
@@ -108,31 +70,67 @@ TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
   return strip;
 }
 
+// Tokens past the end read as -infinity.
+TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
+  return finish_strip(row, fetch_logits(row.data, row.dtype, row.size, tile));
+}
+
+// Puts those of the kTileListSize tiles from `start` that `wants` in Shared::tiles, and counts
+// them. A barrier must come between the list's last use and the next call.
+template <typename Wants>
+TOKENDRAW_DEVICE std::uint32_t list_tiles(const Row& row, std::uint32_t start, Wants wants) {
+  Shared& memory = shared();
+  if (thread_index() == 0) memory.tile_count = 0;
+  sync_block();
+  TOKENDRAW_UNROLL
+  for (std::uint32_t offset = 0; offset < kTileListSize; offset += kThreads) {
+    const std::uint32_t tile = start + offset + thread_index();
+    if (tile < row.tiles && wants(tile)) memory.tiles[atomic_add(memory.tile_count, 1)] = tile;
+  }
+  sync_block();
+  return memory.tile_count;
+}
+
+// One block alone cannot hide the wait for memory, so a pass over many tiles fetches each strip
+// while it works on the one before. That takes 16 registers, which a heavy pass cannot spare.
+enum class Fetch { in_turn, ahead };
+
+// Gives `take` this lane's strip of every kTeams-th listed tile from place `next`, until it returns
+// false. Returns that place, or one past the list. It holds no barrier.
+template <Fetch kFetch, typename Take>
+TOKENDRAW_DEVICE std::uint32_t read_listed_tiles(const Row& row, std::uint32_t next,
+                                                 std::uint32_t count, Take take) {
+  constexpr std::uint32_t kLead = kFetch == Fetch::ahead ? kTeams : 0;
+  PackedStrip latest{};
+  TOKENDRAW_NO_UNROLL
+  for (std::uint32_t place = next; next < count; place += kTeams) {
+    const PackedStrip earlier = latest;
+    if (place < count) latest = fetch_logits(row.data, row.dtype, row.size, shared().tiles[place]);
+    if (place < next + kLead) continue;
+    if (!take(finish_strip(row, kLead > 0 ? earlier : latest))) break;
+    next += kTeams;
+  }
+  return next;
+}
+
 // Gives `take` each strip of the tiles that `wants`, in no fixed order. Neither may hold a barrier
 // or a shuffle. There is a barrier before the first call.
-template <typename Wants, typename Take>
+template <Fetch kFetch = Fetch::in_turn, typename Wants, typename Take>
 TOKENDRAW_DEVICE void open_tiles(const Row& row, Wants wants, Take take) {
-  Shared& memory = shared();
   for (std::uint32_t start = 0; start < row.tiles; start += kTileListSize) {
-    if (thread_index() == 0) memory.tile_count = 0;
-    sync_block();
-    const std::uint32_t end = lesser(row.tiles, start + kTileListSize);
-    for (std::uint32_t tile = start + thread_index(); tile < end; tile += kThreads) {
-      if (wants(tile)) memory.tiles[atomic_add(memory.tile_count, 1)] = tile;
-    }
-    sync_block();
-    const std::uint32_t count = memory.tile_count;
-    for (std::uint32_t i = thread_index() / kTeamSize; i < count; i += kTeams) {
-      take(load_strip(row, memory.tiles[i]));
-    }
+    const std::uint32_t count = list_tiles(row, start, wants);
+    read_listed_tiles<kFetch>(row, thread_index() / kTeamSize, count, [&](const Strip& strip) {
+      take(strip);
+      return true;
+    });
     sync_block();
   }
 }
 
 // Calls take(token, logit) for each token that reaches a finite `floor`.
-template <typename Take>
+template <Fetch kFetch = Fetch::in_turn, typename Take>
 TOKENDRAW_DEVICE void for_each_token(const Row& row, float floor, Take take) {
-  open_tiles(
+  open_tiles<kFetch>(
       row, [&](std::uint32_t tile) { return row.maxima[tile] >= floor; },
       [&](const Strip& strip) {
         TOKENDRAW_UNROLL

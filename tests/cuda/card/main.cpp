@@ -13,7 +13,14 @@ int main(int argc, char** argv) try {
     const auto is_named = [&](const char* part) { return name.find(part) != std::string::npos; };
     if (argc > 1 && std::none_of(argv + 1, argv + argc, is_named)) continue;
     testing::registry().failures = 0;
-    body();
+    // Flushed, so that a test that hangs or crashes has been named.
+    std::cout << "RUN " << name << '\n' << std::flush;
+    try {
+      body();
+    } catch (const std::exception& error) {
+      std::cout << "threw: " << error.what() << '\n';
+      ++testing::registry().failures;
+    }
     ++run;
     if (testing::registry().failures == 0) continue;
     std::cout << "FAILED " << name << '\n';

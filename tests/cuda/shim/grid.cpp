@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "cuda/shim/fiber.h"
@@ -32,6 +33,7 @@ struct Thread {
   Fiber fiber{run_thread};
   Stop stop = Stop::end;
   int line = 0;
+  bool vote = false;  // At a barrier.
   // Both alternate between two places, because a thread gets one step ahead of the rest.
   std::uint32_t shuffles = 0;
   std::uint32_t barriers = 0;
@@ -43,7 +45,7 @@ struct Multiprocessor {
   std::uint64_t barrier[2] = {};
   std::uint64_t block_ended[2] = {};
   std::uint32_t blocks_run = 0;
-  void* shared = nullptr;
+  bool has_vote = false;  // At the last barrier.
 };
 
 struct Device {
@@ -63,6 +65,10 @@ struct Device {
 };
 
 Device* device = nullptr;  // Lives as long as the program, and so do its fibers.
+
+std::uint32_t blocks_to_interruption = 0;
+std::function<void()> interruption;
+std::uint64_t loads = 0;
 
 Thread& this_thread() { return device->running->threads[device->thread]; }
 
@@ -115,6 +121,8 @@ void run_block() {
       run_warp_to_barrier(turn ^ order);
       if (!is_at_same_place(this_thread(), threads[order * kWarpSize])) fail("a block diverged");
     }
+    bool& has_vote = device->running->has_vote = false;
+    for (Thread& each : device->running->threads) has_vote |= std::exchange(each.vote, false);
   } while (threads[0].stop == Stop::barrier);
 }
 
@@ -124,27 +132,41 @@ void run_grid(std::uint32_t blocks, std::size_t shared_bytes, void (*kernel)(con
               const void* args) {
   if (blocks == 0 || blocks > INT32_MAX) fail("a grid of a size that CUDA refuses");
   if (device == nullptr) device = new Device;
-  device->kernel = kernel;
-  device->args = args;
-  device->shared_bytes = shared_bytes;
   std::vector<std::uint32_t> order(blocks);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, device->random);
-  for (Multiprocessor& each : device->multiprocessors) each.shared = ::operator new(shared_bytes);
+  void* shared[kMultiprocessors];
+  for (void*& each : shared) each = ::operator new(shared_bytes);
 
   release(&device->grid_started);
   for (std::uint32_t turn = 0; turn < blocks; ++turn) {
     Multiprocessor& running = device->multiprocessors[turn % kMultiprocessors];
     device->running = &running;
-    device->shared = running.shared;
+    device->kernel = kernel;
+    device->args = args;
+    device->shared = shared[turn % kMultiprocessors];
+    device->shared_bytes = shared_bytes;
     device->block = order[turn];
     scramble_shared_memory();
     run_block();
     ++running.blocks_run;
+    if (blocks_to_interruption > 0 && --blocks_to_interruption == 0) {
+      acquire(&device->grid_ended);
+      interruption();
+      release(&device->grid_started);
+    }
   }
   acquire(&device->grid_ended);
-  for (Multiprocessor& each : device->multiprocessors) ::operator delete(each.shared);
+  for (void* each : shared) ::operator delete(each);
 }
+
+void interrupt_after(std::uint32_t blocks, std::function<void()> action) {
+  blocks_to_interruption = blocks;
+  interruption = std::move(action);
+}
+
+std::uint64_t vector_loads() { return loads; }
+void count_vector_load() { ++loads; }
 
 std::uint32_t thread_index() { return device->thread; }
 std::uint32_t block_index() { return device->block; }
@@ -155,6 +177,12 @@ void sync_block(int line) {
   release(barrier);
   pause(Stop::barrier, line);
   acquire(barrier);
+}
+
+bool any(bool value, int line) {
+  this_thread().vote = value;
+  sync_block(line);
+  return device->running->has_vote;
 }
 
 void shuffle(void* value, std::size_t bytes, std::uint32_t lane, int line) {

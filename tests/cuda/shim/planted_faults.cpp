@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/cuda/block.h"
+#include "kernels/cuda/arrival.h"
 
 namespace tokendraw::cuda {
 namespace {
@@ -34,9 +34,9 @@ struct Planted {
     bool is_last = false;
     if (args.fault == "relaxed_arrival") {
       sync_block();
-      is_last = own == 0 && atomic_add(args.plan.arrivals[0], 1) == 1;
+      is_last = own == 0 && compare_and_swap(args.plan.arrivals[0], 0, 1) == 1;
     } else {
-      is_last = arrives_last(args.plan, 0) && own == 0;
+      is_last = arrives_last(args.plan, own_part(args.plan)) && own == 0;
     }
     if (is_last) args.out[0] = args.out[2] + args.out[kThreads + 2];
   }
@@ -48,9 +48,10 @@ struct Planted {
 int main(int argc, char** argv) {
   using namespace tokendraw::cuda;
   std::vector<std::uint32_t> out(2 * kThreads);
-  std::uint32_t arrivals = 0;
-  const Args args{
-      argc > 1 ? argv[1] : "", out.data(), {.blocks_per_row = 2, .arrivals = &arrivals}};
+  std::uint64_t arrivals = 0;
+  const Args args{argc > 1 ? argv[1] : "",
+                  out.data(),
+                  {.tiles = 2, .tiles_per_block = 1, .blocks_per_row = 2, .arrivals = &arrivals}};
   launch<Planted>(2, args, nullptr);
   std::printf("sum %u\n", out[0]);
 }

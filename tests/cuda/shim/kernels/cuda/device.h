@@ -12,9 +12,11 @@
 // Takes the place of src/kernels/cuda/device.h, so that the kernels compile for the host.
 #define TOKENDRAW_DEVICE inline
 #define TOKENDRAW_UNROLL
+#define TOKENDRAW_NO_UNROLL
 
 namespace tokendraw::cuda {
 
+using shim::any;
 using shim::block_index;
 using shim::sync_block;
 using shim::thread_index;
@@ -40,8 +42,18 @@ inline void atomic_min(std::uint32_t& target, std::uint32_t value) {
   std::atomic_ref(target).store(value < old ? value : old, std::memory_order_relaxed);
 }
 
-inline std::uint32_t count_arrival(std::uint32_t& counter) {
-  return std::atomic_ref(counter).fetch_add(1, std::memory_order_acq_rel);
+inline std::uint32_t atomic_or(std::uint32_t& target, std::uint32_t bits) {
+  return std::atomic_ref(target).fetch_or(bits, std::memory_order_relaxed);
+}
+
+inline std::uint64_t compare_and_swap(std::uint64_t& target, std::uint64_t expected,
+                                      std::uint64_t value) {
+  std::atomic_ref(target).compare_exchange_strong(expected, value, std::memory_order_relaxed);
+  return expected;
+}
+
+inline std::uint64_t add_in_order(std::uint64_t& target, std::uint64_t value) {
+  return std::atomic_ref(target).fetch_add(value, std::memory_order_acq_rel);
 }
 
 inline void require_aligned(const void* address) {
@@ -50,6 +62,7 @@ inline void require_aligned(const void* address) {
 
 inline void load_vector(const void* source, std::uint32_t* words) {
   require_aligned(source);
+  shim::count_vector_load();
   std::memcpy(words, source, 16);
 }
 
@@ -60,6 +73,7 @@ inline void store_vector(const float* values, float* destination) {
 
 inline float from_float16(std::uint16_t bits) { return kernels::widen_float16(bits); }
 inline int bit_width(std::uint32_t value) { return static_cast<int>(std::bit_width(value)); }
+inline std::uint32_t count_bits(std::uint32_t value) { return std::popcount(value); }
 
 struct Shared;
 

@@ -17,7 +17,7 @@ constexpr std::size_t kRows = 64;
 void print_line(const char* name, const LogitsView& logits, const std::function<void()>& ours,
                 const std::function<void()>& theirs) {
   const std::vector<double> quick = least_seconds({[&] { read_once(logits); }, ours});
-  const double slow = least_seconds({theirs}, 5)[0];
+  const double slow = least_seconds({theirs}, 3)[0];
   const double to_microseconds = 1e6 / static_cast<double>(logits.rows);
   fmt::println("| {} | {:.1f} | {:.1f} | {:.0f} | {:.0f}× |", name, quick[1] * to_microseconds,
                quick[1] / quick[0], slow * to_microseconds, slow / quick[1]);

@@ -101,10 +101,15 @@ class MomentSums {
 
 // Of the row's tokens that reach `floor`.
 template <typename Weigh>
-HWY_INLINE Moments moments(Row& row, float floor, Weigh weigh) {
+HWY_INLINE Moments moments(Row& row, float floor, Weigh weigh, Scratch& scratch) {
   MomentSums sums(row.max(), {floor}, weigh);
-  for (const std::int32_t block : row.blocks_reaching(floor)) {
-    sums.add({row.open(block), kBlockSize});
+  if (floor > kNoFloor) {
+    // An earlier filter leaves few tokens in each block, and a weight costs more than a copy.
+    sums.add(collect(row, floor, scratch));
+  } else {
+    for (const std::int32_t block : row.blocks_reaching(floor)) {
+      sums.add({row.open(block), kBlockSize});
+    }
   }
   return sums.moments();
 }
@@ -126,7 +131,7 @@ HWY_INLINE std::span<float> keep_if(std::span<float> values, Stays stays) {
 // This is a quickselect by mass, in the order of distance from that mean.
 inline Band typical_band(Row& row, float floor, const Filters& filters, Scratch& scratch) {
   const WideWeights weights(filters.temperature);
-  const Moments sums = moments(row, floor, weights);
+  const Moments sums = moments(row, floor, weights, scratch);
   const double mean = sums.mean_logit(row.max());
   floor = std::max(floor, typical_bound(row.max(), row.size(), sums, filters));
   std::span<float> values = collect(row, floor, scratch);
@@ -167,13 +172,14 @@ inline float least_reaching(Row& row, float floor) {
 }
 
 // The greatest logit that XTC keeps, of those that reach `floor`.
-inline float xtc_ceiling(Row& row, float floor, const Filters& filters) {
+inline float xtc_ceiling(Row& row, float floor, const Filters& filters, Scratch& scratch) {
   const auto least_above_threshold = [&](double total) HWY_ATTR {
     return least_reaching(row, std::max(floor, xtc_floor(row.max(), total, filters)));
   };
   // The total is at least 1, which in a peaked row already leaves the likeliest token alone.
   if (least_above_threshold(1) == row.max()) return kInfinity;
-  return least_above_threshold(moments(row, floor, WideWeights(filters.temperature)).total);
+  return least_above_threshold(
+      moments(row, floor, WideWeights(filters.temperature), scratch).total);
 }
 
 // Applies the three, with whichever other filters come before them, and returns those that are
@@ -181,7 +187,7 @@ inline float xtc_ceiling(Row& row, float floor, const Filters& filters) {
 HWY_NOINLINE inline Filters narrow(Row& row, const Filters& filters, std::uint64_t key,
                                    Scratch& scratch) {
   if (has_top_n_sigma(filters)) {
-    const Moments sums = moments(row, kNoFloor, WideUnitWeights{});
+    const Moments sums = moments(row, kNoFloor, WideUnitWeights{}, scratch);
     row.keep({sigma_floor(row.max(), sums, filters.top_n_sigma)});
   }
   const bool excludes_top = xtc_fires(filters, key);
@@ -192,7 +198,7 @@ HWY_NOINLINE inline Filters narrow(Row& row, const Filters& filters, std::uint64
     band = typical_band(row, band.floor, filters, scratch);
     row.keep(band);
   }
-  if (excludes_top) row.keep({band.floor, xtc_ceiling(row, band.floor, filters)});
+  if (excludes_top) row.keep({band.floor, xtc_ceiling(row, band.floor, filters, scratch)});
   return {.temperature = filters.temperature};
 }
 

@@ -28,7 +28,7 @@ const Dialect kDialect{
     // top_k becomes 0 rather than unset, since it must beat the defaults. A boolean `stop` is
     // TensorRT-LLM's flag for cancelling.
     .placeholders = {{"top_k", -1, 0}, {"stop", false, nullptr}},
-                    {{"penalty_alpha"}, "[0]"},
+    .unsupported = {{{"penalty_alpha"}, "[0]"},
                     {{"watermark"}, "[false]"},
                     {{"spaces_between_special_tokens"}, "[true]"},
                     {{"adapter_id"}, "[]", kNoAdapters},

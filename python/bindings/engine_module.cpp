@@ -30,7 +30,7 @@ namespace {
 using namespace nb::literals;
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
-// Readable when a request has news. Python waits on it, so Ctrl-C and asyncio both work.
+// Readable when a request has output. Python waits on it, so Ctrl-C and asyncio both work.
 class Signal {
  public:
   Signal() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
@@ -67,12 +67,12 @@ struct Stream {
   }
 
   nb::object poll() {
-    std::optional<Output> piece = [&] {
+    std::optional<Output> chunk = [&] {
       const ReleasedGil released;
       return generation->poll();
     }();
-    if (!piece) return nb::none();
-    return to_python(std::move(*piece), vocab_size);
+    if (!chunk) return nb::none();
+    return to_python(std::move(*chunk), vocab_size);
   }
 };
 
@@ -126,7 +126,7 @@ class PythonEngine {
     }
   }
 
-  Stream* submit(nb::handle prompt, const Params& params, const SharedSignal& news,
+  Stream* submit(nb::handle prompt, const Params& params, const SharedSignal& shared,
                  const std::vector<PythonProcessor>& processors, nb::handle draft) {
     // First, since another thread may shut the engine down while a chat is rendered.
     Request request = request_for(prompt, params.values);
@@ -136,7 +136,7 @@ class PythonEngine {
     }
     check_caller();
     // The requests of one call share their signal.
-    request.call = reinterpret_cast<std::uintptr_t>(news.signal.get());
+    request.call = reinterpret_cast<std::uintptr_t>(shared.signal.get());
     for (const PythonProcessor& processor : processors)
       request.logits_processors.push_back(wrap(processor, engine_thread_));
     if (nb::isinstance<nb::str>(draft)) {
@@ -149,7 +149,7 @@ class PythonEngine {
     const ReleasedGil released;
     const std::shared_ptr<Engine> engine = std::move(held);  // Dropped before the GIL comes back.
     Generation generation = engine->submit(std::move(request));
-    generation.on_news([signal = news.signal] { signal->raise(); });
+    generation.on_news([signal = shared.signal] { signal->raise(); });
     return new Stream(std::move(generation), limits_.vocab_size);
   }
 
@@ -240,8 +240,8 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::class_<PythonEngine>(module, "Engine")
       .def("__init__", start, "settings"_a, "progress"_a)
       .def_prop_ro("generation_config", &PythonEngine::generation_config)
-      .def("submit", &PythonEngine::submit, "prompt"_a.none(), "params"_a, "news"_a, "processors"_a,
-           "draft"_a.none())
+      .def("submit", &PythonEngine::submit, "prompt"_a.none(), "params"_a, "signal"_a,
+           "processors"_a, "draft"_a.none())
       .def("piece",
            [](const PythonEngine& self, TokenId token) {
              const std::string_view piece = self.tokenizer().piece(token);

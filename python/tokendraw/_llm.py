@@ -128,10 +128,10 @@ class LLM:
         draft: Prompt | None = None,
     ) -> AsyncRequest:
         """Starts one request: `async for` streams it, and `await` gives the whole result."""
-        news = self._native.Signal()
+        signal = self._native.Signal()
         params = self._resolve(sampling_params)
-        request = Request(self._engine, news, prompt, params, logits_processors, draft)
-        return AsyncRequest(request, news, streaming, self)
+        request = Request(self._engine, signal, prompt, params, logits_processors, draft)
+        return AsyncRequest(request, signal, streaming, self)
 
     def encode_chat(
         self,
@@ -175,11 +175,11 @@ class LLM:
             each = [self._resolve(params)] * len(batch)  # type: ignore[arg-type]
         elif len(each := [self._resolve(one) for one in params]) != len(batch):
             raise ValueError(f"sampling_params: has {len(each)} entries for {len(batch)} prompts")
-        news = self._native.Signal()
+        signal = self._native.Signal()
 
         def start(index: int) -> Request:
             return Request(
-                self._engine, news, to_prompt(batch[index]), each[index], processors, None
+                self._engine, signal, to_prompt(batch[index]), each[index], processors, None
             )
 
-        return run_all(start, len(batch), news, ProgressBar(shows_progress))
+        return run_all(start, len(batch), signal, ProgressBar(shows_progress))

@@ -122,9 +122,9 @@ class Batch {
     if (window_.empty()) return false;
     Entry& entry = window_.front();
     if (entry.generation) {
-      // Only the first line's news wakes this thread; the others' waits in the engine.
+      // Only the first line's output wakes this thread; the others' waits in the engine.
       if (!std::exchange(entry.watched, true)) entry.generation->on_news(wake);
-      if (auto piece = entry.generation->poll()) entry.output.append(std::move(*piece));
+      if (auto chunk = entry.generation->poll()) entry.output.append(std::move(*chunk));
     }
     if (!entry.output.finished) return false;
     print(dump_json(result_json(entry)) + '\n');

@@ -1,4 +1,4 @@
-// What the commands that run a model add to the table of options.
+// The table of options as flags, and the start of an engine, for the commands that run a model.
 #pragma once
 
 #include "options/table.h"

@@ -40,8 +40,7 @@ struct ServeSettings {
   server::ServiceOptions service;
   std::string context_server;
   std::optional<std::size_t> grpc_port;
-  bool tgi_compat = false;
-  std::string lmi_defaults = "standard";
+  server::lmi::Options lmi;
   std::string config;
   std::string print_settings;
   std::string log_level = "info";
@@ -165,9 +164,7 @@ int run_serve(ServeSettings& settings, const Command& command) {
         "  LMI         {1}/invocations",
         service.model_name(), http.url(), grpc ? ", and gRPC at " + grpc->address() : ""));
   };
-  const server::lmi::Options lmi{.tgi_compat = settings.tgi_compat,
-                                 .trtllm_defaults = settings.lmi_defaults == "trtllm"};
-  http.run(service, server::make_protocols(service, lmi), announce, grpc.get());
+  http.run(service, server::make_protocols(service, settings.lmi), announce, grpc.get());
   return 0;
 }
 
@@ -200,9 +197,9 @@ Options serve_flags(ServeSettings& settings) {
           "A port for Triton's gRPC; 0 takes a free one", "none"),
       text_option("served_model_name", &service.model_name, "NAME",
           "The name that clients see", "MODEL, or a file's own name"),
-      switch_option("tgi_compat", &settings.tgi_compat,
+      switch_option("tgi_compat", &settings.lmi.tgi_compat,
           "LMI's replies take Text Generation Inference's shapes"),
-      choice_option("lmi_defaults", &settings.lmi_defaults, {"standard", "trtllm"},
+      choice_option("lmi_defaults", &settings.lmi.trtllm_defaults, {"standard", "trtllm"},
           "With trtllm, do_sample brings temperature 0.8, top-k 5, top-p 0.85"),
       with_check(text_option("api_key", &service.api_key, "KEY",
           "The key that clients must send; better, set TOKENDRAW_API_KEY", "none"), checked_key),

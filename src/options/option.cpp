@@ -23,12 +23,6 @@ std::optional<std::size_t> count_of(const T& value) {
   }
 }
 
-std::string listed(const std::vector<std::string>& choices) {
-  std::string text;
-  for (const std::string& choice : choices) text += (text.empty() ? "" : "|") + choice;
-  return text;
-}
-
 }  // namespace
 
 void add_group(Options& options, const std::string& group, Options more) {
@@ -70,21 +64,17 @@ Option text_option(std::string name, std::string* field, std::string value_name,
   return {std::move(name), std::move(value_name), std::move(help), set, get, std::move(when_unset)};
 }
 
+std::string listed(const std::vector<std::string>& choices) {
+  std::string text;
+  for (const std::string& choice : choices) text += (text.empty() ? "" : "|") + choice;
+  return text;
+}
+
 std::size_t choice_index(const std::string& name, const std::vector<std::string>& choices,
                          const std::string& text) {
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end()) refuse_text(name, "one of " + listed(choices), text);
   return found - choices.begin();
-}
-
-Option choice_option(const std::string& name, std::string* field,
-                     const std::vector<std::string>& choices, std::string help,
-                     std::string when_unset) {
-  Option option = text_option(name, field, listed(choices), std::move(help), std::move(when_unset));
-  option.set = [=](const std::string& text) {
-    *field = choices[choice_index(name, choices, text)];
-  };
-  return option;
 }
 
 Option with_check(Option option, TextCheck check) {

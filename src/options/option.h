@@ -52,21 +52,25 @@ Option count_option(const std::string& name, CountField field, CountRange range,
 Option switch_option(const std::string& name, bool* field, std::string help);
 Option text_option(std::string name, std::string* field, std::string value_name, std::string help,
                    std::string when_unset = "");
-Option choice_option(const std::string& name, std::string* field,
-                     const std::vector<std::string>& choices, std::string help,
-                     std::string when_unset = "");
 
-// The place of `text` among `choices`. Throws InvalidRequest(name).
+// What choice_option() needs whatever its field's type: the choices as "a|b", and the place of a
+// text among them, which throws InvalidRequest(name) if it has none.
+std::string listed(const std::vector<std::string>& choices);
 std::size_t choice_index(const std::string& name, const std::vector<std::string>& choices,
                          const std::string& text);
 
-// `choices` spell the enumerators, in their order.
-template <typename Enum>
-Option enum_option(const std::string& name, Enum* field, const std::vector<std::string>& choices,
-                   std::string help) {
-  Option option = choice_option(name, nullptr, choices, std::move(help));
-  option.set = [=](const std::string& text) { *field = Enum(choice_index(name, choices, text)); };
-  option.get = [=] { return choices.at(static_cast<std::size_t>(*field)); };
+// A string holds the choice itself. For an enum or a bool, `choices` spell its values in order.
+template <typename T>
+Option choice_option(const std::string& name, T* field, const std::vector<std::string>& choices,
+                     std::string help, std::string when_unset = "") {
+  Option option{name, listed(choices), std::move(help), {}, {}, std::move(when_unset)};
+  if constexpr (std::is_same_v<T, std::string>) {
+    option.set = [=](const auto& text) { *field = choices[choice_index(name, choices, text)]; };
+    option.get = [=] { return *field; };
+  } else {
+    option.set = [=](const auto& text) { *field = T(choice_index(name, choices, text)); };
+    option.get = [=] { return choices.at(static_cast<std::size_t>(*field)); };
+  }
   return option;
 }
 

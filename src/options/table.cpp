@@ -25,7 +25,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "The most tokens in a sequence, prompt included", "the model's context length"),
       text_option("chat_template", &settings.chat_template, "FILE|TEXT",
           "A Jinja chat template", "the model's"),
-      enum_option("generation_config", &settings.generation_config, {"auto", "none"},
+      choice_option("generation_config", &settings.generation_config, {"auto", "none"},
           "With auto, the model's generation_config.json fills unset parameters"),
   });
   add_group(table, "BATCHING", {
@@ -49,7 +49,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "The KV cache's size at the start; it doubles as it fills", "512"),
       switch_option("enable_prefix_caching", &settings.enable_prefix_caching,
           "Starts from prefixes that earlier requests have prefilled"),
-      enum_option("prefix_reuse", &engine.prefix_reuse, {"off", "boundaries", "any"},
+      choice_option("prefix_reuse", &engine.prefix_reuse, {"off", "boundaries", "any"},
           "Where such a prefix may end; with any, one caller can find out another's prompt"),
       count_option("max_reusable_tokens", &engine.max_reusable_tokens, {0},
           "Tokens of ended requests that stay in the KV cache", "8192, or 512 with an f32 cache"),

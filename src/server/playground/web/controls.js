@@ -32,6 +32,12 @@ const GROUPS = {
     { name: "n" },
     { name: "seed" },
   ],
+  "Other filters": [
+    { name: "top_n_sigma", slider: [0, 4, 0.1, 0] },
+    { name: "typical_p", slider: [0.01, 1, 0.01, 1] },
+    { name: "xtc_probability", slider: [0, 1, 0.05, 0] },
+    { name: "xtc_threshold", slider: [0, 0.5, 0.01, 0.1] },
+  ],
   Penalties: [
     { name: "repetition_penalty", slider: [0.5, 2, 0.05, 1] },
     { name: "presence_penalty", slider: [-2, 2, 0.1, 0] },

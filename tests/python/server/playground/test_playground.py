@@ -241,6 +241,17 @@ def test_the_copied_requests_run_behind_a_key(visit, start_scripted, mode):
     )
 
 
+def test_the_other_filters_are_sent_and_explained(visit, scripted):
+    page = visit(scripted)
+    complete(page, "#ab")
+    open_group(page, "Other filters")
+    set_controls(page, top_n_sigma=2, typical_p=0.9, xtc_threshold=0.2, seed=1)
+    [shown] = generate(page)
+    expect(page.locator("#controls")).to_contain_text("No effect: xtc_probability is 0.")
+    reply = json.loads(run_copy(page, "curl", "sh"))
+    assert (reply["strategy"], reply["choices"][0]["text"]) == ("top_n_sigma", shown)
+
+
 def test_beams_and_guides_are_copied_in_each_protocol(visit, scripted):
     page = visit(scripted)
     complete(page, "#ab")

@@ -1,8 +1,10 @@
 // Times one read of the rows, our kernel and libllama's sampler chain, and prints Markdown.
 #include <fmt/base.h>
+#include <hwy/base.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <numeric>
 #include <random>
@@ -14,7 +16,7 @@
 #include "llama_chain.h"
 #include "measure.h"
 #include "model_rows.h"
-#include "tokendraw/sequence.h"
+#include "tokendraw/draft.h"
 
 namespace tokendraw::bench {
 namespace {
@@ -160,18 +162,19 @@ void hard_inputs() {
   print_line("all equal");
 }
 
-// Half of the 200 leading tokens are among the 500, since text repeats its likely tokens.
-SequenceState penalized_sequence(const float* row, std::mt19937& random) {
-  std::vector<TokenId> order(kVocab);
+// Half of the 200 leading tokens are among those seen, since text repeats its likely tokens.
+SequenceState penalized_sequence(std::span<const float> row, std::size_t seen,
+                                 std::mt19937& random) {
+  std::vector<TokenId> order(row.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::partial_sort(order, order.begin() + 200, std::greater{},
                             [&](TokenId id) { return row[id]; });
   std::set<TokenId> tokens;
   for (int rank = 0; rank < 200; rank += 2) tokens.insert(order[rank]);
-  while (tokens.size() < 500) tokens.insert(static_cast<TokenId>(random() % kVocab));
+  while (tokens.size() < seen) tokens.insert(static_cast<TokenId>(random() % row.size()));
   return {{.repetition_penalty = 1.1, .presence_penalty = 0.3},
           std::vector(tokens.begin(), tokens.end()),
-          {.size = kVocab}};
+          {.size = row.size()}};
 }
 
 // Beside rows that have the penalties written in, so that both sides make the same draws.
@@ -184,7 +187,7 @@ void penalties() {
     std::vector<SequenceState> states;
     for (std::size_t row = 0; row < kBatch; ++row) {
       const RowParams next =
-          states.emplace_back(penalized_sequence(rows.row(row), random)).next_row();
+          states.emplace_back(penalized_sequence({rows.row(row), kVocab}, 500, random)).next_row();
       const auto& [mask, repetition, offsets] = next.edits.penalties;
       for (std::size_t id = 0, count = 0; count < offsets.size(); ++id) {
         if (!kernels::is_allowed(mask.data(), id)) continue;
@@ -204,6 +207,96 @@ void penalties() {
       fmt::print(" {:.2f} |", (seconds[0] - seconds[2]) / std::min(seconds[1], seconds[3]));
     }
     fmt::println("");
+  }
+}
+
+// The same rows in a type of 16 bits, which `halves` holds.
+LogitsView narrowed(LogitsView logits, DType dtype, std::vector<std::uint16_t>& halves) {
+  if (dtype == DType::float32) return logits;
+  const std::span floats(static_cast<const float*>(logits.data), logits.rows * logits.vocab_size);
+  halves.resize(floats.size());
+  std::ranges::transform(floats, halves.begin(), [&](float logit) {
+    return dtype == DType::float16 ? std::bit_cast<std::uint16_t>(hwy::F16FromF32(logit))
+                                   : std::bit_cast<std::uint16_t>(hwy::BF16FromF32(logit));
+  });
+  return {
+      .data = halves.data(), .rows = logits.rows, .vocab_size = logits.vocab_size, .dtype = dtype};
+}
+
+// Each row checks a draft from its own distribution, which stands, so no row is spared.
+std::function<void()> verifying(const LogitsView& logits,
+                                const std::vector<RowParams>& with_probs) {
+  auto sampler = std::make_shared<Sampler>();
+  std::vector<RowResult> drafts(logits.rows);
+  sampler->sample(logits, with_probs, drafts);
+  return [=] {
+    for (std::uint32_t draw = 0; draw < kDrawsPerRun; ++draw) {
+      const std::size_t row = draw % logits.rows;
+      const RowParams params{
+          .filters = with_probs[row].filters, .position = draw, .logits_row = row};
+      verify_draft_token(*sampler, logits, params, drafts[row].token, with_probs[row].probs);
+    }
+  };
+}
+
+// `floats` is what a read reads, whatever the type of `logits`.
+void print_calls(const std::string& title, const LogitsView& floats, const LogitsView& logits) {
+  const RowParams plain{.filters = {.top_p = 0.95}};
+  const auto with_top_k = [&](std::int64_t k) {
+    return RowParams{.filters = {.top_k = k, .top_p = 0.95}};
+  };
+  std::vector<TokenLogprob> top(20);
+  const auto with_logprobs = [&](LogprobsMode mode, std::span<TokenLogprob> entries) {
+    return RowParams{.filters = plain.filters, .logprobs = mode, .top_logprobs = entries};
+  };
+  Rows probs(logits.rows, logits.vocab_size);
+  std::vector<RowParams> with_probs(logits.rows, plain), penalized(logits.rows, plain);
+  std::vector<SequenceState> states;
+  std::mt19937 random(1);
+  for (std::size_t row = 0; row < logits.rows; ++row) {
+    with_probs[row].probs = {probs.row(row), logits.vocab_size};
+    const std::span values(static_cast<const float*>(floats.row(row)), floats.vocab_size);
+    penalized[row].edits =
+        states.emplace_back(penalized_sequence(values, 4000, random)).next_row().edits;
+  }
+  fmt::print("| {} | {} |", title, logits.rows);
+  for (const std::function<void()>& job :
+       {drawing(logits, plain), drawing(logits, with_top_k(50)), drawing(logits, with_top_k(1000)),
+        drawing(logits, with_logprobs(LogprobsMode::raw, {})),
+        drawing(logits, with_logprobs(LogprobsMode::raw, top)),
+        drawing(logits, with_logprobs(LogprobsMode::processed, top)), drawing(logits, with_probs),
+        verifying(logits, with_probs), drawing(logits, penalized)}) {
+    const std::vector<double> seconds = least_seconds({reading(floats), job}, 7);
+    fmt::print(" {:.2f} |", seconds[1] / seconds[0]);
+  }
+  fmt::println("");
+}
+
+// The calls of calls_bench.py, without Python.
+void calls() {
+  fmt::println(
+      "Reads of the rows in float32, at temperature 1 and top-p 0.95.\n\n| rows | batch |{}--:|",
+      column_names({{"a plain draw"},
+                    {"top-k 50"},
+                    {"top-k 1,000"},
+                    {"raw logprob"},
+                    {"with the top 20"},
+                    {"processed, top 20"},
+                    {"probs"},
+                    {"a draft with probs"},
+                    {"penalties on 4,000"}}));
+  const std::pair<const char*, Rows> sources[] = {{"SmolLM2", model_rows(256)},
+                                                  {"peaked", synthetic_rows(256, kVocab, kPeaked)}};
+  std::vector<std::uint16_t> halves;
+  for (const auto& [kind, rows] : sources) {
+    for (const auto& [type, dtype] : {std::pair{"float32", DType::float32},
+                                      {"float16", DType::float16},
+                                      {"bfloat16", DType::bfloat16}}) {
+      for (const std::size_t batch : {1, 64, 256}) {
+        print_calls(std::string(kind) + ", " + type, rows.view(batch),
+                    narrowed(rows.view(batch), dtype, halves));
+      }
+    }
   }
 }
 
@@ -259,6 +352,7 @@ int main(int argc, char** argv) {
       {"model", real_model},
       {"hard", hard_inputs},
       {"penalties", penalties},
+      {"calls", calls},
       {"threads", two_threads},
       {"avx2", avx2}};
   const std::set<std::string_view> chosen(argv + 1, argv + argc);
@@ -266,7 +360,8 @@ int main(int argc, char** argv) {
     if (std::ranges::any_of(parts, [&](const auto& part) { return part.first == name; })) continue;
     fmt::println(
         stderr,
-        "No part '{}': choose from strategies, sizes, model, hard, penalties, threads, avx2", name);
+        "No part '{}': choose from strategies, sizes, model, hard, penalties, calls, threads, avx2",
+        name);
     return 2;
   }
   fmt::println("Target: {}", tokendraw::Sampler::target());

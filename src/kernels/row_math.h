@@ -52,8 +52,10 @@ TOKENDRAW_HOST_DEVICE inline float apply_edit(const TokenEdit& edit, float logit
   return (logit >= 0 ? logit / edit.repetition : logit * edit.repetition) + edit.offset;
 }
 
+// apply_edit() for a repetition of at least 1, which needs no branch on the logit's sign.
 TOKENDRAW_HOST_DEVICE inline float apply_penalty(float repetition, float offset, float logit) {
-  return apply_edit({0, repetition, offset < 0 ? offset : 0}, logit);
+  const float quotient = logit / repetition, product = logit * repetition;
+  return (product < quotient ? product : quotient) + (offset < 0 ? offset : 0);
 }
 
 // A row's log-softmax. Subtracting in two steps lets the likeliest tokens keep their digits.

@@ -1,5 +1,5 @@
 tokendraw_test(kernels
-  SOURCES cpu_backends.cpp cases_test.cpp property_test.cpp sampler_test.cpp
+  SOURCES cpu_backends.cpp cases_test.cpp property_test.cpp sampler_test.cpp shortcut_test.cpp
   LINK tokendraw_kernels tokendraw_reference hwy::hwy)
 
 # A million draws check the statistics, which a sanitizer does not change.

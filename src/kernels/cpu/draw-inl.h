@@ -7,15 +7,15 @@
 #define TOKENDRAW_CPU_DRAW_INL_H
 #endif
 
+#include "kernels/cpu/bounds-inl.h"
 #include "kernels/cpu/race-inl.h"
 #include "kernels/cpu/threshold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
-// The tokens that pass the filters are those whose logit reaches one floor. Top-p's floor takes
-// several passes over the row to find, so a draw does without it: it races first, and then checks
-// the winner.
+// The tokens that pass the filters are those whose logit reaches one floor. The floors of top-k and
+// top-p take long to find, so a draw does without them: it races first, and then checks the winner.
 class FilteredRow {
  public:
   FilteredRow(Row& row, const Filters& filters, Scratch& scratch)
@@ -24,35 +24,59 @@ class FilteredRow {
         scratch_(scratch),
         weights_(row.max(), filters.temperature),
         floor_(min_p_floor(row.max(), filters.temperature, filters.min_p)),
-        top_p_pending_(filters.top_p < 1) {
-    const auto k = static_cast<std::size_t>(filters.top_k);
-    if (k > 0 && k < row.size()) floor_ = top_k_floor(row, k, floor_, scratch);
-  }
+        k_(static_cast<std::size_t>(filters.top_k)),
+        top_k_pending_(k_ > 0 && k_ < row.size()),
+        top_p_pending_(filters.top_p < 1),
+        least_inside_(row.max()) {}
 
   float floor() {
+    settle_top_k();
     if (std::exchange(top_p_pending_, false))
       floor_ = top_p_floor(row_, filters_, floor_, scratch_);
     return floor_;
   }
 
-  // A winner inside the nucleus would have won among the nucleus alone. One outside shows that the
-  // nucleus lies above it, so the race is run again there, with about half the mass left each time.
+  // Whether `logit` reaches floor(), mostly without finding that.
+  bool keeps(float logit) {
+    if (logit >= least_inside_) return true;
+    if (logit < floor_ || logit <= greatest_outside_) return false;
+    Place place = top_k_pending_ && is_clearly_kept(logit) ? Place::inside : Place::on_the_edge;
+    if (place != Place::inside) {
+      settle_top_k();
+      if (top_p_pending_ && logit >= floor_) place = locate(logit);
+    }
+    if (place == Place::on_the_edge) return logit >= floor_ && logit >= floor();
+    (place == Place::inside ? least_inside_ : greatest_outside_) = logit;
+    return place == Place::inside;
+  }
+
+  // A winner that is kept would have won among the kept alone. One that is not shows that they lie
+  // above it, so the race is run again there, with about half the mass left each time.
   TokenId draw(std::uint64_t key) {
     constexpr int kMaxRounds = 24;
+    if (top_k_pending_ && is_flat()) settle_top_k();
     Race race(row_, filters_.temperature, key, scratch_);
     float contenders = floor_;
-    for (int round = 0; top_p_pending_ && round < kMaxRounds; ++round) {
+    for (int round = 0; round < kMaxRounds; ++round) {
       const Winner winner = race.run(contenders);
-      const Place place = locate(winner.logit);
-      if (place == Place::inside) return winner.token;
-      if (place == Place::on_the_edge) break;
-      contenders = just_above(winner.logit);
+      if (keeps(winner.logit)) return winner.token;
+      contenders = std::max(floor_, just_above(winner.logit));
     }
     return race.run(floor()).token;
   }
 
  private:
   enum class Place { inside, outside, on_the_edge };
+
+  void settle_top_k() {
+    if (std::exchange(top_k_pending_, false)) floor_ = top_k_floor(row_, k_, floor_, scratch_);
+  }
+
+  // Whether a race over all tokens would probably be won far down, and so be wasted.
+  bool is_flat() {
+    const float likely = std::max(floor_, min_p_floor(row_.max(), filters_.temperature, 0x1p-10));
+    return row_.blocks_reaching(likely).size() > std::min(k_, row_.blocks() / 2);
+  }
 
   // Within rounding of the edge, floor() decides, so that a draw and its reported distribution
   // agree.
@@ -63,42 +87,36 @@ class FilteredRow {
     return Place::on_the_edge;
   }
 
-  Place locate(float logit) {
-    if (logit == row_.max()) return Place::inside;
-    const float above = just_above(logit);
-    const Masses opened = masses(row_, row_.blocks_reaching(above), weights_, floor_, above);
-    if (total_) return compare(opened.high, *total_, *total_);
-
-    // Blocks are opened in stages until the total is known well enough. The second stage leaves out
-    // only those that together hold under 1% of it.
-    const double negligible = 0.01 * opened.low / static_cast<double>(row_.size());
-    const float significant =
-        std::max(floor_, min_p_floor(row_.max(), filters_.temperature, negligible));
-    double counted = opened.low;
-    float unopened_below = above;
-    for (const float next : {significant, floor_}) {
-      if (next >= unopened_below) continue;
-      // Each block that is still unopened holds from 1 to 128 times the weight of its maximum.
-      const Masses peaks = masses({row_.maxima(), row_.blocks()}, weights_, floor_, unopened_below);
-      const double unopened = peaks.low - peaks.high;
-      const double unopened_at_most = kBlockSize * (unopened + 4 * FLT_EPSILON * peaks.low);
-      const Place place = compare(opened.high, counted + unopened, counted + unopened_at_most);
-      if (place != Place::on_the_edge) return place;
-      counted += mass_of_blocks(next, std::exchange(unopened_below, next));
+  // If at most k tokens reach some logit, top-k keeps them all, and top-p's total is at least their
+  // mass. That is tried at this logit, and a little below it.
+  bool is_clearly_kept(float logit) {
+    for (const double weight : {1.0, 0x1p-4}) {
+      const float reach = std::max(floor_, min_p_floor(logit, filters_.temperature, weight));
+      if (row_.blocks_reaching(reach).size() > k_) return false;
+      const std::span<const float> values = collect(row_, reach, scratch_);
+      if (values.size() > k_) return false;
+      if (!top_p_pending_) return true;
+      const Masses kept = masses(values, weights_, reach, just_above(logit));
+      if (compare(kept.high, kept.low, HUGE_VAL) == Place::inside) return true;
     }
-    total_ = counted;
-    return compare(opened.high, counted, counted);
+    return false;
   }
 
-  // Of the blocks whose maximum is from `least` up to but not including `limit`.
-  double mass_of_blocks(float least, float limit) {
-    float* maxima = scratch_.values.data();
-    for (std::size_t i = 0; i < row_.blocks(); i += lanes()) {
-      const Vector some = load(row_.maxima() + i);
-      hn::Store(hn::IfThenElse(hn::Lt(some, splat(limit)), some, splat(-kInfinity)), kFloats,
-                maxima + i);
+  // Against the nucleus, once top-k is settled.
+  Place locate(float logit) {
+    const float above = just_above(logit);
+    Masses opened;
+    if (total_) {
+      opened = masses(collect(row_, above, scratch_), weights_, above, above);
+    } else {
+      opened = masses(row_, row_.blocks_reaching(logit), weights_, floor_, above);
+      total_.emplace(row_, filters_.temperature, floor_, logit, opened.low, scratch_);
     }
-    return masses(row_, row_.list_blocks(maxima, least), weights_, floor_, floor_).low;
+    Place place = Place::on_the_edge;
+    do {
+      place = compare(opened.high, total_->least(), total_->most());
+    } while (place == Place::on_the_edge && total_->refine());
+    return place;
   }
 
   Row& row_;
@@ -106,8 +124,12 @@ class FilteredRow {
   Scratch& scratch_;
   Weights weights_;
   float floor_;
-  bool top_p_pending_;           // Whether floor_ has yet to take top-p into account.
-  std::optional<double> total_;  // The mass before top-p.
+  std::size_t k_;
+  bool top_k_pending_;  // Whether floor_ has yet to take these filters into account.
+  bool top_p_pending_;
+  float least_inside_;  // Of the logits that keeps() has placed.
+  float greatest_outside_ = -kInfinity;
+  std::optional<TotalBounds> total_;  // The mass before top-p.
 };
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

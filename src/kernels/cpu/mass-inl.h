@@ -25,20 +25,12 @@ class Weights {
     return hn::Mul(hn::MulSub(logits, splat(0.5f), splat(half_max_)), splat(twice_scale_));
   }
 
-  // Exactly 1 at the maximum, and 0 below 2^-126.5. The polynomial's relative error is under 1e-7.
+  // Exactly 1 at the maximum, and 0 below 2^-126.5.
   HWY_INLINE Vector operator()(Vector logits) const {
     const Vector exponent = hn::Max(log2(logits), splat(-127));
-    // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits with the exponent's
-    // bias.
-    const Vector rounder = splat(0x1.8p23f + 127);
-    const Vector rounded = hn::Add(exponent, rounder);
-    const Vector fraction = hn::Sub(exponent, hn::Sub(rounded, rounder));
-    Vector power = hn::MulAdd(splat(0.00132647272f), fraction, splat(0.00967151281f));
-    power = hn::MulAdd(power, fraction, splat(0.0555073374f));
-    power = hn::MulAdd(power, fraction, splat(0.240222421f));
-    power = hn::MulAdd(power, fraction, splat(0.693146978f));
-    power = hn::MulAdd(power, fraction, splat(1));
-    return hn::Mul(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded))));
+    const Vector rounded = hn::Add(exponent, splat(kRounder));
+    const Vector fraction = hn::Sub(exponent, hn::Sub(rounded, splat(kRounder)));
+    return hn::Mul(exp2_fraction(fraction), exp2_rounded(rounded));
   }
 
  private:
@@ -46,18 +38,34 @@ class Weights {
   float twice_scale_;
 };
 
+// A float's bits are linear between powers of two, so an exponent written into them gives from 1 to
+// 1.0615 times its power, in a third of the time. It is for logits that reach `floor()`.
+class RoughWeights {
+ public:
+  // A true mass is between these multiples of the rough one, rounding included.
+  static constexpr double kLeast = 0.941, kMost = 1.001;
+
+  RoughWeights(float max, double temperature)
+      : weights_(max, temperature), floor_(min_p_floor(max, temperature, 0x1p-100)) {}
+
+  float floor() const { return floor_; }
+
+  HWY_INLINE Vector operator()(Vector logits) const {
+    // The sum's low bits are the biased exponent, with 15 of them after the point.
+    const Vector sum =
+        hn::MulAdd(weights_.log2(logits), splat(0x1p15f), splat(0x1p23f + 127 * 0x1p15f));
+    return hn::BitCast(kFloats, hn::ShiftLeft<8>(hn::BitCast(kWords, sum)));
+  }
+
+ private:
+  Weights weights_;
+  float floor_;
+};
+
 // Gives every token the weight 1, so that a mass is a count.
 struct UnitWeights {
   HWY_INLINE Vector operator()(Vector) const { return splat(1); }
 };
-
-// Kahan's sum. In a plain float sum, a long tail of small weights would vanish beside the first.
-HWY_INLINE void add_compensated(Vector term, Vector& sum, Vector& excess) {
-  const Vector corrected = hn::Sub(term, excess);
-  const Vector next = hn::Add(sum, corrected);
-  excess = hn::Sub(hn::Sub(next, sum), corrected);
-  sum = next;
-}
 
 // The mass of the logits that reach each of two floors.
 struct Masses {
@@ -73,7 +81,9 @@ HWY_INLINE Masses masses_of_runs(std::size_t runs, Run run, Weigh weigh, float l
   for (std::size_t index = 0; index < runs; ++index) {
     const auto logits = run(index);
     Vector low_part = splat(0), high_part = low_part;
-    for (std::size_t i = 0; i < logits.size(); i += lanes()) {
+    const std::size_t size = logits.size(), step = lanes();
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < size; i += step) {
       const Vector values = load(logits.data() + i);
       const Vector weights = weigh(values);
       low_part = hn::Add(low_part, hn::IfThenElseZero(hn::Ge(values, splat(low)), weights));
@@ -106,6 +116,31 @@ HWY_INLINE Masses masses(Row& row, std::span<const std::int32_t> blocks, Weigh w
 template <typename Weigh>
 double mass(Row& row, Weigh weigh, float floor) {
   return masses(row, row.blocks_reaching(floor), weigh, floor, floor).low;
+}
+
+// Copies the logits that reach `floor` to scratch memory.
+inline std::span<float> collect(Row& row, float floor, Scratch& scratch) {
+  float* values = scratch.values.data();
+  std::size_t count = 0;
+  for (const std::int32_t block : row.blocks_reaching(floor)) {
+    const float* logits = row.open(block);
+    HWY_UNROLL(8)
+    for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
+      const Vector some = load(logits + i);
+      count += append(kFloats, some, hn::Ge(some, splat(floor)), values + count);
+    }
+  }
+  hn::StoreU(splat(-kInfinity), kFloats, values + count);
+  return {values, count};
+}
+
+// The softmax's denominator over the tokens that reach `floor`.
+inline double total_mass(Row& row, double temperature, float floor, Scratch& scratch) {
+  const Weights weights(row.max(), temperature);
+  // A floor mostly leaves few in a block, and collecting them is quicker than weighing the rest.
+  if (floor != kNoFloor) return masses(collect(row, floor, scratch), weights, floor, floor).low;
+  const std::optional<double> total = row.total(temperature);
+  return total ? *total : mass(row, weights, floor);
 }
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

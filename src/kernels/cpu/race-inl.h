@@ -95,16 +95,15 @@ class Race {
     const double needed = row_.max() + temperature_ * (leader.score + log_lower_bound(least_noise));
 
     const float* logits = row_.open(block);
-    std::int32_t places[kBlockSize + kMaxLanes];
     const auto cut = static_cast<float>(std::clamp<double>(needed, floor, row_.max()));
-    for (const std::int32_t place : list_at_least(logits, kBlockSize, cut, places)) {
+    for_each_set_bit(bits_reaching(logits, cut), [&](std::uint32_t place) HWY_ATTR {
       const std::uint32_t token = block * kBlockSize + place;
       const double uniform = noise::token_uniform(key_, block_bits, token);
       const double weight = log_weight(logits[place], row_.max(), temperature_);
-      if (weight - log_lower_bound(least_noise + uniform) < leader.score) continue;
+      if (weight - log_lower_bound(least_noise + uniform) < leader.score) return;
       const double score = race_score(weight, noise::exponential(block_uniform, uniform));
       if (score > leader.score) leader = {static_cast<TokenId>(token), logits[place], score};
-    }
+    });
   }
 
   Row& row_;

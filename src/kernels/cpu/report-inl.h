@@ -15,13 +15,12 @@ namespace tokendraw::kernels::HWY_NAMESPACE {
 // The softmax of the tokens of a row that reach a floor.
 class Distribution {
  public:
-  Distribution(Row& row, double temperature, float floor)
+  Distribution(Row& row, double temperature, float floor, Scratch& scratch)
       : row_(row),
         temperature_(temperature),
         floor_(floor),
-        total_(mass(row, Weights(row.max(), temperature), floor)) {}
-
-  double log_total() const { return std::log(total_); }
+        total_(total_mass(row, temperature, floor, scratch)),
+        log_total_(std::log(total_)) {}
 
   void write_logprobs(std::span<TokenLogprob> top, Scratch& scratch, RowResult& result) {
     const float logit = row_.logit(result.token);
@@ -38,29 +37,33 @@ class Distribution {
   void write_probs(std::span<float> probs) {
     const Weights weights(row_.max(), temperature_);
     const Vector scale = splat(static_cast<float>(1 / total_));
-    alignas(64) float block_probs[kBlockSize];
+    const Vector floor = splat(floor_);
+    alignas(64) float tail[kBlockSize];
     for (const std::int32_t block : row_.blocks_reaching(floor_)) {
       const float* logits = row_.open(block);
+      const std::span<float> rest = probs.subspan(block * kBlockSize);
+      float* out = rest.size() >= kBlockSize ? rest.data() : tail;
+      HWY_UNROLL(4)
       for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
         const Vector some = load(logits + i);
-        const Vector kept = hn::IfThenElseZero(hn::Ge(some, splat(floor_)), weights(some));
-        hn::Store(hn::Mul(kept, scale), kFloats, block_probs + i);
+        const Vector kept = hn::IfThenElseZero(hn::Ge(some, floor), weights(some));
+        hn::StoreU(hn::Mul(kept, scale), kFloats, out + i);
       }
-      const std::span<float> rest = probs.subspan(block * kBlockSize);
-      std::copy_n(block_probs, std::min(kBlockSize, rest.size()), rest.begin());
+      if (out == tail) std::copy_n(tail, rest.size(), rest.begin());
     }
   }
 
  private:
   float logprob(float logit) const {
     if (logit < floor_) return -kInfinity;
-    return static_cast<float>(log_weight(logit, row_.max(), temperature_) - log_total());
+    return static_cast<float>(log_weight(logit, row_.max(), temperature_) - log_total_);
   }
 
   Row& row_;
   double temperature_;
   float floor_;
   double total_;
+  double log_total_;
 };
 
 // A greedy row's distribution has all its mass on `best`.
@@ -74,22 +77,15 @@ inline void report_certainty(TokenId best, const RowParams& params, RowResult& r
 
 inline void report_processed(Row& row, float floor, const RowParams& params, Scratch& scratch,
                              RowResult& result) {
-  Distribution kept(row, params.filters.temperature, floor);
+  Distribution kept(row, params.filters.temperature, floor, scratch);
   if (!params.probs.empty()) kept.write_probs(params.probs);
   if (params.logprobs == LogprobsMode::processed) {
     kept.write_logprobs(params.top_logprobs, scratch, result);
   }
 }
 
-inline void report_raw(const RawRow& logits, Row& edited, const RowParams& params, Scratch& scratch,
-                       RowResult& result) {
-  const RowEdits& edits = params.edits;
-  const bool is_edited = !edits.mask.empty() || !edits.bias.empty() || !edits.tokens.empty() ||
-                         !edits.penalties.mask.empty() || edited.is_narrowed();
-  Row raw(logits, {}, scratch.raw);
-  if (is_edited) raw.scan();  // It cannot fail where the edited row passed.
-  Distribution(is_edited ? raw : edited, 1, kNoFloor)
-      .write_logprobs(params.top_logprobs, scratch, result);
+inline void report_raw(Row& raw, const RowParams& params, Scratch& scratch, RowResult& result) {
+  Distribution(raw, 1, kNoFloor, scratch).write_logprobs(params.top_logprobs, scratch, result);
 }
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

@@ -7,31 +7,15 @@
 #define TOKENDRAW_CPU_ROW_INL_H
 #endif
 
-#include <bit>
 #include <ranges>
 #include <utility>
 
 #include "kernels/band_math.h"
 #include "kernels/cpu/row_kernel.h"
-#include "kernels/cpu/scan-inl.h"
+#include "kernels/cpu/total-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
-
-// Calls `visit(place)` for each bit that is set among the first 128 of `words`. It is one loop
-// and not one for each word, because the end of every loop is a mispredicted branch.
-template <typename Visit>
-HWY_INLINE void for_each_set_bit(std::span<const std::uint32_t> words, Visit visit) {
-  const auto word = [&](std::size_t i) -> std::uint64_t { return i < words.size() ? words[i] : 0; };
-  std::uint64_t low = word(0) | word(1) << 32;
-  std::uint64_t high = word(2) | word(3) << 32;
-  while ((low | high) != 0) {
-    const std::uint64_t is_high = low == 0;
-    visit(std::countr_zero(low | (high & -is_high)) + 64 * is_high);
-    high &= high - is_high;
-    low &= low - 1;
-  }
-}
 
 HWY_INLINE Mask in_band(Vector logits, Band band) {
   return hn::And(hn::Ge(logits, splat(band.floor)), hn::Le(logits, splat(band.ceiling)));
@@ -51,25 +35,27 @@ class Row {
         is_plain_(raw.dtype == DType::float32 && edits.mask.empty() && edits.bias.empty() &&
                   !shift) {}
 
-  // Reads the row. Nothing else may be called unless this returns ok.
-  RowStatus scan() {
-    const bool has_edits = !edits_.tokens.empty() || has_penalties();
-    if (has_edits) std::fill_n(index_.is_stale.data(), blocks_ + lanes(), 0.0f);
-    if (!scan_raw()) return RowStatus::not_finite;
-    if (shift_) std::transform(maxima_, maxima_ + blocks_, maxima_, *shift_);
-    hn::StoreU(splat(-kInfinity), kFloats, maxima_ + blocks_);
-    if (has_edits) {
-      const bool is_linked =
-          with_dtype(raw_.dtype, [&](auto type) HWY_ATTR { return link_edits<type>(); });
-      if (!is_linked || !index_penalties()) return RowStatus::bad_params;
-    }
-    if (!edits_.bias.empty()) {
-      if (!rescan(std::views::iota(std::size_t{0}, blocks_))) return RowStatus::not_finite;
-    } else if (has_edits && !rescan(list_blocks(index_.is_stale.data(), 1))) {
-      return RowStatus::not_finite;
-    }
-    max_ = max_of(maxima_, blocks_);
-    return max_ == -kInfinity ? RowStatus::nothing_left : RowStatus::ok;
+  // Reads the row. Nothing else may be called unless one of the three scans returns ok.
+  RowStatus scan() { return scan_raw() ? apply_edits() : RowStatus::not_finite; }
+
+  // For a row without edits: takes total(temperature) in the same pass.
+  RowStatus scan_and_sum(double temperature) {
+    if (!OnlineTotal::suits(temperature)) return scan();
+    OnlineTotal total(temperature);
+    bool is_finite = with_dtype(raw_.dtype, [&](auto type) HWY_ATTR {
+      return scan_and_sum_blocks<decltype(type)::value>(raw_.data, whole_blocks_, maxima_, total);
+    });
+    is_finite &= scan_tail();
+    if (!is_finite || apply_edits() != RowStatus::ok) return scan();
+    finish_total(total, whole_blocks_, temperature);
+    return total_ ? RowStatus::ok : scan();
+  }
+
+  // Starts from what the same logits gave without edits, which saves a pass unless there is a mask.
+  RowStatus scan_after(const Row& unedited) {
+    if (!edits_.mask.empty()) return scan();
+    std::copy_n(unedited.maxima_, blocks_, maxima_);
+    return apply_edits();
   }
 
   // From here on, logits outside `band` read as -infinity. It must hold a token that is left.
@@ -83,16 +69,29 @@ class Row {
       hn::Store(hn::IfThenElse(hn::Ge(some, splat(band.floor)), some, splat(-kInfinity)), kFloats,
                 maxima_ + i);
     }
+    total_temperature_ = 0;
     if (band.ceiling >= max_) return;
     rescan(blocks_reaching(just_above(band.ceiling)));
-    max_ = max_of(maxima_, blocks_);
+    find_max();
   }
-  bool is_narrowed() const { return band_.has_value(); }
 
   std::size_t size() const { return raw_.size; }
   std::size_t blocks() const { return blocks_; }
-  const float* maxima() const { return maxima_; }  // Padded with -infinity.
   float max() const { return max_; }
+
+  // Padded with -infinity. Penalties only lower logits and are not applied until a block is opened,
+  // so with them these are only upper bounds.
+  const float* maxima() const { return maxima_; }
+  bool has_exact_maxima() const { return !has_penalties(); }
+
+  // The softmax's denominator, unless OnlineTotal cannot give it. Its bits are the same after any
+  // scan, so asking for a report cannot move top-p's edge.
+  std::optional<double> total(double temperature) {
+    if (!OnlineTotal::suits(temperature)) return std::nullopt;
+    if (temperature != total_temperature_) finish_total(OnlineTotal(temperature), 0, temperature);
+    return total_;
+  }
+  bool knows_total(double temperature) const { return temperature == total_temperature_; }
 
   // A block's 128 logits, padded with -infinity. They stay valid until the next one is opened.
   HWY_INLINE const float* open(std::size_t block) {
@@ -120,16 +119,17 @@ class Row {
   // The maxima under the mask alone.
   bool scan_raw() {
     const std::uint32_t* mask = edits_.mask.data();
-    bool is_finite = with_dtype(raw_.dtype, [&](auto type) HWY_ATTR {
-      const auto scan = [&](auto... penalties) HWY_ATTR {
-        return edits_.mask.empty() ? scan_blocks<decltype(type)::value, false>(
-                                         raw_.data, mask, whole_blocks_, maxima_, penalties...)
-                                   : scan_blocks<decltype(type)::value, true>(
-                                         raw_.data, mask, whole_blocks_, maxima_, penalties...);
-      };
-      return has_penalties() ? scan(edits_.penalties.mask.data(), index_.is_stale.data()) : scan();
+    const bool is_finite = with_dtype(raw_.dtype, [&](auto type) HWY_ATTR {
+      constexpr DType kType = decltype(type)::value;
+      return edits_.mask.empty()
+                 ? scan_blocks<kType, false>(raw_.data, mask, whole_blocks_, maxima_)
+                 : scan_blocks<kType, true>(raw_.data, mask, whole_blocks_, maxima_);
     });
-    if (has_penalties() && whole_blocks_ < blocks_) index_.is_stale.data()[whole_blocks_] = 1;
+    return is_finite && scan_tail();
+  }
+
+  bool scan_tail() {
+    bool is_finite = true;
     float max = -kInfinity;
     for (std::size_t token = whole_blocks_ * kBlockSize; token < raw_.size; ++token) {
       const float logit = read_logit(raw_.data, raw_.dtype, token);
@@ -138,6 +138,49 @@ class Row {
     }
     maxima_[whole_blocks_] = max;
     return is_finite;
+  }
+
+  // Brings the maxima under the mask up to date with the other edits.
+  RowStatus apply_edits() {
+    if (shift_) std::transform(maxima_, maxima_ + blocks_, maxima_, *shift_);
+    hn::StoreU(splat(-kInfinity), kFloats, maxima_ + blocks_);
+    if (!edits_.tokens.empty() &&
+        !with_dtype(raw_.dtype, [&](auto type) HWY_ATTR { return link_edits<type>(); })) {
+      return RowStatus::bad_params;
+    }
+    if (!index_penalties()) return RowStatus::bad_params;
+    if (!edits_.bias.empty()) {
+      if (!rescan(std::views::iota(std::size_t{0}, blocks_))) return RowStatus::not_finite;
+    } else if (!edits_.tokens.empty() && !rescan(list_blocks(index_.is_stale.data(), 1))) {
+      return RowStatus::not_finite;
+    }
+    find_max();
+    return max_ == -kInfinity ? RowStatus::nothing_left : RowStatus::ok;
+  }
+
+  // Afterwards every block whose entry reaches max_ does hold it.
+  void find_max() {
+    max_ = max_of(maxima_, blocks_);
+    if (has_exact_maxima() || max_ == -kInfinity) return;
+    const auto tighten = [&](std::size_t block) HWY_ATTR {
+      if (has_penalties(block)) maxima_[block] = max_of(open(block), kBlockSize);
+      return maxima_[block];
+    };
+    const auto first = static_cast<std::int32_t>(find(maxima_, max_));
+    max_ = tighten(first);
+    for (const std::int32_t block : blocks_reaching(std::max(max_, kNoFloor))) {
+      if (block != first && maxima_[block] >= max_) max_ = std::max(max_, tighten(block));
+    }
+  }
+
+  // Adds the blocks from `first` on.
+  void finish_total(OnlineTotal total, std::size_t first, double temperature) {
+    for (std::size_t block = first; block < blocks_; ++block) {
+      const float max = std::min(maxima_[block], max_);
+      if (!total.ignores(max)) total.add<DType::float32>(open(block), 0, max);
+    }
+    total_ = total.total(max_);
+    total_temperature_ = temperature;
   }
 
   template <typename Blocks>
@@ -158,13 +201,13 @@ class Row {
   template <DType kType>
   bool link_edits() {
     const std::span<const TokenEdit> edits = edits_.tokens;
-    if (edits.empty()) return true;
     const RawRow raw = raw_;
     const Shift shift = shift_.value_or(Shift{});
     std::int32_t* first = index_.first_edit.data();
     std::int32_t* next = index_.next_edit.data();
     float* is_stale = index_.is_stale.data();
     std::fill_n(first, blocks_, -1);
+    std::fill_n(is_stale, blocks_ + lanes(), 0.0f);
     // No branch here depends on a logit, so the scattered reads overlap.
     for (auto i = static_cast<std::int32_t>(edits.size()); i-- > 0;) {
       const TokenEdit edit = edits[i];
@@ -197,15 +240,9 @@ class Row {
     return count == edits_.penalties.offsets.size();
   }
 
-  HWY_NOINLINE const float* assemble(std::size_t block) {
+  HWY_NOINLINE HWY_FLATTEN const float* assemble(std::size_t block) {
     const std::size_t start = block * kBlockSize;
-    if (is_plain_ && block < whole_blocks_) {
-      const float* logits = static_cast<const float*>(raw_.data) + start;
-      HWY_UNROLL(16)
-      for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
-        hn::Store(load(logits + i), kFloats, buffer_ + i);
-      }
-    } else if (block < whole_blocks_) {
+    if (block < whole_blocks_) {
       with_dtype(raw_.dtype, [&](auto type) HWY_ATTR { assemble_whole<type>(start); });
     } else {
       assemble_tail(start);
@@ -218,7 +255,7 @@ class Row {
       const Penalties penalties = edits_.penalties;
       const float* offset = &penalties.offsets[index_.first_penalty.data()[block]];
       for_each_set_bit(
-          penalties.mask.subspan(block * kBlockWords), [&](std::size_t place) HWY_ATTR {
+          block_bits(penalties.mask.subspan(block * kBlockWords)), [&](std::size_t place) HWY_ATTR {
             buffer_[place] = apply_penalty(penalties.repetition, *offset++, buffer_[place]);
           });
     }
@@ -237,17 +274,29 @@ class Row {
   HWY_INLINE void assemble_whole(std::size_t start) {
     // Copied, because the stores below might alias the members.
     const void* data = raw_.data;
-    const RowEdits edits = edits_;
-    const std::optional<Shift> shift = shift_;
-    for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
-      Vector logits = load_logits<kType>(data, start + i);
-      if (shift) logits = hn::Sub(hn::Sub(logits, splat(shift->max)), splat(shift->log_total));
-      if (!edits.mask.empty()) {
-        logits =
-            hn::IfThenElse(load_allowed(edits.mask.data(), start + i), logits, splat(-kInfinity));
+    const std::uint32_t* mask = edits_.mask.data();
+    const auto fill = [&](auto logits_at) HWY_ATTR {
+      HWY_UNROLL(16)
+      for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
+        hn::Store(logits_at(i), kFloats, buffer_ + i);
       }
-      if (!edits.bias.empty()) logits = hn::Add(logits, load(edits.bias.data() + start + i));
-      hn::Store(logits, kFloats, buffer_ + i);
+    };
+    const auto read = [&](std::size_t i) HWY_ATTR { return load_logits<kType>(data, start + i); };
+    if (edits_.mask.empty()) {
+      fill(read);
+    } else {
+      fill([&](std::size_t i) HWY_ATTR {
+        return hn::IfThenElse(load_allowed(mask, start + i), read(i), splat(-kInfinity));
+      });
+    }
+    if (shift_) {
+      const Vector max = splat(shift_->max), log_total = splat(shift_->log_total);
+      fill([&](std::size_t i)
+               HWY_ATTR { return hn::Sub(hn::Sub(load(buffer_ + i), max), log_total); });
+    }
+    if (!edits_.bias.empty()) {
+      const float* bias = edits_.bias.data() + start;
+      fill([&](std::size_t i) HWY_ATTR { return hn::Add(load(buffer_ + i), load(bias + i)); });
     }
   }
 
@@ -288,6 +337,8 @@ class Row {
   std::size_t whole_blocks_;
   bool is_plain_;  // Whether a block without edits can be read where it lies.
   float max_ = 0;
+  double total_temperature_ = 0;  // That of total_, or 0 before the first.
+  std::optional<double> total_;
 };
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

@@ -5,8 +5,10 @@
 // Each filter comes down to a floor: the least logit that it keeps.
 //
 //   scan-inl.h, row-inl.h     the block maxima, and opening a block
+//   total-inl.h               the softmax's denominator, in the same pass if a report needs it
 //   mass-inl.h                softmax weights and their sums
 //   threshold-inl.h           the floors of top-k and top-p
+//   bounds-inl.h              bounds on top-p's total, with which a draw avoids those floors
 //   race-inl.h, draw-inl.h    the Gumbel-max draw among the tokens that reach the floor
 //   band-inl.h                top-n-sigma, typical-p and XTC, which narrow the row before the draw
 //   report-inl.h              logprobs, ranks and probabilities

@@ -69,19 +69,13 @@ HWY_INLINE void prefetch_block(const void* row, DType dtype, std::size_t block) 
 // so the next block's loads would start too late. The plain scan is quicker without prefetches.
 inline constexpr std::size_t kBlocksAhead = 6;
 
-struct Unwatched {
-  HWY_INLINE void operator()(std::size_t, Vector) const {}
-};
-
 // Takes the maximum of one whole block after another, and watches every logit, masked or not.
 class BlockScan {
  public:
   HWY_INLINE BlockScan() : sum0_(splat(0)), sum1_(sum0_), sum2_(sum0_), sum3_(sum0_) {}
 
-  // `watch(token, logits)` sees each vector after the mask.
-  template <DType kType, bool kMasked, typename Watch = Unwatched>
-  HWY_INLINE float max(const void* row, const std::uint32_t* mask, std::size_t start,
-                       Watch watch = {}) {
+  template <DType kType, bool kMasked>
+  HWY_INLINE float max(const void* row, const std::uint32_t* mask, std::size_t start) {
     const auto read = [&](std::size_t token, Vector& sum) HWY_ATTR {
       Vector logits = load_logits<kType>(row, token);
       // A maximum may drop a NaN, but a sum keeps it. The scale stops finite logits overflowing.
@@ -89,7 +83,6 @@ class BlockScan {
       if constexpr (kMasked) {
         logits = hn::IfThenElse(load_allowed(mask, token), logits, splat(-kInfinity));
       }
-      watch(token, logits);
       return logits;
     };
     const auto max_of_four = [&](std::size_t token) HWY_ATTR {
@@ -120,25 +113,6 @@ HWY_FLATTEN bool scan_blocks(const void* row, const std::uint32_t* mask, std::si
   for (std::size_t block = 0; block < blocks; ++block) {
     if constexpr (kMasked) prefetch_block(row, kType, block + kBlocksAhead);
     maxima[block] = scan.max<kType, kMasked>(row, mask, block * kBlockSize);
-  }
-  return scan.is_finite();
-}
-
-// The same, and marks the blocks in which a token of `penalized` holds the maximum.
-template <DType kType, bool kMasked>
-HWY_FLATTEN bool scan_blocks(const void* row, const std::uint32_t* mask, std::size_t blocks,
-                             float* maxima, const std::uint32_t* penalized, float* is_stale) {
-  BlockScan scan;
-  for (std::size_t block = 0; block < blocks; ++block) {
-    prefetch_block(row, kType, block + kBlocksAhead);
-    Vector best = splat(-kInfinity);
-    const auto watch = [&](std::size_t token, Vector logits) HWY_ATTR {
-      best = hn::IfThenElse(load_allowed(penalized, token), hn::Max(best, logits), best);
-    };
-    const float max = scan.max<kType, kMasked>(row, mask, block * kBlockSize, watch);
-    maxima[block] = max;
-    is_stale[block] =
-        static_cast<float>(static_cast<int>(hn::CountTrue(kFloats, hn::Eq(best, splat(max)))));
   }
   return scan.is_finite();
 }

@@ -66,42 +66,64 @@ float select(std::span<float> values, Weigh weigh, double budget) {
   return floor;
 }
 
-// Copies the logits that reach `floor` to scratch memory.
-inline std::span<float> collect(Row& row, float floor, Scratch& scratch) {
+// A floor that a little over k tokens are likely to reach, and no lower than `floor`.
+inline float guess_floor(Row& row, std::size_t k, float floor, Scratch& scratch) {
+  constexpr std::size_t kSampledPerBlock = 8;
+  if (2 * k > row.size()) return floor;
   float* values = scratch.values.data();
   std::size_t count = 0;
-  for (const std::int32_t block : row.blocks_reaching(floor)) {
-    const float* logits = row.open(block);
-    for (std::size_t i = 0; i < kBlockSize; i += lanes()) {
-      const Vector some = load(logits + i);
-      count += append(kFloats, some, hn::Ge(some, splat(floor)), values + count);
+  if (4 * k <= 3 * row.blocks()) {
+    // k blocks reach the k-th greatest block maximum, so at least k tokens do.
+    std::copy_n(row.maxima(), count = row.blocks(), values);
+  } else {
+    for (const std::int32_t block : row.blocks_reaching(floor)) {
+      const std::size_t place = block * 5 * kSampledPerBlock % kBlockSize;
+      std::memcpy(values + count, row.open(block) + place, kSampledPerBlock * sizeof(float));
+      count += kSampledPerBlock;
     }
+    // With three standard deviations to spare.
+    const double expected = static_cast<double>(k) * kSampledPerBlock / kBlockSize;
+    k = static_cast<std::size_t>(expected + 3 * std::sqrt(expected)) + 1;
   }
   hn::StoreU(splat(-kInfinity), kFloats, values + count);
-  return {values, count};
+  const std::span<float> left = keep_between({values, count}, floor, kInfinity);
+  return left.size() < k ? floor : select(left, UnitWeights{}, static_cast<double>(k));
 }
 
 // The k-th greatest logit, or `floor` if that is higher.
 inline float top_k_floor(Row& row, std::size_t k, float floor, Scratch& scratch) {
-  if (k < row.blocks()) {
-    // k blocks reach the k-th greatest block maximum, so at least k tokens do.
-    float* copy = scratch.values.data();
-    std::copy_n(row.maxima(), row.blocks() + lanes(), copy);
-    const std::span<float> maxima = keep_between({copy, row.blocks()}, floor, kInfinity);
-    if (maxima.size() >= k) floor = select(maxima, UnitWeights{}, static_cast<double>(k));
+  for (std::size_t wanted = row.has_exact_maxima() ? k : k + k / 2;; wanted *= 4) {
+    const float guess = guess_floor(row, wanted, floor, scratch);
+    const std::span<float> values = collect(row, guess, scratch);
+    if (values.size() > k) return select(values, UnitWeights{}, static_cast<double>(k));
+    if (values.size() == k || guess == floor) return guess;
   }
-  const std::span<float> values = collect(row, floor, scratch);
-  return values.size() <= k ? floor : select(values, UnitWeights{}, static_cast<double>(k));
 }
 
 // The least logit of the nucleus, among the tokens that reach `floor`.
 inline float top_p_floor(Row& row, const Filters& filters, float floor, Scratch& scratch) {
   const Weights weights(row.max(), filters.temperature);
-  const double total = mass(row, weights, floor);
-  // Together, tokens below this weight hold under half of the mass that top-p cuts.
-  const double negligible = 0.5 * (1 - filters.top_p) * total / static_cast<double>(row.size());
-  floor = std::max(floor, min_p_floor(row.max(), filters.temperature, negligible));
-  return select(collect(row, floor, scratch), weights, filters.top_p * total);
+  // What an earlier filter has left is collected once, for the total and for the search.
+  const bool is_cut = floor != kNoFloor;
+  const std::span<float> left = is_cut ? collect(row, floor, scratch) : std::span<float>();
+  const double total = is_cut ? masses(left, weights, floor, floor).low
+                              : total_mass(row, filters.temperature, floor, scratch);
+  const double budget = filters.top_p * total;
+  const auto floor_at = [&](double share_of_cut) {
+    const double weight = share_of_cut * (1 - filters.top_p) * total;
+    return std::max(floor, min_p_floor(row.max(), filters.temperature, weight));
+  };
+  // Together, tokens below this hold under half of the mass that top-p cuts.
+  const float surely_below = floor_at(0.5 / static_cast<double>(row.size()));
+  if (is_cut) return select(keep_between(left, surely_below, kInfinity), weights, budget);
+  // Most nuclei end far above that, in a few blocks.
+  for (const double share : {0x1p-5, 0x1p-9, 0x1p-13}) {
+    const float guess = floor_at(share);
+    if (guess <= surely_below || 4 * row.blocks_reaching(guess).size() > 3 * row.blocks()) break;
+    const std::span<float> values = collect(row, guess, scratch);
+    if (masses(values, weights, guess, guess).low >= budget) return select(values, weights, budget);
+  }
+  return select(collect(row, surely_below, scratch), weights, budget);
 }
 
 // Writes the best tokens that reach `floor` to `best` in order, each with its logit in `value`.
@@ -112,15 +134,14 @@ std::span<Entry> top_tokens(Row& row, float floor, std::span<Entry> best, float 
   floor = top_k_floor(row, best.size(), floor, scratch);
   std::size_t count = 0;
   const auto take = [&](float low, float high) HWY_ATTR {
-    std::int32_t places[kBlockSize + kMaxLanes];
     for (const std::int32_t block : row.blocks_reaching(low)) {
+      if (count == best.size()) return;
       const float* logits = row.open(block);
-      for (const std::int32_t place : list_at_least(logits, kBlockSize, low, places)) {
-        if (count == best.size()) return;
-        if (logits[place] > high) continue;
+      for_each_set_bit(bits_reaching(logits, low), [&](std::size_t place) HWY_ATTR {
+        if (count == best.size() || logits[place] > high) return;
         best[count] = {.token = static_cast<TokenId>(block * kBlockSize + place)};
         best[count++].*value = logits[place];
-      }
+      });
     }
   };
   // Any number of tokens may tie at the floor, so they come last, from the lowest id.

@@ -1,5 +1,5 @@
-// Searches in plain arrays of floats. Like every -inl.h file, this is compiled once for each
-// target.
+// Arithmetic and searches on plain arrays of floats. Like every -inl.h file, this is compiled once
+// for each target.
 
 #if defined(TOKENDRAW_CPU_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TOKENDRAW_CPU_VECTOR_INL_H
@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "kernels/cpu/scratch.h"
@@ -36,6 +37,31 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* values) { return hn::LoadU(kFloats, values); }
 HWY_INLINE float max_lane(Vector values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 HWY_INLINE float lane_sum(Vector values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
+
+// Kahan's sum. In a plain float sum, a long tail of small weights would vanish beside the first.
+HWY_INLINE void add_compensated(Vector term, Vector& sum, Vector& excess) {
+  const Vector corrected = hn::Sub(term, excess);
+  const Vector next = hn::Add(sum, corrected);
+  excess = hn::Sub(hn::Sub(next, sum), corrected);
+  sum = next;
+}
+
+// Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
+inline constexpr float kRounder = 0x1.8p23f + 127;
+
+// 2^n from kRounder + n, and 0 for n = -127.
+HWY_INLINE Vector exp2_rounded(Vector rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded)));
+}
+
+// 2^x for x from -1/2 to 1/2. It is exactly 1 at 0, and the relative error is under 2e-7.
+HWY_INLINE Vector exp2_fraction(Vector x) {
+  Vector power = hn::MulAdd(splat(0.00132647272f), x, splat(0.00967151281f));
+  power = hn::MulAdd(power, x, splat(0.0555073374f));
+  power = hn::MulAdd(power, x, splat(0.240222421f));
+  power = hn::MulAdd(power, x, splat(0.693146978f));
+  return hn::MulAdd(power, x, splat(1));
+}
 
 // Logits are never NaN or +infinity here, so "above x" is "at least just_above(x)". Where
 // the caller has the processor read denormals as 0, the next after 0 is the least normal number.
@@ -65,6 +91,46 @@ HWY_INLINE std::span<const std::int32_t> list_at_least(const float* values, std:
     places = hn::Add(places, step);
   }
   return {list, count};
+}
+
+// A bit for each token of a block.
+struct BlockBits {
+  std::uint64_t low = 0, high = 0;
+};
+
+// The first 128 of a bitmask, which may be shorter.
+HWY_INLINE BlockBits block_bits(std::span<const std::uint32_t> words) {
+  const auto word = [&](std::size_t i) -> std::uint64_t { return i < words.size() ? words[i] : 0; };
+  return {word(0) | word(1) << 32, word(2) | word(3) << 32};
+}
+
+// Those of a block's logits that reach `floor`. Where they are few, this is quicker than a list.
+HWY_INLINE BlockBits bits_reaching(const float* logits, float floor) {
+  const auto bits_at = [&](std::size_t i) HWY_ATTR {
+    std::uint8_t bytes[8] = {};
+    hn::StoreMaskBits(kFloats, hn::Ge(load(logits + i), splat(floor)), bytes);
+    return std::uint64_t{bytes[0]} | std::uint64_t{bytes[1]} << 8;
+  };
+  BlockBits bits;
+  HWY_UNROLL(16)
+  for (std::size_t i = 0; i < 64; i += lanes()) {
+    bits.low |= bits_at(i) << i;
+    bits.high |= bits_at(64 + i) << i;
+  }
+  return bits;
+}
+
+// Calls `visit(place)` for each bit that is set. It is one loop and not one for each word, because
+// the end of every loop is a mispredicted branch.
+template <typename Visit>
+HWY_INLINE void for_each_set_bit(BlockBits bits, Visit visit) {
+  auto [low, high] = bits;
+  while ((low | high) != 0) {
+    const std::uint64_t is_high = low == 0;
+    visit(std::countr_zero(low | (high & -is_high)) + 64 * is_high);
+    high &= high - is_high;
+    low &= low - 1;
+  }
 }
 
 // The first place of a value that is known to be there.

@@ -41,6 +41,14 @@ bool is_cuda_tensor(nb::handle value) {
 
 nb::object to_torch(nb::handle numpy_array) { return loaded_torch()->from_numpy(numpy_array); }
 
+std::pair<nb::object, std::span<float>> empty_floats(const Shape& shape, const Array& like) {
+  nb::list extents;
+  for (const std::size_t extent : shape) extents.append(extent);
+  const nb::object array = nb::module_::import_("numpy").attr("empty")(extents, "float32");
+  const auto view = nb::cast<nb::ndarray<float>>(array);
+  return {like.is_torch() ? to_torch(array) : array, {view.data(), view.size()}};
+}
+
 Array::Array(nb::handle value, const char* name)
     : source_(value), name_(name), is_torch_(is_tensor(value)) {
   // Tensor.__dlpack__ takes microseconds, and refuses a tensor that has a gradient.

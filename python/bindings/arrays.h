@@ -73,6 +73,10 @@ class Masks {
 bool is_cuda_tensor(nb::handle value);
 nb::object to_torch(nb::handle numpy_array);
 
+// A float32 array that is not cleared, in the library that `like` is from. NumPy allocates it,
+// since it asks for huge pages, which a large array is much quicker to fault in.
+std::pair<nb::object, std::span<float>> empty_floats(const Shape& shape, const Array& like);
+
 // An array to return, in the library that `like` is from.
 template <typename T>
 class Result {

@@ -82,13 +82,17 @@ nb::object probs(nb::handle values, nb::handle params, nb::handle positions, nb:
   Batch batch = make_batch({params, positions, sequences}, view.rows, 1, view.vocab_size, masks);
   Shape shape = logits.leading_shape();
   shape.push_back(view.vocab_size);
-  Result<float> distributions(shape);
+  const auto [distributions, floats] = empty_floats(shape, logits);
   for (std::size_t index = 0; RowParams& row : batch.rows()) {
-    row.probs = distributions.span().subspan(index++ * view.vocab_size, view.vocab_size);
+    row.probs = floats.subspan(index++ * view.vocab_size, view.vocab_size);
     row.forced_token = 0;  // Saves the draw.
   }
   batch.draw(view);
-  return unless_failed(distributions.release(logits), batch.results());
+  for (std::size_t index = 0; index < view.rows; ++index) {
+    if (batch.results()[index].status != RowStatus::ok)
+      std::ranges::fill(batch.rows()[index].probs, 0.0f);
+  }
+  return unless_failed(distributions, batch.results());
 }
 
 // The drafts of a batch. One that is shorter than its logits allow ends in -1.
@@ -153,11 +157,9 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
     const LogitsView rows = logits.logits(index);
     const std::vector<TokenId>& draft = drafts[index];
     const ReleasedGil released;
-    for (std::size_t step = 0; step < draft.size(); ++step) {
-      validate_draft({&draft[step], 1}, probs_of(index, step), rows.vocab_size);
-    }
     DraftVerdict verdict{.accepted = true};
-    for (std::size_t step = 0; verdict.accepted; ++step) {
+    std::size_t step = 0;
+    for (; verdict.accepted; ++step) {
       RowParams& row = batch.rows()[index * length + step];
       row.logits_row = step;
       if (step < draft.size()) {
@@ -169,6 +171,10 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
       tokens[index * length + step] = verdict.result.token;
       accepted[index] += verdict.accepted;
       last_results[index] = verdict.result;
+    }
+    // A bad draft is refused whether or not the draws reach it.
+    for (; step < draft.size(); ++step) {
+      validate_draft({&draft[step], 1}, probs_of(index, step), rows.vocab_size);
     }
   }
   return unless_failed(result_type("Verified")(tokens.release(logits), accepted.release(logits)),

@@ -54,8 +54,10 @@ class BatchSampler:
             raise ValueError(f"key: {key!r} is in use")
 
     def _select(self, keys: Iterable[Hashable] | None) -> list[_core.Sequence]:
+        if keys is None:
+            return [state for state in self._sequences.values() if state.finish_reason is None]
         chosen: dict[Hashable, _core.Sequence] = {}
-        for key in self.running if keys is None else keys:
+        for key in keys:
             if key in chosen:
                 raise ValueError(f"keys: {key!r} comes twice")
             if self.finish_reason(key) is not None:

@@ -1,6 +1,10 @@
 #include "tokendraw/draft.h"
 
+#include <numeric>
+#include <random>
+
 #include "decode/toys.h"
+#include "kernels/rejection_math.h"
 
 namespace tokendraw::toys {
 namespace {
@@ -97,6 +101,34 @@ TEST(RejectionSampling, KeepsADraftFromTheTargetItselfAndNeverABannedOne) {
     const RowParams banning{.seed = seed, .edits = {.tokens = {&ban, 1}}};
     EXPECT_FALSE(verify_draft_token(sampler, view_of(logs_of(p)), banning, 2, p).accepted);
   }
+}
+
+TEST(RejectionSampling, ALongRowGivesTheTokenOfAPlainRunningSum) {
+  std::mt19937 random(1);
+  Logits logits(1700), p(logits.size()), q(logits.size(), 1.0f / 1700);
+  for (float& logit : logits) logit = std::generate_canonical<float, 24>(random) * 3;
+  std::fill_n(logits.begin() + 500, 600, kNever);
+  Sampler sampler;
+  int redrawn = 0;
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    const auto draft = static_cast<TokenId>(random() % logits.size());
+    const RowParams row{.seed = seed, .probs = p};
+    const TokenId token = verify_draft_token(sampler, view_of(logits), row, draft, q).result.token;
+
+    const double scale =
+        std::accumulate(p.begin(), p.end(), 0.0) / std::accumulate(q.begin(), q.end(), 0.0);
+    const std::uint64_t key = noise::key(seed, 0, 0);
+    std::vector<double> sums(p.size());
+    std::ranges::transform(p, q, sums.begin(), [&](float ours, float theirs) {
+      return rejection::excess(ours, theirs, scale);
+    });
+    std::partial_sum(sums.begin(), sums.end(), sums.begin());
+    const double place = noise::uniform(key, rejection::kResidualIndex) * sums.back();
+    const bool is_rejected = rejection::rejects(key, p[draft], q[draft], scale);
+    ASSERT_EQ(token, is_rejected ? std::ranges::upper_bound(sums, place) - sums.begin() : draft);
+    redrawn += is_rejected;
+  }
+  EXPECT_GT(redrawn, 100);
 }
 
 TEST(Drafts, BadDraftsAreRefused) {

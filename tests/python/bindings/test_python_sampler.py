@@ -246,6 +246,22 @@ def test_bad_calls_are_named(call, error, message):
         call()
 
 
+def test_a_bad_row_has_no_probability_anywhere():
+    rows = np.zeros((2, 300), np.float32)
+    td.probs(rows, P(temperature=1))  # Leaves its numbers in the memory that the next call gets.
+    rows[1, 7] = np.nan
+    with pytest.raises(td.RowError) as caught:
+        td.probs(rows, P(temperature=1))
+    np.testing.assert_allclose(caught.value.results, [[1 / 300] * 300, [0] * 300], rtol=1e-6)
+
+
+def test_bad_draft_probabilities_are_refused_past_a_rejection():
+    logits = np.array([[0, -np.inf]] * 3, np.float32)
+    probs = np.array([[0, 1], [2, -1]], np.float32)
+    with pytest.raises(ValueError, match="negative"):
+        td.verify_draft(logits, P(temperature=1), [1, 0], probs)
+
+
 def test_a_draft_is_kept_while_it_equals_the_draws():
     params = P(temperature=1, seed=3)
     own = td.sample(ROWS, params, range(10, 16)).tolist()

@@ -99,17 +99,20 @@ struct Input {
   Slots slots;                               ///< Where each row's parameters and penalties are.
 };
 
-/// As RowParams. The four filters that serving engines keep as tensors can be given that way;
-/// `filters` takes any.
+/// As RowParams. The filters come one array each, as serving engines keep them, or in `filters`.
 struct Params {
-  PerRow<double> temperature{1};     ///< As Filters::temperature.
-  PerRow<std::int64_t> top_k;        ///< As Filters::top_k.
-  PerRow<double> top_p{1};           ///< As Filters::top_p.
-  PerRow<double> min_p;              ///< As Filters::min_p.
+  PerRow<double> temperature{1};                          ///< As Filters::temperature.
+  PerRow<std::int64_t> top_k;                             ///< As Filters::top_k.
+  PerRow<double> top_p{1};                                ///< As Filters::top_p.
+  PerRow<double> min_p;                                   ///< As Filters::min_p.
+  PerRow<double> top_n_sigma;                             ///< As Filters::top_n_sigma.
+  PerRow<double> typical_p{1};                            ///< As Filters::typical_p.
+  PerRow<double> xtc_probability;                         ///< As Filters::xtc_probability.
+  PerRow<double> xtc_threshold{Filters{}.xtc_threshold};  ///< As Filters::xtc_threshold.
   PerRow<std::uint64_t> seed;        ///< Chooses the noise. A negative one counts modulo 2^64.
   PerRow<std::uint32_t> sequence;    ///< Tells apart the sequences of one request. Below 2^32.
   PerRow<std::uint32_t> position;    ///< Tells apart a sequence's draws. Below 2^32, and by row.
-  const Filters* filters = nullptr;  ///< Optional, by slot, read in place of the first four.
+  const Filters* filters = nullptr;  ///< Optional, by slot, read in place of their arrays.
 };
 
 /// As Sampler::sample. Outputs are contiguous, and always written in full: a place with nothing to

@@ -81,23 +81,27 @@ class Staging {
              copy(tokens), tokens.size(), tokens.empty() ? nullptr : copy(starts), are_sorted}};
   }
 
-  // Filters can be given in two forms. Batches of an odd size take the columns, where those can
-  // say it all, so that every test covers both.
+  // Filters can be given in two forms. Batches of an odd size take the columns that they need, so
+  // that every test covers both.
   cuda::Params params(std::span<const RowParams> rows) {
     std::vector<Filters> filters;
-    bool uses_columns = rows.size() % 2 == 1;
-    for (const RowParams& row : rows) {
-      const Filters& own = filters.emplace_back(row.filters);
-      uses_columns &= own == Filters{own.temperature, own.top_k, own.top_p, own.min_p};
-    }
+    for (const RowParams& row : rows) filters.push_back(row.filters);
     cuda::Params params{.seed = column(rows, &RowParams::seed),
                         .sequence = column(rows, &RowParams::sequence),
                         .position = column(rows, &RowParams::position)};
-    if (uses_columns) {
-      params.temperature = column(filters, &Filters::temperature);
-      params.top_k = column(filters, &Filters::top_k);
-      params.top_p = column(filters, &Filters::top_p);
-      params.min_p = column(filters, &Filters::min_p);
+    if (rows.size() % 2 == 1) {
+      const auto fill = [&](auto& values, auto member) {
+        const auto is_set = [&](const Filters& own) { return own.*member != Filters{}.*member; };
+        if (std::ranges::any_of(filters, is_set)) values = column(filters, member);
+      };
+      fill(params.temperature, &Filters::temperature);
+      fill(params.top_k, &Filters::top_k);
+      fill(params.top_p, &Filters::top_p);
+      fill(params.min_p, &Filters::min_p);
+      fill(params.top_n_sigma, &Filters::top_n_sigma);
+      fill(params.typical_p, &Filters::typical_p);
+      fill(params.xtc_probability, &Filters::xtc_probability);
+      fill(params.xtc_threshold, &Filters::xtc_threshold);
     } else {
       params.filters = copy(filters);
     }

@@ -1,25 +1,10 @@
 // Finds one row's logits, edits and parameters in a batch. Nothing here holds a barrier.
 #pragma once
 
+#include "kernels/cuda/columns.h"
 #include "kernels/cuda/row.h"
 
 namespace tokendraw::cuda {
-
-TOKENDRAW_DEVICE double value_at(const PerRow<double>& values, std::uint32_t index) {
-  const void* data = values.each.data;
-  if (!data) return values.all;
-  return values.each.is_wide ? static_cast<const double*>(data)[index]
-                             : static_cast<const float*>(data)[index];
-}
-
-template <typename T>
-TOKENDRAW_DEVICE std::int64_t value_at(const PerRow<T>& values, std::uint32_t index) {
-  const void* data = values.each.data;
-  if (!data) return static_cast<std::int64_t>(values.all);
-  if (values.each.is_wide) return static_cast<const std::int64_t*>(data)[index];
-  const std::int32_t value = static_cast<const std::int32_t*>(data)[index];
-  return values.each.is_signed ? std::int64_t{value} : static_cast<std::uint32_t>(value);
-}
 
 // Where a row stands in the batch's arrays.
 struct Place {
@@ -52,11 +37,7 @@ TOKENDRAW_DEVICE Place find_place(const Input& input, const Plan& plan, std::uin
 TOKENDRAW_DEVICE Filters find_filters(const Params& params, const Place& place, bool& is_valid) {
   is_valid &= place.has_slot;
   if (!place.has_slot) return {};
-  const std::uint32_t slot = place.slot;
-  const Filters filters =
-      params.filters ? params.filters[slot]
-                     : Filters{value_at(params.temperature, slot), value_at(params.top_k, slot),
-                               value_at(params.top_p, slot), value_at(params.min_p, slot)};
+  const Filters filters = filters_at(params, place.slot);
   is_valid &= is_in_range(filters);
   return filters;
 }
@@ -94,25 +75,14 @@ TOKENDRAW_DEVICE Row raw_view(const Row& row) {
           row.maxima + kSummarySize * std::size_t{row.tiles}};
 }
 
-template <typename T>
-TOKENDRAW_DEVICE const T* find_row(const Table<T>& table, std::uint32_t own, bool& is_valid) {
-  if (!table.data) return nullptr;
-  const std::int64_t index = table.index ? std::int64_t{table.index[own]} : std::int64_t{own};
-  if (index < 0) return nullptr;
-  if (static_cast<std::size_t>(index) < table.rows) return table.data + index * table.row_stride;
-  is_valid = false;
-  return nullptr;
-}
-
 TOKENDRAW_DEVICE void find_penalties(const PenaltyState& state, const Plan& plan,
                                      const Place& place, Editor& editor, bool& is_valid) {
   if (!state.prompt.data && !state.counts.data) return;
-  editor.repetition = static_cast<float>(value_at(state.repetition, place.slot));
-  editor.presence = value_at(state.presence, place.slot);
-  editor.frequency = value_at(state.frequency, place.slot);
-  is_valid &= kernels::is_valid(TokenEdit{0, editor.repetition}, 1) &&
-              fabs(editor.presence) < HUGE_VAL && fabs(editor.frequency) < HUGE_VAL;
-  editor.has_penalties = editor.repetition != 1 || editor.presence != 0 || editor.frequency != 0;
+  const RowPenalties penalties = penalties_at(state, place.slot, is_valid);
+  editor.repetition = penalties.repetition;
+  editor.presence = penalties.presence;
+  editor.frequency = penalties.frequency;
+  editor.has_penalties = !penalties.are_neutral();
   if (!editor.has_penalties) return;
   editor.prompt = find_row(state.prompt, place.slot, is_valid);
   editor.counts = find_row(state.counts, place.slot, is_valid);

@@ -135,7 +135,8 @@ void enqueue(const SampleArgs& args, void* stream) {
   const Edits& edits = batch.input.edits;
   const bool has_edits = edits.mask.data || edits.bias.data || edits.starts ||
                          edits.penalties.prompt.data || edits.penalties.counts.data;
-  if (has_edits || args.kept || batch.logprobs || batch.forced_tokens || batch.params.filters) {
+  if (has_edits || args.kept || batch.logprobs || batch.forced_tokens ||
+      has_rare_filters(batch.params)) {
     launch<Sample<true>>(args.plan.blocks, args, stream);
   } else {
     launch<Sample<false>>(args.plan.blocks, args, stream);

@@ -1,4 +1,4 @@
-"""Times td.sample beside PyTorch and transformers, all called from Python, and prints Markdown."""
+"""Times td.sample and tokendraw.ops beside PyTorch and transformers, and prints Markdown."""
 
 import argparse
 import timeit
@@ -9,6 +9,7 @@ import numpy as np
 import tokendraw as td
 import torch
 import transformers as hf
+from tokendraw import ops
 from torch import Tensor
 
 ROWS, VOCAB, TEMPERATURE = 32, 128_256, 0.8
@@ -98,6 +99,58 @@ def compare(shape: str, logits: Tensor) -> None:
             print("|", " | ".join(line), "|")
 
 
+def compare_operators(logits: Tensor) -> None:
+    """Each beside the same draw by td, or by PyTorch where td has no such call."""
+    params = td.SamplingParams(temperature=TEMPERATURE, top_k=50, top_p=0.9, seed=1)
+    ones = torch.ones(ROWS, dtype=torch.int64)
+    plain = {"seeds": ones, "positions": ones * 0, "top_k": ones * 50}
+    plain |= {"temperature": ones * TEMPERATURE, "top_p": ones * 0.9}
+    drafts = logits.view(-1, 4, VOCAB)
+    draft, few = drafts[:, :3].argmax(-1), {name: each[::4].clone() for name, each in plain.items()}
+
+    seen = logits.topk(1000).indices
+    counts = torch.zeros_like(logits, dtype=torch.int32).scatter_(1, seen, 2)
+    allowed = torch.rand(ROWS, VOCAB) < 0.5
+    mask = torch.from_numpy(np.packbits(allowed.numpy(), 1, "little").view(np.int32))
+    penalties = ops.Penalties(ones * 1.1, ones * 0.3, ones * 0.2, counts=counts)
+
+    def edited_by_pytorch() -> Tensor:
+        repeated = (logits / 1.1).where(logits > 0, logits * 1.1) - 0.3 - 0.2 * counts
+        edited = repeated.where(counts > 0, logits).masked_fill_(~allowed, -torch.inf)
+        return top_k_top_p(edited, by_race)
+
+    lines: list[tuple[str, Callable[[], object], str, Callable[[], object]]] = [
+        ("sample", partial(ops.sample, logits, **plain), "td", partial(td.sample, logits, params)),
+        (
+            "sample, masked, 1,000 penalised",
+            partial(ops.sample, logits, **plain, mask=mask, penalties=penalties),
+            "PyTorch",
+            edited_by_pytorch,
+        ),
+        (
+            "sample_with_logprobs, top 20",
+            partial(ops.sample_with_logprobs, logits, **plain, top_count=20),
+            "td",
+            partial(td.sample_with_logprobs, logits, params.replace(logprobs=20)),
+        ),
+        ("probs", partial(ops.probs, logits, **plain), "td", partial(td.probs, logits, params)),
+        (
+            "verify_draft",
+            partial(ops.verify_draft, drafts, draft.int(), **few),
+            "td",
+            partial(td.verify_draft, drafts, params, draft),
+        ),
+    ]
+    print("\n| operator, top-k 50, top-p 0.9 | µs per row | peer | its µs per row | peer / ours |")
+    print("|---|--:|---|--:|--:|")
+    for name, operator, peer, other in lines:
+        ours, theirs = (least_us(call, 1, 25) / ROWS for call in (operator, other))
+        print(f"| {name} | {ours:.1f} | {peer} | {theirs:,.1f} | {theirs / ours:.2f}× |")
+    row = {name: each[:1] for name, each in plain.items()}
+    time = least_us(partial(ops.sample, logits[:1, :256], **row), 2000, 15)
+    print(f"\nOne call of ops.sample on a row of 256: {time:.1f} µs")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1, help="for both sides")
@@ -110,6 +163,7 @@ def main() -> None:
     print("|---|---|--:|---|--:|--:|")
     compare("peaked", synthetic_rows(20))
     compare("flat", synthetic_rows(12))
+    compare_operators(synthetic_rows(20))
 
     params = td.SamplingParams(temperature=TEMPERATURE, top_p=0.9)
     row = np.random.default_rng(1).normal(0, 2.2, (1, 256)).astype(np.float32)

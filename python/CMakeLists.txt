@@ -31,11 +31,12 @@ function(python_module name)
 endfunction()
 
 python_module(_core
-  SOURCES arrays.cpp batch.cpp core_module.cpp draws.cpp param_values.cpp params.cpp sequences.cpp values.cpp
+  SOURCES arrays.cpp batch.cpp core_module.cpp cpu_ops.cpp draws.cpp op_call.cpp packed_rows.cpp
+    param_values.cpp params.cpp sequences.cpp values.cpp
   LINK tokendraw::sampler)
 target_compile_definitions(_core PRIVATE TOKENDRAW_VERSION="${PROJECT_VERSION}")
 
-python_module(_cuda SOURCES cuda_module.cpp LINK tokendraw::cuda)
+python_module(_cuda SOURCES cuda_module.cpp op_call.cpp LINK tokendraw::cuda)
 
 if(TOKENDRAW_LLAMA)
   python_module(_engine SOURCES engine_module.cpp outputs.cpp values.cpp LINK tokendraw::engine tokendraw_json)

@@ -56,6 +56,7 @@ class Batch {
 };
 
 void bind_draws(nb::module_& module);
+void bind_ops(nb::module_& module);
 void bind_sequences(nb::module_& module);
 
 }  // namespace tokendraw::python

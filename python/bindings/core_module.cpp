@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   module.attr("version") = TOKENDRAW_VERSION;
   bind_params(module);
   bind_draws(module);
+  bind_ops(module);
   bind_sequences(module);
   module.def("set_num_threads", set_num_threads, nb::arg("threads").none(),
              nb::sig("def set_num_threads(threads: int) -> None"),

@@ -1,11 +1,9 @@
 // The functions that keep no state: sample, probs and verify_draft.
 #include <nanobind/stl/string_view.h>
 
-#include <map>
-
 #include "batch.h"
 #include "gil.h"
-#include "kernels/row_math.h"
+#include "packed_rows.h"
 #include "tokendraw/draft.h"
 #include "tokendraw/error.h"
 
@@ -181,60 +179,14 @@ nb::object verify(nb::handle values, nb::handle params, nb::handle draft_tokens,
                        last_results);
 }
 
-// Appends a row that does what logit_bias, embedding_bias and allowed_token_ids do together.
-void append_bias(const RowEdits& edits, std::size_t vocab_size, std::vector<float>& biases) {
-  biases.resize(biases.size() + vocab_size);
-  const std::span<float> bias = std::span(biases).last(vocab_size);
-  std::ranges::copy(edits.bias, bias.begin());
-  for (const TokenEdit& edit : edits.tokens) bias[edit.token] += edit.offset;
-  for (std::size_t token = 0; token < vocab_size && !edits.mask.empty(); ++token) {
-    if (!kernels::is_allowed(edits.mask.data(), token)) bias[token] = -kernels::kInfinity;
-  }
-}
-
-// The bytes of an array with `value(row)` for each row.
-template <typename Value>
-nb::bytes column(std::span<const RowParams> rows, Value value) {
-  std::vector<std::decay_t<std::invoke_result_t<Value, const RowParams&>>> values(rows.size());
-  std::ranges::transform(rows, values.begin(), value);
-  return nb::bytes(values.data(), std::span(values).size_bytes());
-}
-
-// For tokendraw._gpu: the rows that the CPU would draw, as the arrays of cuda::Params and
-// cuda::Edits, then the count of top logprobs and whether they are processed ones. The arrays come
-// widest element first, so that they stay aligned when laid end to end.
-nb::typed<nb::tuple, nb::typed<nb::dict, nb::str, nb::bytes>, int, bool> pack_rows(
-    nb::handle params, nb::handle positions, nb::handle sequences, bool wants_logprobs,
-    std::size_t count, std::size_t steps, std::size_t vocab_size) {
+// For tokendraw._op_arguments: the rows that the CPU would draw, as an operator's arguments.
+nb::typed<nb::tuple, nb::any, nb::any> pack_rows(nb::handle params, nb::handle positions,
+                                                 nb::handle sequences, bool wants_logprobs,
+                                                 std::size_t count, std::size_t steps,
+                                                 std::size_t vocab_size) {
   Batch batch =
       make_batch({params, positions, sequences, wants_logprobs}, count, steps, vocab_size, {});
-  const std::span<const RowParams> rows = batch.rows();
-  const RowParams first = rows.empty() ? RowParams{} : rows.front();
-  for (const RowParams& row : rows) {
-    if (row.logprobs != first.logprobs || row.top_logprobs.size() != first.top_logprobs.size()) {
-      throw InvalidRequest("logprobs", "on a GPU, all rows must share logprobs and logprobs_mode");
-    }
-  }
-  // Rows of one SamplingParams point to the same edits, and share a row of bias.
-  std::map<std::array<const void*, 3>, std::int32_t> bias_rows;
-  std::vector<float> biases;
-  const auto bias_index = [&](const RowParams& row) {
-    const auto& [mask, bias, tokens, penalties] = row.edits;
-    if (mask.empty() && bias.empty() && tokens.empty()) return -1;
-    const auto [entry, is_new] =
-        bias_rows.try_emplace({mask.data(), bias.data(), tokens.data()}, bias_rows.size());
-    if (is_new) append_bias(row.edits, vocab_size, biases);
-    return entry->second;
-  };
-  nb::dict arrays;
-  arrays["filters"] = column(rows, &RowParams::filters);
-  arrays["seed"] = column(rows, &RowParams::seed);
-  arrays["sequence"] = column(rows, &RowParams::sequence);
-  arrays["position"] = column(rows, &RowParams::position);
-  arrays["bias_index"] = column(rows, bias_index);
-  arrays["bias"] = nb::bytes(biases.data(), biases.size() * sizeof(float));
-  return nb::make_tuple(arrays, first.top_logprobs.size(),
-                        first.logprobs == LogprobsMode::processed);
+  return nb::make_tuple(pack_arrays(batch.rows(), steps), pack_options(batch.rows()));
 }
 
 }  // namespace

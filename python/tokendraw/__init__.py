@@ -44,7 +44,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # td.hf imports PyTorch and transformers, so it waits until it is asked for.
-    if name == "hf":
-        return importlib.import_module("tokendraw.hf")
+    # These import PyTorch, so they wait until they are asked for.
+    if name in ("hf", "ops"):
+        return importlib.import_module(f"tokendraw.{name}")
     raise AttributeError(f"module 'tokendraw' has no attribute {name!r}")

@@ -1,131 +1,89 @@
-"""sample, probs and verify_draft for CUDA tensors, on the current stream.
+"""td.sample, td.probs and td.verify_draft for CUDA tensors, through tokendraw.ops.
 
-The parameters are checked and turned into rows by the code that serves the CPU. This module checks
-the tensors, uploads those rows, and allocates the outputs.
+A call waits for the device once, to read the status that it raises RowError by.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tokendraw import _core, _cuda
-from tokendraw._results import Draws, RowError, Verified
-
-_DTYPES = torch.float32, torch.float16, torch.bfloat16  # In the order of tokendraw::DType.
-_NO_LOGPROBS = dict.fromkeys(["logprobs", "ranks", "top_tokens", "top_logprobs"])
-
-_workspaces: dict[tuple[torch.device, int], Tensor] = {}
+from tokendraw import ops
+from tokendraw._op_arguments import op_arguments, unless_failed, upload
+from tokendraw._results import Draws, Verified
 
 
-def _as_mask(value: Any, rows: Tensor) -> Tensor:
-    mask, words = torch.as_tensor(value, device=rows.device), -(-rows.shape[1] // 32)
+def _as_mask(value: Any, rows: int, words: int, device: torch.device) -> Tensor:
+    mask = upload(value, device)
     if mask.dtype not in (torch.int32, torch.uint32):
         raise TypeError(f"mask: must be int32 or uint32, got {mask.dtype}")
-    if mask.dim() == 0 or math.prod(mask.shape[:-1]) != len(rows):
-        raise ValueError(f"mask: must have {len(rows)} rows of {words} words")
-    return torch.nn.functional.pad(mask.view(torch.int32), (0, words - mask.shape[-1])).contiguous()
+    if mask.dim() == 0 or math.prod(mask.shape[:-1]) != rows:
+        raise ValueError(f"mask: must have {rows} rows of {words} words")
+    mask = mask.view(torch.int32).reshape(rows, mask.shape[-1])
+    if mask.shape[1] < words:  # Ids past its end are not allowed.
+        return torch.nn.functional.pad(mask, (0, words - mask.shape[1]))
+    return mask[:, :words]
 
 
-class _Launch:
-    """One call of the kernels. Each sequence has `steps` rows of logits."""
-
-    def __init__(
-        self, logits: Tensor, params: Any, places: Any, mask: Any, logprobs: bool, steps: int = 1
-    ) -> None:
-        if logits.dtype not in _DTYPES:
-            raise TypeError(f"logits: must be float32, float16 or bfloat16, got {logits.dtype}")
-        size = logits.shape[-1]
-        if size == 0 or (logits.stride(-1) != 1 and size > 1):
-            raise ValueError("logits: its last dimension must be contiguous, and not empty")
-        rows = logits.detach().reshape(-1, size)
-        self._device, self._count = logits.device, len(rows) // steps
-        positions, sequences = (one.tolist() if hasattr(one, "tolist") else one for one in places)
-        arrays, top_count, is_processed = _core.pack_rows(
-            params, positions, sequences, logprobs, self._count, steps, size
-        )
-        # One copy to the device carries them all.
-        packed = torch.from_numpy(np.frombuffer(bytearray().join(arrays.values()), np.uint8))
-        parts = torch.split(packed.to(self._device), [len(array) for array in arrays.values()])
-        self.fields: dict[str, Any] = dict(zip(arrays, parts, strict=True)) | {
-            "logits": rows,
-            "rows": len(rows),
-            "vocab_size": size,
-            "row_stride": rows.stride(0),
-            "dtype": _DTYPES.index(logits.dtype),
-            "mask": None if mask is None else _as_mask(mask, rows),
-            "top_count": top_count,
-            "is_processed": is_processed,
-        }
-
-    def output(self, name: str, *shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
-        self.fields[name] = tensor = torch.empty(shape, dtype=dtype, device=self._device)
-        return tensor
-
-    def run(self, kernel: Callable[..., None], results: Callable[[], Any]) -> Any:
-        status = self.output("status", self._count)
-        if self._count:
-            with torch.cuda.device(self._device):
-                self.fields["stream"] = torch.cuda.current_stream().cuda_stream
-                kernel(self.fields, self._workspace)
-        failed = {row: _core.status_text(code) for row, code in enumerate(status.tolist()) if code}
-        if failed:
-            raise RowError(failed, results())
-        return results()
-
-    def _workspace(self, size: int) -> int:
-        key = self._device, self.fields["stream"]
-        memory = _workspaces.get(key)
-        if memory is None or len(memory) < size:
-            memory = _workspaces[key] = torch.zeros(size, dtype=torch.uint8, device=self._device)
-        self.fields["workspace"] = memory  # Another thread may replace it in _workspaces.
-        return memory.data_ptr()
+def _arguments(
+    logits: Tensor, params: Any, places: Any, mask: Any, wants_logprobs: bool = False
+) -> dict[str, Any]:
+    """`logits` is [rows, vocab], or [sequences, draft + 1, vocab]."""
+    count, steps, size = logits.shape[0], math.prod(logits.shape[1:-1]), logits.shape[-1]
+    if size == 0 or (logits.stride(-1) != 1 and size > 1):
+        raise ValueError("logits: its last dimension must be contiguous, and not empty")
+    positions, sequences = places
+    shape = count, steps, size
+    arguments = op_arguments(params, positions, sequences, shape, logits.device, wants_logprobs)
+    if mask is not None:
+        mask = _as_mask(mask, count * steps, -(-size // 32), logits.device)
+        if "mask" in arguments:  # From allowed_token_ids.
+            rows = arguments.pop("mask_rows")
+            mask = mask & arguments["mask"][rows].masked_fill_(rows[:, None] < 0, -1)
+        arguments["mask"] = mask
+    return arguments
 
 
-def _draws(logits: Tensor, params: Any, places: Any, mask: Any, logprobs: bool) -> _Launch:
+def _as_rows(logits: Tensor) -> Tensor:
     if logits.dim() not in (1, 2):
         raise ValueError(
             f"logits: must have the shape [rows, vocab] or [vocab], got {list(logits.shape)}"
         )
-    launch = _Launch(logits, params, places, mask, logprobs)
-    launch.fields |= _NO_LOGPROBS | {"probs": None}
-    launch.output("tokens", *logits.shape[:-1])
-    return launch
+    return logits if logits.dim() == 2 else logits[None]
+
+
+def _results(outputs: list[Tensor], is_batch: bool) -> list[Tensor]:
+    """In the types and shapes that the CPU's calls return."""
+    widened = [each if each.is_floating_point() else each.long() for each in outputs]
+    return widened if is_batch else [each[0] for each in widened]
 
 
 def sample(
     logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any, wants_logprobs: bool
 ) -> Any:
-    launch = _draws(logits, params, (positions, sequences), mask, wants_logprobs)
-    tokens, top_count = launch.fields["tokens"], launch.fields["top_count"]
-    if not wants_logprobs:
-        return launch.run(_cuda.sample, tokens.long)
-    logprobs = launch.output("logprobs", *tokens.shape, dtype=torch.float32)
-    ranks = launch.output("ranks", *tokens.shape)
-    top_ids = launch.output("top_tokens", *tokens.shape, top_count)
-    top = launch.output("top_logprobs", *tokens.shape, top_count, dtype=torch.float32)
-    return launch.run(
-        _cuda.sample, lambda: Draws(tokens.long(), logprobs, ranks.long(), top_ids.long(), top)
-    )
+    rows = _as_rows(logits)
+    arguments = _arguments(rows, params, (positions, sequences), mask, wants_logprobs)
+    operator = ops.sample_with_logprobs if wants_logprobs else ops.sample
+    tokens, status, *reports = operator(rows, **arguments, fallback_token=-1)
+    results = _results([tokens, *reports], logits.dim() == 2)
+    return unless_failed(Draws(*results) if wants_logprobs else results[0], status)
 
 
 def probs(logits: Tensor, params: Any, positions: Any, sequences: Any, mask: Any) -> Any:
-    launch = _draws(logits, params, (positions, sequences), mask, False)
-    distributions = launch.output("probs", *logits.shape, dtype=torch.float32)
-    return launch.run(_cuda.sample, lambda: distributions)
+    rows = _as_rows(logits)
+    values, status = ops.probs(rows, **_arguments(rows, params, (positions, sequences), mask))
+    return unless_failed(values.view(logits.shape), status)
 
 
 def _as_draft(value: Any, device: torch.device) -> Tensor:
     try:
-        draft = torch.as_tensor(value, device=device)
+        draft = torch.as_tensor(value)
     except (TypeError, ValueError, RuntimeError):
         raise TypeError("draft_tokens: must be integers") from None
     if draft.numel() and (draft.is_floating_point() or draft.dtype == torch.bool):
         raise TypeError("draft_tokens: must be integers")
-    return draft.long()
+    return upload(draft, device).long()
 
 
 def verify_draft(
@@ -136,19 +94,18 @@ def verify_draft(
         raise ValueError(
             "logits: must have a row for each of a sequence's draft tokens, and one more"
         )
-    *batch, steps, size = logits.shape
-    launch = _Launch(logits, params, places, mask, False, steps)
     if draft_probs is not None:
-        draft_probs = torch.as_tensor(draft_probs, device=logits.device).contiguous()
-        if draft_probs.dtype != torch.float32:
-            raise TypeError(f"draft_probs: must be float32, got {draft_probs.dtype}")
-        if draft_probs.shape != (*draft.shape, size):
-            raise ValueError(f"draft_probs: must have the shape {[*draft.shape, size]}")
-    launch.fields |= {
-        "length": steps - 1,
-        "draft": draft.clamp(-2, size).int().contiguous(),  # A bad id stays bad in 32 bits.
-        "lengths": ((draft != -1).flip(-1).cumsum(-1) > 0).sum(-1).int(),
-        "draft_probs": draft_probs,
-    }
-    tokens, accepted = launch.output("tokens", *batch, steps), launch.output("accepted", *batch)
-    return launch.run(_cuda.verify_draft, lambda: Verified(tokens.long(), accepted.long()))
+        draft_probs = upload(draft_probs, logits.device)
+    is_batch = logits.dim() == 3
+    if not is_batch:
+        logits, draft = logits[None], draft[None]
+        draft_probs = None if draft_probs is None else draft_probs[None]
+    tokens, status, accepted = ops.verify_draft(
+        logits,
+        draft.clamp(-2, logits.shape[-1]).int(),  # A bad id stays bad in 32 bits.
+        **_arguments(logits, params, places, mask),
+        fallback_token=-1,
+        draft_lengths=((draft != -1).flip(-1).cumsum(-1) > 0).sum(-1, dtype=torch.int32),
+        draft_probs=draft_probs,
+    )
+    return unless_failed(Verified(*_results([tokens, accepted], is_batch)), status)

@@ -33,11 +33,12 @@ target_compile_definitions(cuda_test PRIVATE TOKENDRAW_RANDOM_CASES=${random_cas
 
 # The Python binding over the shim, for tests/python/bindings/test_python_gpu.py.
 if(TOKENDRAW_PYTHON)
-  add_library(cuda_module_on_host MODULE ${PROJECT_SOURCE_DIR}/python/bindings/cuda_module.cpp)
-  target_include_directories(cuda_module_on_host PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  add_library(cuda_module_on_host MODULE
+    ${PROJECT_SOURCE_DIR}/python/bindings/cuda_module.cpp ${PROJECT_SOURCE_DIR}/python/bindings/op_call.cpp)
+  target_include_directories(cuda_module_on_host PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(cuda_module_on_host PRIVATE tokendraw_cuda_on_host nanobind-static-abi3)
   set_target_properties(cuda_module_on_host PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    CXX_VISIBILITY_PRESET hidden PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()
 
 tokendraw_executable(cuda_planted_faults SOURCES shim/planted_faults.cpp LINK tokendraw_cuda_shim)

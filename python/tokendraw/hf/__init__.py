@@ -5,9 +5,11 @@ from typing import Any
 
 from transformers.generation import GenerationMixin, GenerationMode
 
+from tokendraw._core import SamplingParams
 from tokendraw.hf._beams import search_beams
 from tokendraw.hf._draws import draw_sequences
 from tokendraw.hf._forward import Forward
+from tokendraw.hf._params import check_params, eos_ids_of, kept_processors, stopping_criteria_for
 
 __all__ = ["generate"]
 
@@ -35,9 +37,14 @@ def generate(
     logits_processor: Any,
     stopping_criteria: Any,
     generation_config: Any,
+    sampling_params: SamplingParams | None = None,
     **model_kwargs: Any,
 ) -> Any:
-    """Greedy, sampled and beam decoding, as the generation config asks."""
+    """Greedy, sampled and beam decoding, as the generation config asks.
+
+    `sampling_params`, which model.generate() passes on, decides in place of the config how tokens
+    are drawn. Each of its parameters acts, or is refused by name.
+    """
     # transformers takes these arguments of generate(), and hands them to no custom loop.
     caller = _arguments_of_generate()
     streamer = caller["streamer"]
@@ -58,8 +65,22 @@ def generate(
         raise ValueError("model: tokendraw takes causal language models, not an encoder-decoder")
 
     forward = Forward(model, generation_config, model_kwargs)
+    eos_ids = eos_ids_of(stopping_criteria)
+    if sampling_params is not None:
+        check_params(sampling_params, caller["kwargs"], forward, input_ids.shape[1])
+        given = caller["logits_processor"] or []
+        logits_processor = kept_processors(sampling_params, logits_processor, given)
+        stopping_criteria = stopping_criteria_for(sampling_params, stopping_criteria, input_ids)
     if mode != GenerationMode.BEAM_SEARCH:
-        return draw_sequences(forward, input_ids, logits_processor, stopping_criteria, streamer)
+        return draw_sequences(
+            forward,
+            input_ids,
+            logits_processor,
+            stopping_criteria,
+            streamer,
+            sampling_params,
+            eos_ids,
+        )
     if streamer is not None:
         raise ValueError("streamer: cannot be used with beam search")
     if generation_config.low_memory:

@@ -7,9 +7,10 @@ import torch
 import transformers as hf
 from transformers.generation import GenerateDecoderOnlyOutput
 
-from tokendraw._core import SamplingParams, sample
-from tokendraw._results import RowError
+from tokendraw._core import SamplingParams
+from tokendraw._op_arguments import unless_failed
 from tokendraw.hf._forward import Forward, as_rows
+from tokendraw.hf._steps import Prompts, make_draw
 
 # transformers' warpers that our kernel can stand in for, from the last that it applies to the
 # first. Any other runs as it is, so a new filter needs no entry here.
@@ -48,41 +49,50 @@ def _take_over(processors: list[Any]) -> tuple[int, SamplingParams]:
 
 
 def draw_sequences(
-    forward: Forward, input_ids: torch.Tensor, processors: Any, criteria: Any, streamer: Any
+    forward: Forward,
+    input_ids: torch.Tensor,
+    processors: Any,
+    criteria: Any,
+    streamer: Any,
+    params: SamplingParams | None,
+    eos_ids: list[int],
 ) -> Any:
-    config = forward.config
-    count, params = len(processors), SamplingParams()
-    if config.do_sample:
-        count, params = _take_over(processors)
+    """Without `params`, the generation config says how to draw."""
+    config, count = forward.config, len(processors)
+    if params is None:
+        count, params = _take_over(processors) if config.do_sample else (count, SamplingParams())
+    if params.seed is None and params.strategy() != "greedy":
         # From PyTorch's generator, so that torch.manual_seed() repeats a sample.
         params = params.replace(seed=int(torch.randint(2**62, (), device="cpu")))
     before, taken_over = (
         hf.LogitsProcessorList(processors[:count]),
         hf.LogitsProcessorList(processors[count:]),
     )
-    pads = any(hasattr(criterion, "eos_token_id") for criterion in criteria)
-    rows = torch.arange(len(input_ids), device=input_ids.device)
-    running = torch.ones_like(rows, dtype=torch.bool)
+    ends = [each.eos_token_id for each in criteria if hasattr(each, "eos_token_id")]
+    pad = config._pad_token_tensor
+    if ends:
+        pad = (ends[0][0] if pad is None else pad).to(input_ids.device)
+    running = torch.ones(len(input_ids), dtype=torch.bool, device=input_ids.device)
+    prompts = Prompts(input_ids, forward.attention_mask)
 
-    position = 0
-    while running.any():
+    draw, goes_on = None, True
+    while goes_on:
         scores = forward.next_logits(input_ids)
         if before or forward.reports("scores"):
             scores = before(input_ids, scores.to(torch.float32, copy=True))
             if forward.reports("scores"):
                 forward.record("scores", taken_over(input_ids, scores.clone()))
-        try:
-            tokens = sample(as_rows(scores), params, position, sequences=rows)
-        except RowError as error:
+        draw = draw or make_draw(params, prompts, scores.shape[1], eos_ids)
+        tokens, status = draw(as_rows(scores))
+        if ends:
             # A processor may leave no token to a row that has ended, and that row is only padded.
-            if not pads or running[list(error.rows)].any():
-                raise
-            tokens = error.results
-        if pads:
-            tokens = torch.where(running, tokens, config._pad_token_tensor.to(tokens.device))
+            tokens, status = torch.where(running, tokens, pad), status * running
         input_ids = torch.cat([input_ids, tokens[:, None]], dim=-1)
         running &= ~criteria(input_ids, forward.scores)
-        position += 1
+        # The step's one wait for the device.
+        goes_on, has_failed = torch.stack([running.any(), status.any()]).tolist()
+        if has_failed:
+            unless_failed(tokens.masked_fill(status != 0, -1), status)
         if streamer is not None:
             streamer.put(tokens.cpu())
 

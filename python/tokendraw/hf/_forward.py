@@ -56,6 +56,15 @@ class Forward:
             self._reports[name] += (value,)
 
     @property
+    def attention_mask(self) -> torch.Tensor | None:
+        return self._kwargs.get("attention_mask")
+
+    @property
+    def has_fixed_cache(self) -> bool:
+        """Whether the cache was allocated for the config's max_length."""
+        return getattr(self._kwargs.get(self._cache_name() or ""), "is_compileable", False)
+
+    @property
     def scores(self) -> Any:
         return self._reports.get("scores")
 

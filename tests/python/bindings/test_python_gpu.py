@@ -1,18 +1,15 @@
 """The route that CUDA tensors take gives the CPU's results, on the host shim and on a card."""
 
-import contextlib
-import importlib.util
-from types import SimpleNamespace
-
 import pytest
 import tokendraw as td
 import torch
-import transformers as hf
+from cuda_route import HostReads, OnCard, both, needs_card, no_driver, on_card, on_shim
 from parameter_walk import WALK, check_single_draws
-from tokendraw import _gpu
+from tokendraw import _core
+
+__all__ = ["both", "no_driver", "on_card", "on_shim"]  # Fixtures.
 
 P = td.SamplingParams
-STREAM = 1234
 ROWS = torch.randn(4, 3, 300, generator=torch.Generator().manual_seed(0)) * 3
 MIXED = [
     P(),
@@ -20,70 +17,6 @@ MIXED = [
     P(top_k=20, seed=1, logit_bias={7: 9}),
     P(min_p=0.01, seed=2, allowed_token_ids=range(40, 200)),
 ]
-
-needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-class OnCard(torch.Tensor):
-    is_cuda = True
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-
-@pytest.fixture
-def no_driver(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=STREAM))
-
-
-@pytest.fixture
-def on_shim(bin_dir, monkeypatch, no_driver):
-    spec = importlib.util.spec_from_file_location("_cuda", bin_dir / "cuda_module_on_host.so")
-    shim, streams = importlib.util.module_from_spec(spec), []
-    spec.loader.exec_module(shim)
-
-    def watched(launch):
-        return lambda fields, memory: (streams.append(fields["stream"]), launch(fields, memory))
-
-    launches = {name: watched(getattr(shim, name)) for name in ("sample", "verify_draft")}
-    monkeypatch.setattr(_gpu, "_cuda", SimpleNamespace(**launches))
-
-    def call(function, logits, *arguments, **options):
-        streams.clear()
-        got = function(logits.as_subclass(OnCard), *arguments, **options)
-        assert streams == [STREAM]
-        return got
-
-    return call
-
-
-@pytest.fixture
-def on_card():
-    def call(function, logits, *arguments, **options):
-        source = logits.cuda()
-        late = torch.full_like(source, torch.nan)
-        torch.cuda.synchronize()
-        # A kernel on any other stream would read the logits before they are there.
-        with torch.cuda.stream(torch.cuda.Stream()):
-            torch.cuda._sleep(10**8)
-            got = function(late.copy_(source), *arguments, **options)
-        torch.cuda.synchronize()
-        assert all(tensor.is_cuda for tensor in (got if isinstance(got, tuple) else [got]))
-        return got
-
-    return call
-
-
-@pytest.fixture(params=["on_shim", pytest.param("on_card", marks=needs_card)])
-def both(request):
-    """Makes a call by the CUDA route and on the CPU, checks that they agree, and returns one."""
-    by_cuda_route = request.getfixturevalue(request.param)
-
-    def call(function, *arguments, **options):
-        got = by_cuda_route(function, *arguments, **options)
-        torch.testing.assert_close(got, function(*arguments, **options), check_device=False)
-        return got
-
-    return call
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -127,14 +60,39 @@ def test_each_parameter_acts_or_is_refused(both, row):
     )
 
 
-def test_a_missing_field_is_an_error(on_shim, monkeypatch):
-    monkeypatch.setattr(_gpu, "_NO_LOGPROBS", {})
-    with pytest.raises(KeyError, match="logprobs"):
-        on_shim(td.sample, ROWS[0], P())
+def test_every_kind_of_edit_equals_the_cpus(both):
+    dense = P(temperature=1, seed=3, embedding_bias=ROWS[0, 1].tolist(), logit_bias={5: 2})
+    many = P(temperature=1, seed=4, logit_bias=dict.fromkeys(range(299, 0, -7), 6.5))
+    params = [dense, many, MIXED[3], dense]
+    both(td.probs, ROWS[:, 0], params)
+    both(td.probs, ROWS[:, 0], params, mask=torch.full((4, 12), 0x7531FF, dtype=torch.int32))
+    mask = torch.full((4, 3, 10), 0x7531FF, dtype=torch.int32)
+    both(td.verify_draft, ROWS, params, ROWS[:, :2].argmax(-1), mask=mask)
 
 
-def test_empty_batches_and_drafts(no_driver, on_shim):
-    assert td.sample(ROWS[0, :0].as_subclass(OnCard), P()).shape == (0,)
+def test_a_logit_bias_is_uploaded_as_its_entries():
+    arrays, _ = _core.pack_rows(P(logit_bias={7: 9}), 0, 0, False, 1, 1, 128_256)
+    assert "edits" in arrays and sum(len(data) for data, _, _ in arrays.values()) < 100
+
+
+def test_a_call_reads_only_its_status(on_shim):
+    places = {"positions": torch.arange(4), "sequences": torch.tensor(2)}
+    expected = td.sample(ROWS[:, 0], MIXED, places["positions"], sequences=2)
+    on_device = {name: value.as_subclass(OnCard) for name, value in places.items()}
+    for function, arguments in [
+        (td.verify_draft, (ROWS, MIXED, ROWS[:, :2].argmax(-1), ROWS[:, :2].softmax(-1))),
+        (td.probs, (ROWS[:, 0], MIXED)),
+        (td.sample, (ROWS[:, 0], MIXED)),
+    ]:
+        mask = torch.full((*arguments[0].shape[:-1], 10), -1, dtype=torch.int32)
+        with HostReads() as reads:
+            got = on_shim(function, *arguments, **on_device, mask=mask)
+        assert reads.names == ["tolist"]
+    assert torch.equal(got, expected)
+
+
+def test_empty_batches_and_drafts(on_shim):
+    assert on_shim(td.sample, ROWS[0, :0], P()).shape == (0,)
     verified = on_shim(td.verify_draft, ROWS[:, :1], P(), [[]] * 4, positions=torch.tensor(3))
     assert verified.token_ids.tolist() == ROWS[:, :1].argmax(-1).tolist()
 
@@ -167,7 +125,7 @@ def test_bad_calls_are_named(both):
 
 
 def test_a_build_without_cuda_says_how_to_get_it(no_driver):
-    with pytest.raises(RuntimeError, match="TOKENDRAW_CUDA"):
+    with no_driver(), pytest.raises(RuntimeError, match="TOKENDRAW_CUDA"):
         td.sample(ROWS[0].as_subclass(OnCard), P())
 
 
@@ -188,9 +146,19 @@ def test_a_large_batch_on_card_draws_the_cpus_tokens(dtype):
 
 @needs_card
 @pytest.mark.parametrize(
-    "options", [{}, {"num_beams": 3}, {"do_sample": True, "top_k": 20, "top_p": 0.9}]
+    "options",
+    [
+        {},
+        {"num_beams": 3},
+        {"do_sample": True, "top_k": 20, "top_p": 0.9},
+        {"sampling_params": {"typical_p": 0.9, "frequency_penalty": 0.5, "logit_bias": {7: 2}}},
+        {"sampling_params": {"temperature": 1, "no_repeat_ngram_size": 2}},
+    ],
 )
 def test_transformers_on_card_gives_the_cpus_output(options):
+    hf = pytest.importorskip("transformers")
+    if "sampling_params" in options:
+        options = {"sampling_params": P(**options["sampling_params"])}
     torch.manual_seed(0)
     config = hf.GPT2Config(n_embd=32, n_layer=1, n_head=2, initializer_range=0.4)
     model = hf.GPT2LMHeadModel(config).eval()

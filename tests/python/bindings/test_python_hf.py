@@ -5,9 +5,9 @@ import pytest
 import tokendraw as td
 import torch
 import transformers as hf
-from parameter_walk import ACTIVE, TABLE
+from parameter_walk import ACTIVE, EOS, LOGITS, PROMPT, TABLE, VOCAB_SIZE, WALK, check
 from serving import REAL_MODEL
-from tokendraw.hf import _beams
+from tokendraw.hf import _beams, _steps
 
 torch.set_num_threads(1)
 IDS = torch.tensor([[0, 0, 5, 6], [7, 8, 9, 10]])
@@ -201,3 +201,100 @@ def test_each_parameter_acts_or_is_refused(tiny, row):
     ends_soon = {"early_stopping": True, "length_penalty": 2.0, "eos_token_id": list(range(12, 24))}
     base = ends_soon if row.name == "early_stopping" else {}
     assert run(**base) == run(**base) != run(**base | option)
+
+
+P = td.SamplingParams
+
+
+def by_batch_sampler(model, params):
+    """The tokens that BatchSampler draws after each of IDS, without its padding."""
+    outputs = []
+    for row, ids in enumerate(IDS):
+        prompt, output, sampler = ids[ids != 0].tolist(), [], td.BatchSampler(24, [2, 3])
+        sampler.add("prompt", params, prompt)
+        sampler.fork("prompt", row, sequence=row)
+        while sampler.finish_reason(row) is None:
+            logits = model(torch.tensor([prompt + output])).logits[:, -1]
+            output += sampler.step(logits, [row]).tolist()
+        outputs.append(output)
+    return [output + [0] * (max(map(len, outputs)) - len(output)) for output in outputs]
+
+
+@pytest.mark.filterwarnings("ignore:Using the model-agnostic default")
+@pytest.mark.parametrize(
+    ("values", "needs_host"),
+    [
+        ({"temperature": None}, False),
+        ({"typical_p": 0.8, "xtc_probability": 0.5, "ignore_eos": True}, False),
+        ({"logit_bias": {5: 3}, "allowed_token_ids": range(1, 12), "stop_token_ids": [7]}, False),
+        ({"repetition_penalty": 1.5, "frequency_penalty": 0.7, "end_id": 23}, False),
+        ({"presence_penalty": 2, "prompt_ignore_length": 1, "min_tokens": 9}, True),
+        ({"no_repeat_ngram_size": 2, "bad_token_ids": [[5, 6, 7]], "top_p_decay": 0.9}, True),
+    ],
+)
+def test_sampling_params_give_batch_samplers_tokens(tiny, monkeypatch, values, needs_host):
+    # The model's own defaults give way, and so does transformers' limit of 20 tokens.
+    for name, value in {"do_sample": True, "top_k": 2, "temperature": 0.1}.items():
+        monkeypatch.setattr(tiny.generation_config, name, value)
+    if not needs_host:
+        monkeypatch.delattr(_steps, "BatchSampler")
+    params = P(**{"temperature": 1.5, "seed": 3, "max_tokens": 24} | values)
+    got = ours(tiny, **INPUTS | {"max_new_tokens": None}, sampling_params=params)
+    assert got[:, IDS.shape[1] :].tolist() == by_batch_sampler(tiny, params)
+
+
+@pytest.mark.filterwarnings("ignore:Using the model-agnostic default")
+@pytest.mark.parametrize("row", WALK)
+def test_each_of_sampling_params_acts_or_is_refused(tiny, row):
+    def table_model(input_ids, _):
+        return torch.from_numpy(LOGITS)[input_ids[:, -1]]
+
+    def run(params):
+        options = {"logits_processor": [table_model], "sampling_params": params}
+        return ours(small, input_ids=torch.tensor([PROMPT] * 8), **options).tolist()
+
+    config = copy.deepcopy(tiny.config)
+    config.vocab_size, config.eos_token_id, config.pad_token_id = VOCAB_SIZE, EOS, EOS
+    small = hf.LlamaForCausalLM(config).eval()
+    has_no_output = row.name in ("n", "best_of", "use_beam_search") or "logprob" in row.name
+    base = {"temperature": 1, "seed": 1, "max_tokens": 8}
+    is_refused = has_no_output or row.needs in ("text", "model") or row.section == "Beam search"
+    check(run, base, row.name, is_refused=is_refused)
+
+
+def test_sampling_params_without_a_seed_follow_manual_seed(tiny):
+    def run(seed):
+        torch.manual_seed(seed)
+        return ours(tiny, **INPUTS, sampling_params=P(temperature=2)).tolist()
+
+    assert run(1) == run(1) != run(2)
+
+
+@pytest.mark.parametrize("min_tokens", [None, 1])
+def test_a_failed_row_raises_with_sampling_params(tiny, min_tokens):
+    params = P(min_tokens=min_tokens)
+
+    def bans_second_row(_, scores):
+        return scores.index_fill(0, torch.tensor(1), -torch.inf)
+
+    with pytest.raises(td.RowError, match="row 1: no token") as caught:
+        ours(tiny, **INPUTS, sampling_params=params, logits_processor=[bans_second_row])
+    assert caught.value.results[1] == -1
+
+
+@pytest.mark.filterwarnings("ignore:Using the model-agnostic default")
+def test_what_conflicts_with_sampling_params_is_refused(tiny):
+    static = {"max_new_tokens": None, "cache_implementation": "static"}
+    for params, options, name in [
+        (P(), {"do_sample": True}, "do_sample"),
+        (P(max_tokens=3), {}, "max_new_tokens"),
+        (P(repetition_penalty=2), {"repetition_penalty": 2.0}, "repetition_penalty"),
+        (P(), {"num_beams": 2}, "num_beams"),
+        (P(), REPORTS, "output_scores"),
+        (P(max_tokens=99), static, "max_tokens"),
+        (P(stop_token_ids=[24]), {}, "stop_token_ids"),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name}: "):
+            ours(tiny, **INPUTS | options, sampling_params=params)
+    with pytest.raises(TypeError, match="sampling_params"):
+        ours(tiny, **INPUTS, sampling_params={"top_p": 0.5})

@@ -24,8 +24,8 @@ endif()
 find_library(TOKENDRAW_CUDART cudart_static
   PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH REQUIRED)
 
-# A fused multiply-add rounds differently from the CPU. In our own checks warnings are errors, because
-# nvcc only warns of a register spill, and of some calls to host functions from the device.
+# A fused multiply-add rounds differently from the CPU. With the pinned compilers warnings are errors,
+# because nvcc only warns of a register spill, and of some calls to host functions from the device.
 function(tokendraw_configure_cuda target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target}
@@ -33,7 +33,7 @@ function(tokendraw_configure_cuda target)
     PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--fmad=false;-lineinfo;-Xptxas=--warn-on-spills>")
-  if(TOKENDRAW_GPU_CHECK)
+  if(TOKENDRAW_CUDA_WERROR)
     target_compile_options(${target} PRIVATE
       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xptxas=--warning-as-error>")
   endif()

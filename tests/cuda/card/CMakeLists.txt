@@ -1,4 +1,4 @@
-# What scripts/gpu-check runs. It needs neither Highway nor GoogleTest.
+# The C++ tests that scripts/gpu-check runs, and its timing of one read. They need neither Highway nor GoogleTest.
 include(../sources.cmake)
 
 set(src ${PROJECT_SOURCE_DIR}/src)
@@ -12,6 +12,8 @@ add_executable(card_test ${cuda_test_sources} graph_test.cu main.cpp)
 tokendraw_configure_cuda(card_test)
 target_include_directories(card_test PRIVATE . ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(card_test PRIVATE TOKENDRAW_RANDOM_CASES=600)
+# The tests' own code is slow to optimise, and the time goes to the oracle and the card.
+target_compile_options(card_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(card_test PRIVATE tokendraw_cuda tokendraw_card_oracle)
 
 add_library(gpu_bench MODULE ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)

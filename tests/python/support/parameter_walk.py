@@ -34,6 +34,10 @@ ACTIVE = {
     "top_k": 2,
     "top_p": 0.5,
     "min_p": 0.5,
+    "top_n_sigma": 0.5,
+    "typical_p": 0.3,
+    "xtc_probability": 1.0,
+    "xtc_threshold": 0.3,
     "top_p_decay": 0.5,
     "top_p_min": 0.9,
     "top_p_reset_ids": 6,
@@ -77,6 +81,7 @@ ACTIVE = {
 
 # What a parameter qualifies, without which it has nothing to change.
 PARTNERS = {
+    "xtc_threshold": {"xtc_probability": 1.0},
     "top_p_min": {"top_p_decay": 0.5},
     "top_p_reset_ids": {"top_p_decay": 0.5},
     "prompt_ignore_length": {"presence_penalty": 2.0},

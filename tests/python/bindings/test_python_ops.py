@@ -1,5 +1,6 @@
 """tokendraw.ops: on the CPU, and by the CUDA route on the host shim and on a card."""
 
+import mmap
 import os
 import subprocess
 import sys
@@ -375,6 +376,23 @@ def test_the_cuda_route_reads_nothing_on_the_host(on_shim, monkeypatch, name):
     with HostReads() as reads:
         getattr(ops, name)(logits, **options)
     assert reads.names == ["item", "cpu"]
+
+
+@pytest.mark.filterwarnings("ignore:The given buffer is not writable")
+@pytest.mark.parametrize("name", NAMES)
+def test_the_native_code_reaches_the_launch_with_memory_that_cannot_be_read(
+    no_driver, monkeypatch, name
+):
+    """As the host cannot read a GPU's. A build without CUDA raises in place of the launch."""
+
+    def unreadable(tensor):
+        memory = mmap.mmap(-1, tensor.nbytes, prot=0)
+        return torch.frombuffer(memory, dtype=tensor.dtype).view(tensor.shape)
+
+    logits, options = tree_map_only(torch.Tensor, unreadable, call_of(name))
+    monkeypatch.setattr(ops._cuda, "require_device", lambda: None)
+    with no_driver(), pytest.raises(RuntimeError, match="built without its CUDA back end"):
+        getattr(ops, name)(logits, **options)
 
 
 @needs_card

@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::kernels::HWY_NAMESPACE {
 
-using Doubles = hn::Repartition<double, Floats>;
+using Doubles = hn::CappedTag<double, kMaxLanes / 2>;
 using Wide = hn::Vec<Doubles>;
 
 inline constexpr Doubles kDoubles;
@@ -59,11 +59,12 @@ class MomentSums {
   HWY_INLINE MomentSums(float max, Band band, Weigh weigh)
       : max_(max), band_(band), weigh_(weigh) {}
 
-  // `logits` is padded to whole vectors.
+  // `logits` is followed by a vector of -infinity, or is a whole block.
   HWY_INLINE void add(std::span<const float> logits) {
-    for (std::size_t i = 0; i < logits.size(); i += lanes()) {
+    const std::size_t half = hn::Lanes(kDoubles);
+    for (std::size_t i = 0; i < logits.size(); i += 2 * half) {
       add_half(logits.data() + i, lower_);
-      add_half(logits.data() + i + lanes() / 2, upper_);
+      add_half(logits.data() + i + half, upper_);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "decode/rules.h"
+#include "kernels/penalty_math.h"
 
 namespace tokendraw::decode {
 
@@ -55,7 +56,7 @@ void TokenEdits::see(TokenId token, bool is_counted) {
   }
   if (!is_counted) return;
   float& offset = only_lowers() ? offsets_[place] : edits_[bias_count_ + place].offset;
-  offset = saturate(-(presence_ + frequency_ * ++counts_[place]));
+  offset = kernels::penalty_offset(presence_, frequency_, ++counts_[place]);
 }
 
 }  // namespace tokendraw::decode

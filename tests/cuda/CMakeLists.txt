@@ -28,7 +28,7 @@ tokendraw_library(cuda_on_host
 target_compile_options(tokendraw_cuda_on_host PRIVATE -ffp-contract=off)
 
 tokendraw_test(cuda SOURCES ${cuda_test_sources} hazards_test.cpp traffic_test.cpp
-  LINK tokendraw_cuda_on_host tokendraw_decode tokendraw_kernels tokendraw_reference)
+  LINK tokendraw_cuda_on_host tokendraw_cuda_shim tokendraw_decode tokendraw_kernels tokendraw_reference)
 target_compile_definitions(cuda_test PRIVATE TOKENDRAW_RANDOM_CASES=${random_cases})
 
 # The Python binding over the shim, for tests/python/bindings/test_python_gpu.py.

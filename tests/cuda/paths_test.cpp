@@ -23,6 +23,18 @@ class Paths : public BackendTest {
       EXPECT_EQ(got[i].token, expected[i].token) << i;
     }
   }
+
+  static void expect_reference_probs(const std::vector<float>& logits, RowParams row) {
+    std::vector<float> got(logits.size()), expected(logits.size());
+    RowResult result;
+    row.probs = got;
+    GetParam().sample(one_row(logits), {&row, 1}, {&result, 1});
+    row.probs = expected;
+    reference::sample(one_row(logits), {&row, 1}, {&result, 1});
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      ASSERT_TRUE(std::abs(got[i] - expected[i]) <= 1e-5 * expected[i]) << i;
+    }
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(, Paths, ::testing::ValuesIn(backends()),
@@ -58,15 +70,7 @@ TEST_P(Paths, TopKKeepsExactlyItsTokensHoweverTheListFills) {
   for (float& logit : tied) logit = std::round(logit * 0.6f);
   for (const auto& logits : {clustered_logits(20000), normal_logits(20000, 1), rising, tied}) {
     for (const std::int64_t top_k : {200, 1024}) {
-      std::vector<float> got(logits.size()), expected(logits.size());
-      const Filters filters{.temperature = 4, .top_k = top_k};
-      draw(logits, {.filters = filters, .probs = got});
-      const RowParams row{.filters = filters, .probs = expected};
-      RowResult result;
-      reference::sample(one_row(logits), {&row, 1}, {&result, 1});
-      for (std::size_t i = 0; i < got.size(); ++i) {
-        ASSERT_TRUE(std::abs(got[i] - expected[i]) <= 1e-5 * expected[i]) << top_k << ' ' << i;
-      }
+      expect_reference_probs(logits, {.filters = {.temperature = 4, .top_k = top_k}});
     }
   }
 }
@@ -108,6 +112,20 @@ TEST_P(Paths, ManyEditsOfOneTokenApplyInTurn) {
   RowResult result;
   reference::sample(one_row(logits), {&row, 1}, {&result, 1});
   for (const int token : {0, 3, 299}) EXPECT_NEAR(got[token] / expected[token], 1, 2e-6);
+}
+
+TEST_P(Paths, ALongSortedListOfEditsIsSharedAmongBlocks) {
+  const std::vector<float> logits = normal_logits(1500, 1);
+  std::mt19937 random(5);
+  // Spread over the row, and crowded around the place where two blocks meet.
+  for (const std::uint32_t spread : {1500, 20}) {
+    std::vector<TokenEdit> edits(1100);
+    for (TokenEdit& edit : edits) {
+      edit = {static_cast<TokenId>((502 + random() % spread) % 1500), 1.02f, random() % 9 * 0.01f};
+    }
+    std::ranges::stable_sort(edits, {}, &TokenEdit::token);
+    expect_reference_probs(logits, {.edits = {.tokens = edits}});
+  }
 }
 
 TEST_P(Paths, TiedCandidatesComeFromTheLowestIds) {

@@ -118,6 +118,11 @@ TEST(Slots, OneCallServesAMixedBatch) {
                                 .rows = 2,
                                 .width = engine.words,
                                 .index = engine.staging.copy(mask_rows)};
+      // A bias on a token that has been seen, for the order of the two.
+      const TokenEdit bias{static_cast<TokenId>(size - 1), 1, 9};
+      batch.input.edits.tokens = engine.staging.copy(std::vector(slots.size(), bias));
+      batch.input.edits.token_count = slots.size();
+      batch.input.edits.starts = engine.staging.copy(Tokens{0, 1, 2, 3, 4, 5, 6, 7});
       std::vector<float> probs, logprobs, expected_probs(size);
       batch.probs = engine.staging.output(probs, slots.size() * size);
       batch.logprobs = engine.staging.output(logprobs, slots.size());
@@ -127,6 +132,9 @@ TEST(Slots, OneCallServesAMixedBatch) {
         SequenceState state = engine.state(slots[i]);
         RowParams row = state.next_row();
         if (mask_rows[i] >= 0) row.edits.mask = {&masks[mask_rows[i] * engine.words], engine.words};
+        std::vector<TokenEdit> edits{bias};
+        edits.insert(edits.end(), row.edits.tokens.begin(), row.edits.tokens.end());
+        row.edits.tokens = edits;
         row.probs = expected_probs;
         row.logprobs = LogprobsMode::raw;
         RowResult expected;

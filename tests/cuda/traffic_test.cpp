@@ -46,6 +46,12 @@ TEST(Traffic, ALargeTopKTakesOnePassAfterTheScan) {
   }
 }
 
+TEST(Traffic, LikelyTokensAtLowIdsSpareTheOtherTiles) {
+  CountedCall call(clustered_logits(kSize));
+  call.batch.params.top_k = {kLargeK};
+  EXPECT_LT(call.loads(), 1.4);
+}
+
 TEST(Traffic, MasksAndNeutralPenaltiesCostNoSecondRowOfLogits) {
   CountedCall call(clustered_logits(kSize));
   call.batch.params.top_k = {20};

@@ -13,6 +13,13 @@ inline constexpr std::uint32_t kTileListSize = 4 * kThreads;
 inline constexpr std::uint32_t kListSize = 8 * kThreads;
 inline constexpr std::uint32_t kClaims = 8 * kThreads;
 
+// A token in a race.
+struct Contender {
+  double score;
+  TokenId token;
+  float logit;
+};
+
 struct Shared {
   std::uint64_t per_warp[kWarps][2];
   bool is_last;
@@ -20,7 +27,9 @@ struct Shared {
   // The row's own. They are seldom read, and registers are short.
   Filters filters;
   std::uint64_t noise_key;
-  Editor editor;  // If Row::is_edited.
+  Editor editor;        // If Row::is_edited.
+  Contender likeliest;  // See FilteredRow::draw.
+  double nucleus;
 
   std::uint32_t tile_count;  // See list_tiles.
   std::uint32_t tiles[kTileListSize];

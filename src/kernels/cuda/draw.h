@@ -15,12 +15,6 @@ TOKENDRAW_DEVICE bool starts_from_whole_row(const Filters& filters, std::uint32_
   return active_top_k(filters, size) == 0 && filters.min_p == 0 && !has_top_n_sigma(filters);
 }
 
-struct Contender {
-  double score;
-  TokenId token;
-  float logit;
-};
-
 TOKENDRAW_DEVICE Contender better(Contender left, Contender right) {
   const bool is_left =
       left.score > right.score || (left.score == right.score && left.token < right.token);
@@ -77,21 +71,26 @@ class FilteredRow {
       total = starts_from_whole_row(filters_, row_.size) ? mass_of_tiles(row_, weights_)
                                                          : mass_reaching(row_, weights_, floor_);
     }
+    Shared& memory = shared();
+    if (thread_index() == 0) {
+      memory.likeliest = likeliest;
+      memory.nucleus = filters_.top_p * static_cast<double>(total);
+    }
+    sync_block();
     // A winner inside the nucleus would have won among the nucleus alone. One outside shows that
     // the nucleus lies above it. Within rounding of the edge the floor decides, so that a draw and
     // its reported distribution agree.
     constexpr int kMaxRounds = 24;
     constexpr double kRounding = 1e-5;
-    const double budget = filters_.top_p * static_cast<double>(total);
     float race_floor = floor_;
-    Contender winner = likeliest;
+    Contender winner{};
     for (int round = 0; round <= kMaxRounds; ++round) {
-      winner = race(key, race_floor, likeliest);
+      winner = race(key, race_floor, memory.likeliest);
       if (!top_p_pending_ || winner.logit == row_.max) break;
       race_floor = just_above(winner.logit);
       const auto above = static_cast<double>(mass_reaching(row_, weights_, race_floor));
-      if (above * (1 + kRounding) < budget) break;
-      if (above * (1 - kRounding) > budget && round + 1 < kMaxRounds) continue;
+      if (above * (1 + kRounding) < memory.nucleus) break;
+      if (above * (1 - kRounding) > memory.nucleus && round + 1 < kMaxRounds) continue;
       apply_top_p();
       race_floor = floor_;
     }

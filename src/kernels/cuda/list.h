@@ -94,9 +94,13 @@ TOKENDRAW_DEVICE std::uint32_t gather(const Row& row, std::uint32_t k, float& fl
   if (thread_index() == 0) memory.count = 0;
   std::uint32_t count = 0;
   int refills = 0;
-  for (std::uint32_t start = 0; start < row.tiles; start += kTileListSize) {
-    const std::uint32_t tiles =
-        list_tiles(row, start, [&](std::uint32_t tile) { return row.maxima[tile] >= floor; });
+  // For a large k the lowest ids go first, alone. A model's likely tokens are mostly among them, so
+  // the floor that they give rules out most other tiles.
+  std::uint32_t end = k > kThreads / 2 ? kThreads / 2 : kTileListSize;
+  for (std::uint32_t start = 0; start < row.tiles; start = end, end += kTileListSize) {
+    const std::uint32_t tiles = list_tiles(start, lesser(end, row.tiles), [&](std::uint32_t tile) {
+      return row.maxima[tile] >= floor;
+    });
     std::uint32_t next = thread_index() / kTeamSize, listed = 0;
     for (;;) {
       next = read_listed_tiles<Fetch::ahead>(row, next, tiles, [&](const Strip& strip) {

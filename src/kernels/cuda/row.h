@@ -75,17 +75,18 @@ TOKENDRAW_DEVICE Strip load_strip(const Row& row, std::uint32_t tile) {
   return finish_strip(row, fetch_logits(row.data, row.dtype, row.size, tile));
 }
 
-// Puts those of the kTileListSize tiles from `start` that `wants` in Shared::tiles, and counts
-// them. A barrier must come between the list's last use and the next call.
+// Puts the tiles from `start` to before `end` that `wants` in Shared::tiles, and counts them. It
+// looks at no more than kTileListSize. A barrier must come between the list's use and the next
+// call.
 template <typename Wants>
-TOKENDRAW_DEVICE std::uint32_t list_tiles(const Row& row, std::uint32_t start, Wants wants) {
+TOKENDRAW_DEVICE std::uint32_t list_tiles(std::uint32_t start, std::uint32_t end, Wants wants) {
   Shared& memory = shared();
   if (thread_index() == 0) memory.tile_count = 0;
   sync_block();
   TOKENDRAW_UNROLL
   for (std::uint32_t offset = 0; offset < kTileListSize; offset += kThreads) {
     const std::uint32_t tile = start + offset + thread_index();
-    if (tile < row.tiles && wants(tile)) memory.tiles[atomic_add(memory.tile_count, 1)] = tile;
+    if (tile < end && wants(tile)) memory.tiles[atomic_add(memory.tile_count, 1)] = tile;
   }
   sync_block();
   return memory.tile_count;
@@ -118,7 +119,7 @@ TOKENDRAW_DEVICE std::uint32_t read_listed_tiles(const Row& row, std::uint32_t n
 template <Fetch kFetch = Fetch::in_turn, typename Wants, typename Take>
 TOKENDRAW_DEVICE void open_tiles(const Row& row, Wants wants, Take take) {
   for (std::uint32_t start = 0; start < row.tiles; start += kTileListSize) {
-    const std::uint32_t count = list_tiles(row, start, wants);
+    const std::uint32_t count = list_tiles(start, row.tiles, wants);
     read_listed_tiles<kFetch>(row, thread_index() / kTeamSize, count, [&](const Strip& strip) {
       take(strip);
       return true;

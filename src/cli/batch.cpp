@@ -1,7 +1,6 @@
 #include "cli/batch.h"
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -9,8 +8,8 @@
 #include "chat/conversation_json.h"
 #include "cli/console.h"
 #include "cli/wakeup.h"
+#include "json/fields.h"
 #include "json/output_json.h"
-#include "json/params_json.h"
 #include "json/request_json.h"
 #include "json/values.h"
 #include "tokendraw/error.h"
@@ -19,29 +18,23 @@ namespace tokendraw::cli {
 namespace {
 
 constexpr std::size_t kMaxWindowBytes = std::size_t{64} << 20;
-constexpr std::array<std::string_view, 4> kLineFields{"prompt", "messages", "draft", "id"};
 
 Prompt prompt_from_line(const Json& line) {
-  Prompt prompt;
-  int contents = 0;
-  for (const auto& [name, value] : line.get_ref<const Json::object_t&>()) {
-    if (const Parameter* parameter = find_parameter(name)) {
-      set_param(prompt.params, *parameter, value);
-    } else if (std::ranges::find(kLineFields, name) == kLineFields.end()) {
-      refuse_unknown(name, kLineFields);
-    } else if (value.is_null() || name == "id") {
-      continue;
-    } else if (name == "draft") {
-      prompt.draft = draft_from_json(value);
-    } else if (name == "messages") {
-      prompt.content = conversation_from_json(line);
-      ++contents;
-    } else {
-      std::visit([&](const auto& content) { prompt.content = content; }, prompt_from_json(value));
-      ++contents;
-    }
+  static const Dialect kDialect{.own = {"prompt", "messages", "draft", "id"}};
+  FieldAliases aliases;
+  Prompt prompt{.params = read_params(line, "line", kDialect, aliases)};
+  if (const Json& draft = member(line, "draft"); !draft.is_null()) {
+    prompt.draft = draft_from_json(draft);
   }
-  if (contents != 1) throw InvalidRequest("prompt", "a line needs either prompt or messages");
+  const Json& plain = member(line, "prompt");
+  if (plain.is_null() == member(line, "messages").is_null()) {
+    throw InvalidRequest("prompt", "a line needs either prompt or messages");
+  }
+  if (plain.is_null()) {
+    prompt.content = conversation_from_json(line);
+  } else {
+    std::visit([&](const auto& content) { prompt.content = content; }, prompt_from_json(plain));
+  }
   return prompt;
 }
 

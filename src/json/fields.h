@@ -2,7 +2,7 @@
 //
 //   const Dialect kDialect{.own = {"stream"},
 //                          .aliases = {{"max_new_tokens", "max_tokens"}},
-//                          .unsupported = {{{"typical_p"}, "[1]"}}};
+//                          .unsupported = {{{"watermark"}, "[false]"}}};
 //   SamplingParams params = read_params(body, "body", kDialect, aliases);
 //
 // Every field is applied, ignored on purpose, or refused by name with an InvalidRequest.

@@ -39,6 +39,7 @@ target_link_libraries(tokendraw_sampler INTERFACE tokendraw_params tokendraw_ker
 
 if(TOKENDRAW_ENGINE)
   find_package(nlohmann_json REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   find_package(spdlog REQUIRED)
   include(cmake/xgrammar.cmake)
   add_subdirectory(src/text)

@@ -32,7 +32,9 @@ set(patched ${PROJECT_BINARY_DIR}/xgrammar-patched)
 file(REMOVE_RECURSE ${patched}/new)
 file(COPY ${xgrammar_dir}/cpp DESTINATION ${patched}/new)
 foreach(patch ${xgrammar_patches})
-  execute_process(COMMAND ${GIT_EXECUTABLE} apply ${patch}
+  # If git found the clone around the build folder, it would skip a patch that `git diff` made.
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} -E env GIT_CEILING_DIRECTORIES=${patched} ${GIT_EXECUTABLE} apply ${patch}
     WORKING_DIRECTORY ${patched}/new COMMAND_ERROR_IS_FATAL ANY)
 endforeach()
 foreach(patch ${xgrammar_patches})

@@ -234,8 +234,9 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
       .def("poll", &Stream::poll, nb::sig("def poll(self) -> dict[str, typing.Any] | None"))
       .def("cancel", [](Stream& self) { self.generation->cancel(); }, WithoutGil());
   nb::class_<Conversation>(module, "Conversation")
-      .def("__init__", [](Conversation* self, std::string_view body) {
+      .def("__init__", [](Conversation* self, std::string_view body, std::string variables) {
         new (self) Conversation(conversation_from_json(parse_json(body, "messages")));
+        self->options.variables = std::move(variables);  // Parsing would round a long integer.
       });
   nb::class_<PythonEngine>(module, "Engine")
       .def("__init__", start, "settings"_a, "progress"_a)

@@ -55,6 +55,7 @@ class LLM:
         except ModuleNotFoundError:
             raise ImportError(_NO_ENGINE) from None
         settings = native.EngineSettings(os.fspath(model))
+        options.setdefault("draft_dtype", options.get("dtype"))
         for name, value in options.items():
             settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
         self._engine = native.Engine(settings, ProgressBar().update)
@@ -148,12 +149,10 @@ class LLM:
         self, messages: Conversation, add_prompt: bool, variables: Mapping[str, Any] | None
     ) -> _engine.Conversation:
         """Through JSON, so that the server's own reader says what a message may hold."""
-        body = {
-            "messages": list(messages),
-            "add_generation_prompt": add_prompt,
-            "chat_template_kwargs": variables,
-        }
-        return self._native.Conversation(json.dumps(body, default=_to_json))
+        body = {"messages": list(messages), "add_generation_prompt": add_prompt}
+        return self._native.Conversation(
+            json.dumps(body, default=_to_json), json.dumps(dict(variables or {}))
+        )
 
     def _resolve(self, params: SamplingParams | None) -> SamplingParams:
         if not isinstance(params, SamplingParams | None):

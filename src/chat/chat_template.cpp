@@ -104,8 +104,7 @@ struct ChatTemplate::Impl {
 };
 
 ChatTemplate::ChatTemplate(std::string_view source, const Tokenizer& tokenizer) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
+  source = without_bom(source);
   if (source.empty()) throw InvalidRequest("chat_template", "the model has no chat template");
   const std::vector<TokenId> added = tokenizer.encode("", true);
   const bool adds_bos = !added.empty() && added.front() == tokenizer.info().bos_id;

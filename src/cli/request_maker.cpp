@@ -39,7 +39,8 @@ Request RequestMaker::make(Prompt prompt) const {
   } else {
     request.prompt = std::get<std::string>(std::move(prompt.content));
   }
-  request.draft = prompt.draft ? std::move(prompt.draft) : settings_.draft;
+  request.draft = std::move(prompt.draft);
+  if (!request.draft) request.draft = settings_.draft;
   return request;
 }
 

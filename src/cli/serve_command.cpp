@@ -212,7 +212,7 @@ Options serve_flags(ServeSettings& settings) {
       {"config", "FILE", "A YAML file of the other settings; flags win", set_config},
       {"extra_llm_api_options", "FILE", "trtllm-serve's name for --config", set_config},
       choice_option("print_settings", &settings.print_settings, {"public", "all"},
-          "Checks the settings, prints them as JSON and exits; all includes the secret keys"),
+          "Prints the settings as JSON and exits, loading no model; all includes the secret keys"),
   });
   add_engine_flags(flags, settings.engine, /*for_server=*/true);
   add_group(flags, "LIMITS OF THE SERVER", {

@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 tokendraw_library(engine
   SOURCES
     active_request.cpp bad_words.cpp beam_reports.cpp beam_request.cpp channel.cpp draft_cursor.cpp
@@ -7,7 +5,7 @@ tokendraw_library(engine
     parked_prefixes.cpp pass_costs.cpp prefill_request.cpp prepared_request.cpp prompt_scores.cpp proposer.cpp
     sampled_request.cpp scheduler.cpp sequence_text.cpp speculator.cpp step.cpp waiting_queue.cpp
   PUBLIC tokendraw_sampler Threads::Threads
-  PRIVATE tokendraw_guide tokendraw_options tokendraw_text OpenSSL::Crypto)
+  PRIVATE tokendraw_guide tokendraw_options tokendraw_text tokendraw_digest)
 
 # The files share most of their headers, so one unit compiles several times faster.
 set_target_properties(tokendraw_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

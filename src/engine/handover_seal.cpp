@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/digest.h"
 #include "engine/handover.h"
+#include "text/digest.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -134,9 +134,8 @@ HandoverSeal::HandoverSeal(std::string key, const StateFormat& format, std::size
     : key_(std::move(key)),
       format_(format),
       vocab_size_(vocab_size),
-      model_digest_(engine::sha256(std::to_string(vocab_size) + ' ' +
-                                   std::to_string(format.fixed_bytes) + ' ' +
-                                   std::to_string(format.token_bytes) + ' ' + format.identity)) {
+      model_digest_(sha256(std::to_string(vocab_size) + ' ' + std::to_string(format.fixed_bytes) +
+                           ' ' + std::to_string(format.token_bytes) + ' ' + format.identity)) {
   // Any client can get sealed bytes and try keys offline, so the key must be long.
   if (key_.size() < kMinHandoverKeyBytes) {
     throw std::invalid_argument("handover_key: must have at least " +

@@ -6,8 +6,8 @@
 
 #include "decode/fresh_seed.h"
 #include "engine/bad_words.h"
-#include "engine/digest.h"
 #include "params/validate.h"
+#include "text/digest.h"
 #include "tokendraw/draft.h"
 #include "tokendraw/error.h"
 

@@ -3,9 +3,9 @@
 #include <chrono>
 #include <thread>
 
-#include "hub/digest.h"
 #include "hub/files.h"
 #include "hub/http.h"
+#include "text/digest.h"
 
 namespace tokendraw::hub {
 namespace {

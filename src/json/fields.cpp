@@ -7,12 +7,13 @@
 namespace tokendraw {
 namespace {
 
-const Json& meaning_of(std::string_view field, const Json& value, const Dialect& dialect) {
+// Null unless the value is a placeholder.
+const Json* meaning_of(std::string_view field, const Json& value, const Dialect& dialect) {
   for (const auto& [name, sent, means] : dialect.placeholders) {
     const bool is_comparable = sent.is_number_float() || sent.type() == value.type();
-    if (name == field && is_comparable && sent == value) return means;
+    if (name == field && is_comparable && sent == value) return &means;
   }
-  return value;
+  return nullptr;
 }
 
 [[noreturn]] void refuse_field(std::string_view name, const Dialect& dialect) {
@@ -67,7 +68,8 @@ SamplingParams read_params(const Json& object, std::string_view path, const Dial
     const auto alias = std::ranges::find(dialect.aliases, name, &Alias::name);
     const bool is_alias = alias != dialect.aliases.end();
     const Parameter* parameter = find_parameter(is_alias ? alias->parameter : name);
-    const Json& value = meaning_of(name, sent, dialect);
+    const Json* meaning = meaning_of(name, sent, dialect);
+    const Json& value = meaning ? *meaning : sent;
     if (parameter == nullptr || value.is_null()) return parameter != nullptr;
 
     Parameter as_named = *parameter;  // So that an error uses the client's name.

@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "hub/digest.h"
 #include "llama/gguf/metadata.h"
+#include "text/digest.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -32,7 +32,7 @@ std::vector<std::string> parts_of(const std::string& file) {
 }  // namespace
 
 std::string weights_digest(const std::filesystem::path& file) {
-  hub::Digest digest("SHA256");
+  Digest digest("SHA256");
   for (const std::string& part : parts_of(file)) {
     if (digest.add_file(part)) continue;
     throw std::runtime_error("cannot compute the SHA-256 of " + file.string());

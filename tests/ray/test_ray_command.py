@@ -47,6 +47,8 @@ def test_a_missing_program_is_named(monkeypatch, tmp_path):
         ([REAL_MODEL, "--api_key", "secret"], None, "set TOKENDRAW_API_KEY"),
         ([REAL_MODEL, "--address=ray://head:10001"], None, "on a node of the cluster"),
         ([REAL_MODEL, "--max-body-bytes=0"], None, "max.body.bytes"),
+        ([REAL_MODEL, "--print-settings=all"], None, "--print-settings: is for"),
+        ([REAL_MODEL], "print_settings: all", "server.yaml, line 1: unknown key"),
         ([REAL_MODEL, "--config=missing.yaml"], None, "missing.yaml"),
         ([REAL_MODEL], "grpc_port: 8001", "only HTTP"),
         ([REAL_MODEL], "\nmax_batch: 4", "server.yaml, line 2: unknown key"),

@@ -25,6 +25,7 @@ REFUSED_FLAGS = UNSUPPORTED | {
     name: f"would show in process lists or Serve's config; set {variable}"
     for name, variable in KEY_VARIABLES.items()
 }
+REFUSED_FLAGS["print_settings"] = "is for `python -m tokendraw serve`"
 
 
 class SettingsError(ValueError):

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "text/utf8.h"
+
 namespace tokendraw::llama {
 
 std::string read_text(const std::filesystem::path& file) {
@@ -14,8 +16,7 @@ std::string read_text(const std::filesystem::path& file) {
   if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
     throw std::runtime_error(name + " cannot be read");
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  return text;
+  return std::string(without_bom(text));
 }
 
 JsonValue JsonValue::parse(std::string_view text, const std::string& file) {

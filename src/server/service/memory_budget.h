@@ -7,7 +7,8 @@
 //   handovers  those asked for or received  they are passed on    503
 //   uploads    a body past max_body_bytes   it is parsed          503
 //
-// The first three have max_total_body_bytes each, and the last two max_handover_bytes each.
+// The first three have max_total_body_bytes each, and the last two max_handover_bytes each. The
+// client of a context server has as much again, for which requests wait rather than fail.
 #pragma once
 
 #include <atomic>

@@ -70,6 +70,8 @@ def test_chat_reads_messages_as_the_server_does(llm):
         llm.chat([{"role": "user", "content": [{"type": "image_url"}]}])
     with pytest.raises(TypeError, match=r"^messages: .*got bytes"):
         llm.chat([{"role": "user", "content": b"a"}])
+    with pytest.raises(ValueError, match="^chat_template_kwargs: .*beyond 64 bits"):
+        llm.chat(messages, chat_template_kwargs={"a": 2**70})
 
 
 def test_logits_processors_in_both_forms(llm):

@@ -1,4 +1,4 @@
-#include "hub/digest.h"
+#include "text/digest.h"
 
 #include <openssl/evp.h>
 
@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-namespace tokendraw::hub {
+namespace tokendraw {
 namespace {
 
 void check_openssl(int result) {
@@ -41,4 +41,10 @@ std::string Digest::finish() {
   return {bytes.begin(), bytes.begin() + length};
 }
 
-}  // namespace tokendraw::hub
+std::string sha256(std::string_view bytes) {
+  Digest digest("SHA256");
+  digest.add(bytes);
+  return digest.finish();
+}
+
+}  // namespace tokendraw

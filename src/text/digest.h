@@ -1,3 +1,4 @@
+// Checksums, through OpenSSL.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +8,7 @@
 
 struct evp_md_ctx_st;
 
-namespace tokendraw::hub {
+namespace tokendraw {
 
 // A hash of bytes and files. Every method throws std::runtime_error if OpenSSL fails.
 class Digest {
@@ -22,4 +23,6 @@ class Digest {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
-}  // namespace tokendraw::hub
+std::string sha256(std::string_view bytes);  // Raw bytes.
+
+}  // namespace tokendraw

@@ -30,6 +30,7 @@ constexpr std::size_t count_fields() {
 
 std::string another_value(const Option& option) {
   if (option.is_switch()) return option.get() == "true" ? "false" : "true";
+  if (option.values.ends_with(" to " + option.get())) return "1";
   if (option.is_count()) return std::to_string(std::stoull("0" + option.get()) + 1);
   if (option.value_name.starts_with(option.get() + '|')) {
     return option.value_name.substr(option.value_name.rfind('|') + 1);

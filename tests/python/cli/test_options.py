@@ -38,7 +38,9 @@ class Row:
     def good(self):
         """A value that is not the default."""
         if limits := self.limits():
-            return int(self.default) + 1 if self.default.isdigit() else limits[0] + 2
+            if self.default.isdigit():
+                return int(self.default) + (1 if int(self.default) < limits[1] else -1)
+            return limits[0] + 2
         if self.values == "true or false":
             return self.default != "true"
         others = [choice for choice in self.choices() if choice != self.default]
@@ -167,7 +169,9 @@ def test_a_keyword_of_llm_sets_that_option_alone(monkeypatch, row):
         return
     defaults = values()
     assert defaults[row.name] != as_text(row.good())
-    assert values(**{row.name: row.good()}) == defaults | {row.name: as_text(row.good())}
+    changed = ["dtype", "draft_dtype"] if row.name == "dtype" else [row.name]
+    expected = defaults | dict.fromkeys(changed, as_text(row.good()))
+    assert values(**{row.name: row.good()}) == expected
     assert values(**{row.name: None}) == defaults
     for value in [[], *(row.bad() if row.name != "chat_template" else [])]:  # That is no file here.
         with pytest.raises((TypeError, ValueError), match=f"^{row.name}: must be "):

@@ -2,11 +2,13 @@
 // and prints Markdown.
 #include <fmt/base.h>
 
+#include <random>
 #include <stdexcept>
 
 #include "llama_chain.h"
 #include "measure.h"
 #include "model_rows.h"
+#include "tokendraw/sequence.h"
 
 namespace tokendraw::bench {
 namespace {
@@ -48,6 +50,65 @@ void kernel_filters(const LogitsView& logits) {
   print_filters("min-p 0.02, XTC", logits, {.min_p = 0.02, .xtc_probability = 1});
 }
 
+// Words with Zipf's frequencies, and now and then a phrase copied from earlier.
+std::vector<TokenId> wordy_text(std::size_t length, std::size_t vocab_size) {
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> exponent;
+  std::vector<TokenId> text;
+  while (text.size() < length) {
+    text.push_back(static_cast<TokenId>(std::pow(vocab_size, exponent(random))) - 1);
+    if (random() % 16 != 0) continue;
+    std::size_t from = random() % text.size();
+    for (std::size_t count = random() % 12; count > 0; --count) text.push_back(text[from++]);
+  }
+  text.resize(length);
+  return text;
+}
+
+// A step is the edits, a greedy draw, and taking in the text's next token. Greedy is the choice
+// that costs libllama least. Each of our runs starts from a fork of the prompt's state, and pays
+// for it.
+void print_history(const char* name, const LogitsView& logits, const SamplingParams& params,
+                   std::span<const TokenId> text) {
+  const auto prompt = text.first(text.size() - logits.rows);
+  const auto output = text.last(logits.rows);
+  SequenceState start(params, prompt, {.size = logits.vocab_size});
+  Sampler sampler;
+  const auto ours = [&] {
+    SequenceState state = start.fork();
+    for (const TokenId token : output) {
+      RowParams row = state.next_row();
+      row.logits_row = state.length();
+      RowResult result;
+      sampler.sample(logits, {&row, 1}, {&result, 1});
+      if (result.status != RowStatus::ok) throw std::runtime_error("a row failed");
+      state.accept(token);
+    }
+  };
+  LlamaChain chain(start.next_row(), llama_penalties(params, logits.vocab_size, prompt.size()));
+  for (const TokenId token : prompt) chain.accept(token);
+  print_line(name, logits, ours, [&] {
+    for (std::size_t row = 0; row < logits.rows; ++row) {
+      chain.sample_row(logits, row);
+      chain.accept(output[row]);
+    }
+  });
+}
+
+void history_filters(const LogitsView& logits) {
+  const std::vector<TokenId> text = wordy_text(32768, logits.vocab_size);
+  const auto short_text = std::span(text).first(2048);
+  SamplingParams penalties{
+      .repetition_penalty = 1.1, .frequency_penalty = 0.1, .repeat_last_n = 64};
+  print_history("penalties, last 64 tokens", logits, penalties, text);
+  penalties.repeat_last_n = 4096;
+  print_history("penalties, last 4,096 tokens", logits, penalties, text);
+  const SamplingParams dry{.dry_multiplier = 0.8};
+  print_history("DRY, 2,048 tokens", logits, dry, short_text);
+  print_history("DRY, 32,768 tokens", logits, dry, text);
+  print_history("DRY, one token 32,768 times", logits, dry, std::vector<TokenId>(32768, 7));
+}
+
 }  // namespace
 }  // namespace tokendraw::bench
 
@@ -59,4 +120,5 @@ int main() {
   fmt::println("| filter | µs a row | reads | libllama, µs a row | times faster |");
   fmt::println("|---|--:|--:|--:|--:|");
   kernel_filters(rows.view());
+  history_filters(rows.view());
 }

@@ -6,17 +6,35 @@
 #include <vector>
 
 #include "params/filter_table.h"
+#include "tokendraw/params.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::bench {
+
+// libllama's samplers for the penalties and DRY, without breakers. `context` stands for all tokens.
+inline std::vector<llama_sampler_ptr> llama_penalties(const SamplingParams& params, int vocab_size,
+                                                      int context) {
+  const auto window = [&](auto last_n) {
+    return last_n >= 0 ? static_cast<int>(*last_n) : context;
+  };
+  std::vector<llama_sampler_ptr> links;
+  links.emplace_back(llama_sampler_init_penalties(
+      vocab_size, window(params.repeat_last_n), params.repetition_penalty.value_or(1),
+      params.frequency_penalty.value_or(0), params.presence_penalty.value_or(0)));
+  links.emplace_back(llama_sampler_init_dry(
+      nullptr, params.dry_multiplier.value_or(0), params.dry_base.value_or(1.75),
+      params.dry_allowed_length.value_or(2), window(params.dry_penalty_last_n), nullptr, 0));
+  return links;
+}
 
 // libllama's samplers for the same distribution, in the order that is quickest for them: the
 // filters that can come before the temperature do.
 class LlamaChain {
  public:
-  explicit LlamaChain(const RowParams& params)
+  explicit LlamaChain(const RowParams& params, std::vector<llama_sampler_ptr> first = {})
       : chain_(llama_sampler_chain_init(llama_sampler_chain_default_params())) {
     const auto add = [&](llama_sampler* link) { llama_sampler_chain_add(chain_.get(), link); };
+    for (llama_sampler_ptr& link : first) add(link.release());
     if (is_greedy(params.filters)) {
       add(llama_sampler_init_greedy());
       return;
@@ -48,6 +66,8 @@ class LlamaChain {
     llama_sampler_apply(chain_.get(), &array);
     return {array.data, array.size};
   }
+
+  void accept(TokenId token) { llama_sampler_accept(chain_.get(), token); }
 
   void sample(const LogitsView& logits) {
     for (std::size_t row = 0; row < logits.rows; ++row) sample_row(logits, row);

@@ -55,6 +55,10 @@ std::string_view to_string(GuidedDecoding::Kind kind);
 inline constexpr std::int64_t kMaxBeamWidth = 1024;  ///< The widest beam search.
 inline constexpr std::int64_t kMaxLogprobs = 100;    ///< The most top logprobs for one token.
 
+inline constexpr std::size_t kMaxLogprobTokenIds = 128;  ///< The most logprob_token_ids.
+inline constexpr std::size_t kMaxDryBreakers = 64;       ///< The most dry_sequence_breakers.
+inline constexpr std::size_t kMaxDryBreakerBytes = 40;   ///< The longest of them.
+
 /// Stands for the vocabulary size where there is no model: ids then have no upper limit.
 inline constexpr std::size_t kUnknownVocabSize = INT32_MAX;
 
@@ -108,6 +112,22 @@ struct SamplingParams {
   std::optional<double> frequency_penalty;
   /// How many leading prompt tokens the presence and frequency penalties skip. Unset: 0.
   std::optional<std::int64_t> prompt_ignore_length;
+  /// The three penalties see only this many last tokens. 0 is none. Unset or -1: all.
+  std::optional<std::int64_t> repeat_last_n;
+  /// DRY (don't repeat yourself), after the penalties: for a token that would extend a repeat of L
+  /// tokens, x -= dry_multiplier * dry_base^(L - dry_allowed_length). 0 is off.
+  std::optional<double> dry_multiplier;
+  /// How fast DRY's penalty grows with the repeat. At least 1. Unset: 1.75.
+  std::optional<double> dry_base;
+  /// The shortest repeat that DRY penalises a token for extending. Unset: 2.
+  std::optional<std::int64_t> dry_allowed_length;
+  /// DRY sees only this many last tokens. 0 is none. Unset or -1: all.
+  std::optional<std::int64_t> dry_penalty_last_n;
+  /// Strings that no repeat reaches across. A token that holds one is never penalised by DRY.
+  /// Unset: newline, colon, double quote and asterisk, where there is a tokenizer.
+  std::optional<std::vector<std::string>> dry_sequence_breakers;
+  /// Tokens that act as DRY's breakers, beside the strings.
+  std::optional<std::vector<TokenId>> dry_breaker_token_ids;
   /// x += logit_bias[id] for the ids given, before the penalties.
   std::optional<std::map<TokenId, double>> logit_bias;
   /// x += embedding_bias[id], before the penalties. It has a number for every token.
@@ -134,7 +154,10 @@ struct SamplingParams {
 
   /// Reports each generated token's logprob and rank, with this many top logprobs. Unset: off.
   std::optional<std::int64_t> logprobs;
-  /// Reports the same for each token of the prompt. Unset: off.
+  /// Also reports these tokens' logprobs at each generated position, after the top logprobs. It
+  /// turns `logprobs` on.
+  std::optional<std::vector<TokenId>> logprob_token_ids;
+  /// Reports each prompt token's logprob and rank, with this many top logprobs. Unset: off.
   std::optional<std::int64_t> prompt_logprobs;
   /// Whether `logprobs` are the model's own, or those of the distribution drawn from. Unset: raw.
   std::optional<LogprobsMode> logprobs_mode;
@@ -155,6 +178,9 @@ struct SamplingParams {
 
   /// Keeps only this many tokens, from the prompt's end. Unset: all.
   std::optional<std::int64_t> truncate_prompt_tokens;
+  /// Takes back the prompt's last token, unless it is special, and begins with a token that starts
+  /// with its text. The output's text holds only what is new. Unset: false.
+  std::optional<bool> token_healing;
   /// Adds what the model expects around a text prompt, such as BOS. Unset: true.
   std::optional<bool> add_special_tokens;
   /// Leaves special tokens out of the text. Unset: true.
@@ -176,6 +202,13 @@ struct SamplingParams {
 
   /// How many sequences run: best_of, else n. In a beam search this is the width.
   std::int64_t width() const { return best_of.value_or(n.value_or(1)); }
+
+  /// The most other tokens whose logprobs come with a generated token's: `logprobs` plus the number
+  /// of logprob_token_ids. Nothing if neither asks for logprobs.
+  std::optional<std::int64_t> logprob_count() const {
+    if (!logprob_token_ids || logprob_token_ids->empty()) return logprobs;
+    return logprobs.value_or(0) + static_cast<std::int64_t>(logprob_token_ids->size());
+  }
 
   /// These values, with each unset one taken from `defaults`.
   SamplingParams over(const SamplingParams& defaults) const;

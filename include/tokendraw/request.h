@@ -59,8 +59,10 @@ std::string_view to_string(FinishReason reason);
 struct LogprobRecord {
   TokenId token = 0;
   float logprob = 0;
-  std::int32_t rank = 0;          ///< From 1; 0 for a prompt's first token, which has no logprob.
-  std::vector<TokenLogprob> top;  ///< Best first.
+  std::int32_t rank = 0;  ///< From 1; 0 for a prompt's first token, which has no logprob.
+  /// The top logprobs, best first, then those of logprob_token_ids that are not among them.
+  std::vector<TokenLogprob> top;
+  std::size_t named_count = 0;  ///< How many entries at the end of `top` are of the second kind.
 
   bool operator==(const LogprobRecord&) const = default;
 };
@@ -117,6 +119,13 @@ struct Output {
   Usage usage;           ///< Totals so far.
   bool finished = false;
   std::optional<RequestFailure> failure;  ///< With `finished`.
+
+  /// What token_healing took off the end of the prompt. It comes with prompt_token_ids, which then
+  /// lacks it: each sequence's first token stands in its place.
+  std::optional<TokenId> taken_back_token;
+
+  /// prompt_token_ids with the token that was taken back: the prompt that `text` continues.
+  std::vector<TokenId> whole_prompt() const;
 
   /// Appending every chunk of a stream gives the unstreamed result.
   void append(Output&& chunk);

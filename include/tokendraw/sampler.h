@@ -59,6 +59,8 @@ struct RowParams {
   std::optional<LogprobsMode> logprobs;  ///< Asks for the token's logprob and rank.
   std::span<TokenLogprob> top_logprobs;  ///< With `logprobs`: gets the likeliest, best first.
   std::span<float> probs;  ///< Empty, or vocab_size long: gets the distribution of the draw.
+  /// With `logprobs`: set each entry's `token`, and it gets the rest. A logprob may be -infinity.
+  std::span<TokenLogprob> named_logprobs;
 };
 
 /// How one row went. A row that fails does not affect the others.

@@ -26,6 +26,14 @@ struct Vocabulary {
   std::size_t size = 0;                       ///< The length of a row of logits.
   std::vector<TokenId> eos_ids;               ///< `end_id` replaces them.
   std::optional<std::size_t> tokenizer_size;  ///< Ids from here on are padding, and never drawn.
+
+  // What a caller with a tokenizer has made of the request's text.
+
+  /// The runs of tokens that spell dry_sequence_breakers. Null if there is no tokenizer.
+  std::shared_ptr<const std::vector<std::vector<TokenId>>> dry_breakers;
+  /// For token_healing: the tokens that the output may begin with. Empty allows all. The
+  /// first of them is the one taken back, which adds nothing new there, and so is no stop.
+  std::vector<TokenId> first_token_ids;
 };
 
 /// Changes a private copy of one sequence's logits, before every other edit. In a beam search it
@@ -45,8 +53,9 @@ enum class Ending {
 
 /// One sequence as it is decoded. It sees no text, so `stop`, `bad` and `guided_decoding` are its
 /// caller's to apply: turn `bad` into bad_token_ids and `guided_decoding` into a Constraint, then
-/// unset `bad`. A set `bad`, or a `guided_decoding` without a Constraint, is refused. Without
-/// max_tokens there is no length limit.
+/// unset `bad`. A set `bad`, or a `guided_decoding` without a Constraint, is refused. So are
+/// dry_sequence_breakers and token_healing, without their fields of Vocabulary. Without max_tokens
+/// there is no length limit.
 class SequenceState {
  public:
   /// Throws InvalidRequest if a value is out of range, or if the masks and bans leave no token.

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "decode/fresh_seed.h"
+#include "decode/named_logprobs.h"
 #include "decode/token_mask.h"
 #include "gil.h"
 #include "tokendraw/error.h"
@@ -94,12 +95,14 @@ RowParams& Batch::add(const Params& params, std::size_t vocab_size,
 
 void Batch::set_logprobs(const SamplingParams& params, const char* function_with_logprobs) {
   if (!wants_logprobs_) {
-    if (!params.logprobs) return;
-    throw InvalidRequest("logprobs",
+    if (!params.logprob_count()) return;
+    throw InvalidRequest(params.logprobs ? "logprobs" : "logprob_token_ids",
                          std::string("only ") + function_with_logprobs + " returns them");
   }
   rows_.back().logprobs = params.logprobs_mode.value_or(LogprobsMode::raw);
   rows_.back().top_logprobs = top_.emplace_back(params.logprobs.value_or(0));
+  if (params.logprob_token_ids)
+    rows_.back().named_logprobs = top_.emplace_back(decode::named_logprobs_of(params));
 }
 
 void Batch::draw(const LogitsView& logits) {
@@ -121,21 +124,26 @@ nb::object Batch::token_ids(const Array& like) const {
 
 nb::object Batch::draws(const Array& like) const {
   std::size_t top_count = 0;
-  for (const RowParams& row : rows_) top_count = std::max(top_count, row.top_logprobs.size());
+  for (const RowParams& row : rows_)
+    top_count = std::max(top_count, row.top_logprobs.size() + row.named_logprobs.size());
   Shape shape = like.leading_shape();
   Result<float> logprobs(shape, -INFINITY);
   Result<std::int64_t> ranks(shape);
   shape.push_back(top_count);
   Result<std::int64_t> top_ids(shape, -1);
   Result<float> top_logprobs(shape, -INFINITY);
+  std::vector<TokenLogprob> top;
   for (std::size_t row = 0; row < rows_.size(); ++row) {
     const RowResult& result = results_[row];
     if (result.status != RowStatus::ok) continue;
     logprobs[row] = result.logprob;
     ranks[row] = result.rank;
-    for (std::size_t i = 0; i < result.top_count; ++i) {
-      top_ids[row * top_count + i] = rows_[row].top_logprobs[i].token;
-      top_logprobs[row * top_count + i] = rows_[row].top_logprobs[i].logprob;
+    const auto likeliest = rows_[row].top_logprobs.first(result.top_count);
+    top.assign(likeliest.begin(), likeliest.end());
+    decode::append_named(top, rows_[row].named_logprobs);
+    for (std::size_t i = 0; i < top.size(); ++i) {
+      top_ids[row * top_count + i] = top[i].token;
+      top_logprobs[row * top_count + i] = top[i].logprob;
     }
   }
   return result_type("Draws")(token_ids(like), logprobs.release(like), ranks.release(like),

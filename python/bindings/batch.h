@@ -52,7 +52,7 @@ class Batch {
   std::vector<RowResult> results_;
   std::vector<std::shared_ptr<const Params::Prepared>> prepared_;
   std::vector<std::vector<std::uint32_t>> masks_;
-  std::vector<std::vector<TokenLogprob>> top_;
+  std::vector<std::vector<TokenLogprob>> top_;  // Each row's top logprobs, and its named ones.
 };
 
 void bind_draws(nb::module_& module);

@@ -31,7 +31,11 @@ Batch make_batch(const DrawArguments& arguments, std::size_t count, std::size_t 
   const nb::tuple each = is_list ? nb::tuple(params) : nb::tuple();
   if (is_list) check_row_count("params", each.size(), count);
   const PerRow<std::uint32_t> positions(arguments.positions, "positions", count);
-  const PerRow<std::uint32_t> sequences(arguments.sequences, "sequences", count);
+  const bool has_sequences = !arguments.sequences.is_none();
+  const PerRow<std::uint32_t> sequences(
+      has_sequences ? nb::borrow(arguments.sequences) : nb::cast(0), "sequences", count);
+  // Otherwise nothing would tell the rows' noise apart, and equal rows would draw alike.
+  const bool numbers_rows = !has_sequences && !is_list && is_integer(arguments.positions);
 
   Batch batch(count * steps, arguments.wants_logprobs);
   for (std::size_t index = 0; index < count; ++index) {
@@ -39,7 +43,7 @@ Batch make_batch(const DrawArguments& arguments, std::size_t count, std::size_t 
     for (std::uint32_t step = 0; step < steps; ++step) {
       RowParams& row = batch.add(own, vocab_size, masks.row(index * steps + step));
       row.position = positions[index] + step;
-      row.sequence = sequences[index];
+      row.sequence = numbers_rows ? static_cast<std::uint32_t>(index) : sequences[index];
       batch.set_logprobs(own.values, "sample_with_logprobs");
     }
   }
@@ -197,13 +201,13 @@ void bind_draws(nb::module_& module) {
   module.def("status_text", [](int status) { return to_string(static_cast<RowStatus>(status)); });
   const std::string params = "params: SamplingParams | collections.abc.Sequence[SamplingParams]";
   const std::string places =
-      "positions: typing.Any = 0, *, sequences: typing.Any = 0, mask: typing.Any = None";
+      "positions: typing.Any = 0, *, sequences: typing.Any = None, mask: typing.Any = None";
   const auto def_sample = [&](const char* name, auto function, const char* returns,
                               const char* help) {
     const std::string signature = "def " + std::string(name) + "(logits: typing.Any, " + params +
                                   ", " + places + ") -> " + returns;
     module.def(name, function, "logits"_a.none(), "params"_a.none(), "positions"_a.none() = 0,
-               nb::kw_only(), "sequences"_a.none() = 0, "mask"_a = nb::none(),
+               nb::kw_only(), "sequences"_a = nb::none(), "mask"_a = nb::none(),
                nb::sig(signature.c_str()), help);
   };
   def_sample("sample", sample<false>, "typing.Any", "Draws a token id from each row of logits.");
@@ -214,7 +218,7 @@ void bind_draws(nb::module_& module) {
              "the seed, position and sequence.");
   module.def("verify_draft", verify, "logits"_a.none(), "params"_a.none(), "draft_tokens"_a.none(),
              "draft_probs"_a = nb::none(), "positions"_a.none() = 0, nb::kw_only(),
-             "sequences"_a.none() = 0, "mask"_a = nb::none(),
+             "sequences"_a = nb::none(), "mask"_a = nb::none(),
              nb::sig(("def verify_draft(logits: typing.Any, " + params +
                       ", draft_tokens: typing.Any, draft_probs: typing.Any = None, " + places +
                       ") -> tokendraw._results.Verified")

@@ -16,7 +16,8 @@ nb::list to_python(const std::vector<LogprobRecord>& records) {
     nb::list top;
     for (const TokenLogprob& entry : record.top)
       top.append(nb::make_tuple(entry.token, entry.logprob));
-    converted.append(nb::make_tuple(record.token, record.logprob, record.rank, top));
+    converted.append(
+        nb::make_tuple(record.token, record.logprob, record.rank, top, record.named_count));
   }
   return converted;
 }
@@ -53,6 +54,7 @@ nb::dict to_python(Output chunk, std::size_t vocab_size) {
   converted["strategy"] = to_string(chunk.strategy);
   converted["seed"] = chunk.seed;
   converted["prompt_token_ids"] = chunk.prompt_token_ids;
+  if (chunk.taken_back_token) converted["taken_back_token"] = *chunk.taken_back_token;
   converted["prompt_logprobs"] = to_python(chunk.prompt_logprobs);
   if (!chunk.context_logits.empty())
     converted["context_logits"] = to_numpy(std::move(chunk.context_logits), vocab_size);

@@ -82,6 +82,8 @@ nb::dict pack_options(std::span<const RowParams> rows) {
   nb::dict options;
   if (rows.empty() || !rows[0].logprobs) return options;
   for (const RowParams& row : rows) {
+    if (!row.named_logprobs.empty())
+      throw InvalidRequest("logprob_token_ids", "is not supported on a GPU");
     if (row.logprobs != rows[0].logprobs || row.top_logprobs.size() != rows[0].top_logprobs.size())
       throw InvalidRequest("logprobs", "on a GPU, all rows must share logprobs and logprobs_mode");
   }

@@ -59,7 +59,9 @@ void start_sequence(Sequence* self, nb::handle params, nb::handle prompt, nb::ha
     throw InvalidRequest("use_beam_search", "use BeamSearch");
   if (values.width() > 1)
     throw InvalidRequest(values.best_of ? "best_of" : "n", "add one sequence, and fork() it");
-  new (self) Sequence{{.logprobs = values.logprobs, .logprobs_mode = values.logprobs_mode},
+  new (self) Sequence{{.logprobs = values.logprobs,
+                       .logprob_token_ids = values.logprob_token_ids,
+                       .logprobs_mode = values.logprobs_mode},
                       {values, read_list<TokenId>(prompt, "prompt_token_ids"),
                        read_vocabulary(vocab_size, eos_token_ids)}};
 }
@@ -150,8 +152,9 @@ class Beams {
  private:
   static const SamplingParams& checked(nb::handle params) {
     const SamplingParams& values = read_params_without_text(params);
-    if (values.logprobs > 0)
-      throw InvalidRequest("logprobs", "BeamSearch reports only the chosen tokens'; use LLM");
+    if (values.logprob_count() > 0)
+      throw InvalidRequest(values.logprobs > 0 ? "logprobs" : "logprob_token_ids",
+                           "BeamSearch reports only the chosen tokens'; use LLM");
     if (values.logprobs_mode == LogprobsMode::processed)
       throw InvalidRequest("logprobs_mode", "BeamSearch reports raw ones; use LLM");
     return values;

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Logprob(NamedTuple):
     logprob: float
-    rank: int
+    rank: int | None  # None for one of logprob_token_ids that is neither chosen nor in the top.
     decoded_token: str
 
 
@@ -31,7 +31,8 @@ class CompletionOutput:
     text: str = ""
     text_diff: str = field(default="", compare=False, repr=False)  # New since the last update.
     token_ids: list[int] = field(default_factory=list)
-    logprobs: list[dict[int, Logprob]] | None = None  # The chosen token, then the likeliest.
+    # The chosen token, then the likeliest, then those of logprob_token_ids.
+    logprobs: list[dict[int, Logprob]] | None = None
     cumulative_logprob: float | None = None
     beam_score: float | None = None
     finish_reason: str | None = None
@@ -56,14 +57,17 @@ class RequestOutput:
     seed: int = 0
     usage: Usage = field(default_factory=Usage)
     finished: bool = False
+    taken_back_token: int | None = None  # What token_healing took off prompt_token_ids.
 
 
 def _logprobs(record: Any, piece_of: Callable[[int], bytes]) -> dict[int, Logprob]:
-    token, logprob, rank, top = record
+    token, logprob, rank, top, named_count = record
     ranked = [(token, logprob, rank)]
     first_place: dict[float, int] = {}  # Tied tokens share a rank.
     for place, (other, value) in enumerate(top, 1):
-        other_rank = first_place.setdefault(value, place)
+        other_rank = (
+            first_place.setdefault(value, place) if place <= len(top) - named_count else None
+        )
         if other != token:
             ranked.append((other, value, other_rank))
     return {t: Logprob(v, r, piece_of(t).decode(errors="replace")) for t, v, r in ranked}
@@ -89,6 +93,7 @@ def append(result: RequestOutput, chunk: dict[str, Any], piece_of: Callable[[int
     result.strategy, result.seed = chunk["strategy"], chunk["seed"]
     result.usage, result.finished = Usage(*chunk["usage"]), chunk["finished"]
     result.prompt_token_ids += chunk["prompt_token_ids"]
+    result.taken_back_token = chunk.get("taken_back_token", result.taken_back_token)
     if chunk["prompt_logprobs"]:
         scored = chunk["prompt_logprobs"][1:]
         result.prompt_logprobs = [None, *(_logprobs(record, piece_of) for record in scored)]

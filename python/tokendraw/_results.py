@@ -22,7 +22,9 @@ class Draws(NamedTuple):
     token_ids: Any
     logprobs: Any
     ranks: Any
-    top_token_ids: Any  # [rows, the most logprobs asked for], best first, padded with -1.
+    # [rows, the most asked for]: the likeliest, best first, then those of logprob_token_ids that
+    # are not among them. Padded with -1.
+    top_token_ids: Any
     top_logprobs: Any  # Padded with -inf.
 
 

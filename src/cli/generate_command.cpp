@@ -39,6 +39,7 @@ struct GenerateSettings {
 // The first parameter whose result plain text could not show; empty if there is none.
 std::string needs_json(const SamplingParams& params) {
   if (params.logprobs) return "logprobs";
+  if (params.logprob_count()) return "logprob_token_ids";
   if (params.prompt_logprobs) return "prompt_logprobs";
   if (params.return_context_logits.value_or(false)) return "return_context_logits";
   if (params.return_generation_logits.value_or(false)) return "return_generation_logits";

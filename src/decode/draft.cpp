@@ -111,6 +111,7 @@ DraftVerdict sample_by_rejection(Sampler& sampler, const LogitsView& logits, Row
   RowParams target = row;
   target.logprobs.reset();
   target.top_logprobs = {};
+  target.named_logprobs = {};
   target.forced_token = row.forced_token.value_or(draft);  // Saves the draw.
   if (target.probs.empty()) {
     scratch.resize(logits.vocab_size);

@@ -34,6 +34,15 @@ std::size_t checked_size(const SamplingParams& params, const Vocabulary& vocabul
   if (params.bad && !params.bad->empty()) {
     throw InvalidRequest("bad", "needs a tokenizer; give the words as bad_token_ids");
   }
+  const auto& breakers = params.dry_sequence_breakers;
+  if (breakers && !breakers->empty() && !vocabulary.dry_breakers) {
+    throw InvalidRequest("dry_sequence_breakers",
+                         "needs a tokenizer; give the breakers as dry_breaker_token_ids");
+  }
+  if (params.token_healing == true && vocabulary.first_token_ids.empty()) {
+    throw InvalidRequest("token_healing",
+                         "needs a tokenizer; take the last token back, and set first_token_ids");
+  }
   if (params.guided_decoding && !has_constraint) {
     throw InvalidRequest("guided_decoding", "needs a Constraint that was compiled from it");
   }
@@ -73,6 +82,7 @@ Rules::Rules(const SamplingParams& params, const Vocabulary& vocabulary, bool ha
       top_p_reset_id(params.top_p_reset_ids.value_or(-1)) {
   std::ranges::set_union(eos_ids, stop_ids, std::back_inserter(end_ids));
   set_mask(params, vocabulary, has_constraint);
+  set_first_mask(vocabulary.first_token_ids);
   set_bias(params);
   if (!params.bad_token_ids) return;
   for (const auto& word : *params.bad_token_ids) {
@@ -102,6 +112,17 @@ void Rules::set_mask(const SamplingParams& params, const Vocabulary& vocabulary,
       throw InvalidRequest("bad_token_ids", "bans every token that is allowed");
   }
   if (!has_constraint && mask == first_ids(vocab_size, vocab_size)) mask.clear();
+}
+
+void Rules::set_first_mask(std::span<const TokenId> ids) {
+  if (ids.empty()) return;
+  check_ids("first_token_ids", ids, vocab_size);
+  taken_back = ids.front();
+  first_mask.resize(mask_words(vocab_size));
+  for (const TokenId id : ids) allow(first_mask, id);
+  if (!mask.empty()) intersect(first_mask, mask);
+  if (allows_any(first_mask)) return;
+  throw InvalidRequest("token_healing", "no allowed token starts with the prompt's last one");
 }
 
 void Rules::set_bias(const SamplingParams& params) {

@@ -14,6 +14,11 @@ namespace tokendraw::decode {
 // The nearest finite float, so that a huge bias or penalty stays a number.
 float saturate(double value);
 
+// How many last tokens a parameter such as repeat_last_n lets a rule see. SIZE_MAX stands for all.
+inline std::size_t window_of(std::optional<std::int64_t> last_n) {
+  return last_n >= 0 ? static_cast<std::size_t>(*last_n) : SIZE_MAX;
+}
+
 // The EOS ids in force, sorted.
 std::vector<TokenId> eos_ids_of(const SamplingParams& params, const Vocabulary& vocabulary);
 
@@ -27,6 +32,8 @@ struct Rules {
   std::uint64_t seed;
 
   TokenMask mask;  // Without padding ids and one-token bad words. Empty if it would allow all.
+  TokenMask first_mask;  // For the first token, if token_healing narrows `mask`. Else empty.
+  TokenId taken_back = -1;
   std::vector<float> dense_bias;
   std::vector<TokenEdit> sparse_bias;
   BadWords bad_words;
@@ -42,8 +49,13 @@ struct Rules {
   double top_p_min;
   TokenId top_p_reset_id;
 
+  const TokenMask& mask_at(std::size_t position) const {
+    return position == 0 && !first_mask.empty() ? first_mask : mask;
+  }
+
  private:
   void set_mask(const SamplingParams& params, const Vocabulary& vocabulary, bool has_constraint);
+  void set_first_mask(std::span<const TokenId> ids);
   void set_bias(const SamplingParams& params);
 };
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "decode/dry.h"
 #include "decode/ngram_bans.h"
 #include "decode/rules.h"
 #include "decode/token_edits.h"
@@ -43,8 +44,11 @@ class SequenceState::Impl {
         edits_(params, rules_->sparse_bias, checked_prompt(prompt, vocabulary.size),
                vocabulary.size),
         filters_(rules_->filters) {
-    if (params.no_repeat_ngram_size > 0) ngrams_.emplace(*params.no_repeat_ngram_size, prompt);
-    const auto tail = prompt.last(std::min(prompt.size(), reach()));
+    const bool bans_ngrams = params.no_repeat_ngram_size > 0;
+    if (bans_ngrams || decode::uses_dry(params) || edits_.has_window()) text_.emplace(prompt);
+    if (bans_ngrams) ngrams_.emplace(*params.no_repeat_ngram_size, *text_);
+    if (decode::uses_dry(params)) dry_.emplace(params, vocabulary, *text_);
+    const auto tail = prompt.last(std::min(prompt.size(), rules_->bad_words.reach()));
     recent_.assign(tail.begin(), tail.end());
     if (rules_->max_tokens == 0) {
       ending_ = Ending::length;
@@ -62,14 +66,15 @@ class SequenceState::Impl {
             rules_->seed,
             index_,
             static_cast<std::uint32_t>(length_),
-            {constraint_.get() ? grammar_mask_ : rules_->mask, rules_->dense_bias, edits_.list(),
-             edits_.penalties()}};
+            {constraint_.get() ? grammar_mask_ : rules_->mask_at(length_), rules_->dense_bias,
+             edits_.list(), edits_.penalties()}};
   }
 
   Ending accept(TokenId token) {
     if (ending_ != Ending::none) throw std::logic_error("accept: the sequence has ended");
     check_ids("token", {&token, 1}, rules_->vocab_size);
     const Ending ending = ending_after(token);
+    ++length_;
     if (ending == Ending::none || ending == Ending::length) {
       if (constraint_.get()) constraint_.get()->accept(token);
       remember(token);
@@ -79,28 +84,29 @@ class SequenceState::Impl {
     } else {
       ending_ = ending;
     }
-    ++length_;
     return ending_;
   }
 
   Ending ending_after(TokenId token) const {
+    const Ending by_length = length_ + 1 >= rules_->max_tokens ? Ending::length : Ending::none;
+    if (length_ == 0 && token == rules_->taken_back) return by_length;
     if (rules_->eos_ends && std::ranges::binary_search(rules_->eos_ids, token)) return Ending::eos;
     if (std::ranges::binary_search(rules_->stop_ids, token)) return Ending::stop_token;
-    return length_ + 1 >= rules_->max_tokens ? Ending::length : Ending::none;
+    return by_length;
   }
 
  private:
   friend class SequenceState;
 
-  std::size_t reach() const {
-    return std::max(rules_->bad_words.reach(), ngrams_ ? ngrams_->reach() : 0);
-  }
-
   void remember(TokenId token) {
     edits_.count(token);
-    if (ngrams_) ngrams_->append(recent_, token);
     recent_.push_back(token);
-    if (recent_.size() > reach()) recent_.erase(recent_.begin());
+    if (recent_.size() > rules_->bad_words.reach()) recent_.erase(recent_.begin());
+    if (!text_) return;
+    text_->append(token);
+    edits_.forget(*text_);
+    if (ngrams_) ngrams_->follow(*text_);
+    if (dry_) dry_->follow(*text_);
   }
 
   void decay_top_p(TokenId token) {
@@ -110,15 +116,16 @@ class SequenceState::Impl {
                          : std::max(filters_.top_p * rules_->top_p_decay, rules_->top_p_min);
   }
 
-  // Works out the next draw's mask and bans, once.
+  // Works out the next draw's mask, DRY penalties and bans, once.
   void prepare() {
     if (is_prepared_) return;
+    if (dry_) {
+      for (const TokenEdit& edit : dry_->penalties(*text_)) edits_.lower(edit.token, edit.offset);
+    }
     bans_.clear();
     rules_->bad_words.append_bans(recent_, bans_);
     if (ngrams_) ngrams_->append_bans(bans_);
-    if (length_ < rules_->min_tokens) {
-      bans_.insert(bans_.end(), rules_->end_ids.begin(), rules_->end_ids.end());
-    }
+    append_early_ends(bans_);
     if (constraint_.get()) {
       fill_grammar_mask(grammar_mask_);
       for (const TokenId id : bans_) decode::forbid(grammar_mask_, id);
@@ -129,12 +136,19 @@ class SequenceState::Impl {
     is_prepared_ = true;
   }
 
+  void append_early_ends(std::vector<TokenId>& bans) const {
+    if (length_ >= rules_->min_tokens) return;
+    for (const TokenId id : rules_->end_ids) {
+      if (length_ > 0 || id != rules_->taken_back) bans.push_back(id);
+    }
+  }
+
   void fill_grammar_mask(decode::TokenMask& mask) const {
     mask.resize(rules_->mask.size());
     if (!constraint_.get()->fill_mask(mask)) std::ranges::fill(mask, 0);
     const auto set = constraint_.get()->is_complete() ? decode::allow : decode::forbid;
     for (const TokenId id : rules_->end_ids) set(mask, id);
-    decode::intersect(mask, rules_->mask);
+    decode::intersect(mask, rules_->mask_at(length_));
   }
 
   // A complete text must not fail because the model has no EOS id, or because that id is banned.
@@ -150,7 +164,7 @@ class SequenceState::Impl {
     if (constraint_.get() && decode::allows_any(grammar_mask_)) return;
     if (!constraint_.get() && edits_.list().empty()) return;
 
-    decode::TokenMask left = rules_->mask;
+    decode::TokenMask left = rules_->mask_at(0);
     if (left.empty()) left = decode::first_ids(rules_->vocab_size, rules_->vocab_size);
     const auto take = [&left](const char* field, std::span<const TokenId> ids) {
       for (const TokenId id : ids) decode::forbid(left, id);
@@ -163,14 +177,17 @@ class SequenceState::Impl {
     take("bad_token_ids", bans);
     if (ngrams_) ngrams_->append_bans(bans);
     take("no_repeat_ngram_size", bans);
-    if (rules_->min_tokens > 0) take("min_tokens", rules_->end_ids);
+    append_early_ends(bans);
+    take("min_tokens", bans);
   }
 
   std::shared_ptr<const decode::Rules> rules_;
   OwnedConstraint constraint_;
   decode::TokenEdits edits_;
+  std::optional<decode::TokenHistory> text_;  // Only if a rule looks far back.
   std::optional<decode::NgramBans> ngrams_;
-  std::vector<TokenId> recent_;  // The last reach() tokens of the prompt and the output.
+  std::optional<decode::Dry> dry_;
+  std::vector<TokenId> recent_;  // As many last tokens as a bad word can reach.
   std::vector<TokenId> bans_;    // Scratch.
   decode::TokenMask grammar_mask_;
   bool is_prepared_ = false;

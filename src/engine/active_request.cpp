@@ -28,7 +28,8 @@ ActiveRequest::ActiveRequest(PreparedRequest prepared)
       scores_(prepared_),
       pending_output_{
           .prompt_token_ids = prepared_.prompt,
-          .usage = {.prompt_tokens = prepared_.prompt.size(), .arrived = prepared_.arrived}} {}
+          .usage = {.prompt_tokens = prepared_.prompt.size(), .arrived = prepared_.arrived},
+          .taken_back_token = prepared_.taken_back} {}
 
 void ActiveRequest::start(std::unique_ptr<Constraint> constraint) {
   begin(std::move(constraint));

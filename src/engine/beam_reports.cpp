@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "decode/named_logprobs.h"
 #include "engine/prompt_scores.h"
 
 namespace tokendraw::engine {
@@ -58,7 +59,8 @@ RowStatus BeamReports::after_step(const Pass& pass, const LogitsView& logits,
     std::vector<ScoredToken> tokens;
     tokens.reserve(fresh_.size());
     for (const Fresh& fresh : fresh_) tokens.push_back({rows[fresh.parent], &fresh.report->record});
-    status = score_tokens(pass, logits, tokens, *top_count);
+    status =
+        score_tokens(pass, logits, tokens, *top_count, decode::named_logprobs_of(prepared_.params));
   }
   if (prepared_.params.return_generation_logits.value_or(false)) copy_logits(logits, rows);
   fresh_.clear();
@@ -77,6 +79,7 @@ RowStatus BeamReports::score_processed(const Pass& pass) {
   const LogitsView logprobs{.data = processed_rows_.data(),
                             .rows = states_.size(),
                             .vocab_size = prepared_.vocabulary.size};
+  std::vector<TokenLogprob> named = decode::named_logprobs_of(prepared_.params);
   for (const Fresh& fresh : fresh_) {
     LogprobRecord& record = fresh.report->record;
     record.top.resize(*prepared_.params.logprobs);
@@ -84,13 +87,15 @@ RowStatus BeamReports::score_processed(const Pass& pass) {
                         .logits_row = fresh.parent,
                         .forced_token = record.token,
                         .logprobs = LogprobsMode::processed,
-                        .top_logprobs = record.top};
+                        .top_logprobs = record.top,
+                        .named_logprobs = named};
     RowResult result;
     pass.sample(logprobs, {&row, 1}, {&result, 1});
     if (result.status != RowStatus::ok) return result.status;
     record.logprob = fresh.score;
     record.rank = result.rank;
     record.top.resize(result.top_count);
+    record.named_count = decode::append_named(record.top, named);
     for (TokenLogprob& entry : record.top) {
       entry.logprob = (entry.logprob - result.logprob) + fresh.score;
     }

@@ -145,7 +145,7 @@ class Engine::Impl {
       throw InvalidRequest("handover", "set one of context_only, handover and handover_source");
     }
     engine::PreparedRequest prepared =
-        engine::prepare_request(std::move(request), *tokenizer_, limits(), options_);
+        engine::prepare_request(std::move(request), *tokenizer_, token_index_, limits(), options_);
     if (roles > 0) prepared.model_digest = seal_->model_digest();
     prepared.acceptance_rates = &acceptance_rates_;
     prepared.channel = std::make_shared<Generation::Channel>();
@@ -304,6 +304,7 @@ class Engine::Impl {
   const std::optional<HandoverSeal> seal_;
   const std::shared_ptr<engine::Wakeup> wakeup_ = std::make_shared<engine::Wakeup>();
   GuideCompiler compiler_;
+  const engine::TokenIndex token_index_{*tokenizer_, model_->limits().vocab_size};
 
   // Only the engine's thread touches these.
   bool has_closed_ = false;

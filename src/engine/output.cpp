@@ -43,10 +43,17 @@ std::string_view to_string(FinishReason reason) {
   return "unknown";
 }
 
+std::vector<TokenId> Output::whole_prompt() const {
+  std::vector<TokenId> tokens = prompt_token_ids;
+  if (taken_back_token) tokens.push_back(*taken_back_token);
+  return tokens;
+}
+
 void Output::append(Output&& chunk) {
   strategy = chunk.strategy;
   seed = chunk.seed;
   extend(prompt_token_ids, chunk.prompt_token_ids);
+  if (chunk.taken_back_token) taken_back_token = chunk.taken_back_token;
   extend(prompt_logprobs, chunk.prompt_logprobs);
   extend(context_logits, chunk.context_logits);
   extend(beam_steps, chunk.beam_steps);

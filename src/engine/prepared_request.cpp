@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "decode/dry.h"
 #include "decode/fresh_seed.h"
 #include "engine/bad_words.h"
 #include "params/validate.h"
@@ -35,6 +36,34 @@ std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
     tokens = std::vector(tokens.end() - *tail, tokens.end());
   }
   return tokens;
+}
+
+// token_healing. A request that generates nothing could not give the token again, so it keeps it.
+void take_back_last_token(PreparedRequest& prepared, const TokenIndex& index) {
+  const TokenId last = prepared.prompt.back();
+  if (prepared.params.max_tokens == 0 || !index.is_text(last)) {
+    prepared.params.token_healing.reset();
+    return;
+  }
+  prepared.taken_back = last;
+  std::vector<TokenId>& first_ids = prepared.vocabulary.first_token_ids;
+  first_ids = index.starting_with(prepared.tokenizer->piece(last));
+  std::iter_swap(first_ids.begin(), std::ranges::find(first_ids, last));
+  prepared.prompt.pop_back();
+  if (!prepared.prompt.empty()) return;
+  const std::optional<TokenId> bos = prepared.tokenizer->info().bos_id;
+  if (!bos) {
+    throw InvalidRequest("token_healing",
+                         "would leave no prompt, and the model has no BOS token to begin at");
+  }
+  prepared.prompt.push_back(*bos);
+}
+
+void spell_dry_breakers(PreparedRequest& prepared, const TokenIndex& index) {
+  const auto breakers = std::exchange(prepared.params.dry_sequence_breakers, std::nullopt);
+  if (!decode::uses_dry(prepared.params)) return;
+  const std::vector<std::string> usual{"\n", ":", "\"", "*"};
+  prepared.vocabulary.dry_breakers = index.breaker_runs(breakers.value_or(usual));
 }
 
 std::size_t checked_width(const PreparedRequest& prepared, const ModelLimits& limits,
@@ -134,7 +163,8 @@ void reduce_to_prefill(PreparedRequest& prepared) {
 }  // namespace
 
 PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
-                                const ModelLimits& limits, const EngineOptions& options) {
+                                const TokenIndex& index, const ModelLimits& limits,
+                                const EngineOptions& options) {
   const std::size_t vocab_size = limits.vocab_size;
   PreparedRequest prepared{
       .trace_beams = request.trace_beams,
@@ -154,11 +184,15 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
   prepared.draft = std::move(request.draft);
   prepared.strategy = prepared.params.strategy(vocab_size);
   prepared.width = checked_width(prepared, limits, options);
+  if (prepared.params.token_healing == true) take_back_last_token(prepared, index);
 
   Room room = context_room(prepared, limits);
   limit_to_logits(room, prepared, options.max_logits_bytes);
   fit_length(prepared.params, room);
   tokenize_bad_words(prepared.params, tokenizer);
+  spell_dry_breakers(prepared, index);
+  if (prepared.params.logprob_count())
+    prepared.params.logprobs = prepared.params.logprobs.value_or(0);
   if (!prepared.params.seed) prepared.params.seed = decode::fresh_seed();
   for (LogitsProcessor& processor : request.logits_processors) {
     prepared.logits_processors.push_back(blaming_the_caller(std::move(processor)));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/proposal.h"
+#include "engine/token_index.h"
 #include "tokendraw/engine.h"
 
 namespace tokendraw::engine {
@@ -11,7 +12,10 @@ namespace tokendraw::engine {
 // A request that has been tokenized and found to fit.
 struct PreparedRequest {
   std::vector<TokenId> prompt;
-  SamplingParams params;  // `seed` and `max_tokens` are set, and `bad` is in bad_token_ids.
+  std::optional<TokenId> taken_back;  // By token_healing, from the end of `prompt`.
+  // `seed` and `max_tokens` are set, and so is `logprobs` if any are reported. `bad` is in
+  // bad_token_ids.
+  SamplingParams params;
   Strategy strategy = Strategy::greedy;
   std::vector<LogitsProcessor> logits_processors;  // They throw only InvalidRequest.
   std::optional<Draft> draft;
@@ -33,6 +37,7 @@ struct PreparedRequest {
 
 // Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.
 PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
-                                const ModelLimits& limits, const EngineOptions& options);
+                                const TokenIndex& index, const ModelLimits& limits,
+                                const EngineOptions& options);
 
 }  // namespace tokendraw::engine

@@ -2,13 +2,16 @@
 
 #include <utility>
 
+#include "decode/named_logprobs.h"
 #include "engine/handover.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::engine {
 
 RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
-                       std::span<const ScoredToken> tokens, std::size_t top_count) {
+                       std::span<const ScoredToken> tokens, std::size_t top_count,
+                       std::span<const TokenLogprob> named) {
+  std::vector<std::vector<TokenLogprob>> each_named(tokens.size(), {named.begin(), named.end()});
   std::vector<RowParams> rows;
   rows.reserve(tokens.size());
   for (const auto& [row, record] : tokens) {
@@ -16,7 +19,8 @@ RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
     rows.push_back({.logits_row = row,
                     .forced_token = record->token,
                     .logprobs = LogprobsMode::raw,
-                    .top_logprobs = record->top});
+                    .top_logprobs = record->top,
+                    .named_logprobs = each_named[rows.size()]});
   }
   std::vector<RowResult> results(rows.size());
   pass.sample(logits, rows, results);
@@ -25,6 +29,7 @@ RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
     tokens[i].record->logprob = results[i].logprob;
     tokens[i].record->rank = results[i].rank;
     tokens[i].record->top.resize(results[i].top_count);
+    tokens[i].record->named_count = decode::append_named(tokens[i].record->top, each_named[i]);
   }
   return RowStatus::ok;
 }

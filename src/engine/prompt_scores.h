@@ -13,7 +13,8 @@ struct ScoredToken {
 
 // Fills the records in one call of the sampler. Returns the first status that is not ok.
 RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
-                       std::span<const ScoredToken> tokens, std::size_t top_count);
+                       std::span<const ScoredToken> tokens, std::size_t top_count,
+                       std::span<const TokenLogprob> named = {});
 
 // Gathers a prompt's logprobs and logits during chunked prefill, so that only one chunk's logits
 // exist at a time.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "decode/named_logprobs.h"
 #include "engine/active_request.h"
 #include "engine/proposer.h"
 #include "engine/sequence_text.h"
@@ -16,8 +17,9 @@ struct Sample {
 
   SequenceOutput pending_output;
   bool has_output = false;
-  std::vector<TokenLogprob> top;  // Of the current draw.
-  double logprob = 0;             // The sum of those reported.
+  std::vector<TokenLogprob> top;  // Of the current draw, as is `named`.
+  std::vector<TokenLogprob> named;
+  double logprob = 0;  // The sum of those reported.
   double raw_logprob = 0;
   std::size_t accepted = 0;  // Of this step's draft.
 };
@@ -89,6 +91,7 @@ class SampledRequest : public ActiveRequest {
          .text = text,
          .proposer = Proposer(prepared)});
     samples_.front().top.resize(prepared.params.logprobs.value_or(0));
+    samples_.front().named = decode::named_logprobs_of(prepared.params);
   }
 
   // The other sequences share the first one's cells and its row of logits.
@@ -101,7 +104,8 @@ class SampledRequest : public ActiveRequest {
       samples_.push_back({.state = first.state.fork(index),
                           .text = first.text,
                           .proposer = first.proposer,
-                          .top = first.top});
+                          .top = first.top,
+                          .named = first.named});
       sequences().push_back({.tokens = sequence.tokens,
                              .kv = sequence.kv.fork(),
                              .first_row = sequence.first_row,
@@ -164,6 +168,7 @@ class SampledRequest : public ActiveRequest {
     row.logits_row = row_of(index);
     row.logprobs = mode();
     row.top_logprobs = sample.top;
+    row.named_logprobs = sample.named;
     if (prepared().logits_processors.empty() && draft_probs(index).empty()) {
       pass.draws.rows.push_back(row);
       pass.draws.owners.push_back({this, index});
@@ -196,21 +201,25 @@ class SampledRequest : public ActiveRequest {
 
     // Raw logprobs are of the model's own row, but the processed one says which tokens were kept.
     const std::span<TokenLogprob> top = std::exchange(row.top_logprobs, {});
-    probs_.resize(top.empty() ? 0 : raw.size());
+    const std::span<TokenLogprob> named = std::exchange(row.named_logprobs, {});
+    probs_.resize(top.empty() && named.empty() ? 0 : raw.size());
     row.probs = probs_;
     row.logprobs.reset();
     RowResult result = draw(processed);
     check(result.status);
-    result = score_raw(index, result.token, top, pass);
+    result = score_raw(index, result.token, top, named, pass);
     for (TokenLogprob& entry : top.first(result.top_count)) entry.kept = probs_[entry.token] > 0;
+    for (TokenLogprob& entry : named) entry.kept = probs_[entry.token] > 0;
     return result;
   }
 
-  RowResult score_raw(std::size_t index, TokenId token, std::span<TokenLogprob> top, Pass& pass) {
+  RowResult score_raw(std::size_t index, TokenId token, std::span<TokenLogprob> top,
+                      std::span<TokenLogprob> named, Pass& pass) {
     const RowParams row{.logits_row = row_of(index),
                         .forced_token = token,
                         .logprobs = LogprobsMode::raw,
-                        .top_logprobs = top};
+                        .top_logprobs = top,
+                        .named_logprobs = named};
     RowResult result;
     pass.sample(pass.logits, {&row, 1}, {&result, 1});
     check(result.status);
@@ -224,7 +233,7 @@ class SampledRequest : public ActiveRequest {
     if (picks_best()) {
       sample.raw_logprob += mode() == LogprobsMode::raw
                                 ? result.logprob
-                                : score_raw(index, result.token, {}, pass).logprob;
+                                : score_raw(index, result.token, {}, {}, pass).logprob;
     }
     sample.has_output = true;
     pending_output.token_ids.push_back(result.token);
@@ -232,6 +241,8 @@ class SampledRequest : public ActiveRequest {
       const auto top = sample.top.begin();
       pending_output.logprobs.push_back(
           {result.token, result.logprob, result.rank, {top, top + result.top_count}});
+      LogprobRecord& record = pending_output.logprobs.back();
+      record.named_count = decode::append_named(record.top, sample.named);
     }
     if (prepared().params.return_generation_logits.value_or(false)) {
       const std::span<const float> row = pass.row(row_of(index));

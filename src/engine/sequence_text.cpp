@@ -6,7 +6,9 @@
 namespace tokendraw::engine {
 
 SequenceText::SequenceText(const PreparedRequest& prepared)
-    : prepared_(&prepared), text_(*prepared.tokenizer, prepared.params) {}
+    : prepared_(&prepared),
+      text_(*prepared.tokenizer, prepared.params,
+            prepared.taken_back ? prepared.tokenizer->piece(*prepared.taken_back).size() : 0) {}
 
 const std::string* SequenceText::push(TokenId token, Ending ending, const Constraint* grammar,
                                       std::string& text) {

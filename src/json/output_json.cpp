@@ -76,6 +76,7 @@ Json to_json(const Output& output, const Tokenizer* tokenizer) {
     sequences.push_back(sequence_json(sequence, tokenizer));
   }
   result["prompt_token_ids"] = output.prompt_token_ids;
+  if (output.taken_back_token) result["taken_back_token"] = *output.taken_back_token;
   if (!output.prompt_logprobs.empty()) {
     result["prompt_logprobs"] = logprobs_json(output.prompt_logprobs, tokenizer);
   }

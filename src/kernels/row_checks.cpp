@@ -1,5 +1,6 @@
 #include "kernels/row_checks.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <stdexcept>
@@ -44,8 +45,10 @@ void check_batch(const LogitsView& logits, std::size_t rows, std::size_t results
 }
 
 bool is_valid(const LogitsView& logits, std::size_t index, const RowParams& row) {
+  const auto exists = [&](TokenId id) { return static_cast<std::size_t>(id) < logits.vocab_size; };
   return reads_within(logits, index, row) && is_in_range(row.filters) &&
-         static_cast<std::size_t>(row.forced_token.value_or(0)) < logits.vocab_size &&
+         exists(row.forced_token.value_or(0)) &&
+         std::ranges::all_of(row.named_logprobs, exists, &TokenLogprob::token) &&
          (row.probs.empty() || row.probs.size() == logits.vocab_size);
 }
 

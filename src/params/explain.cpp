@@ -35,7 +35,15 @@ std::string_view missing_partner(std::string_view name, const SamplingParams& pa
       params.frequency_penalty.value_or(0) == 0) {
     return "there is no presence or frequency penalty";
   }
-  if (name == "logprobs_mode" && !params.logprobs) return "logprobs is unset";
+  if (name == "repeat_last_n" && params.repetition_penalty.value_or(1) == 1 &&
+      params.presence_penalty.value_or(0) == 0 && params.frequency_penalty.value_or(0) == 0) {
+    return "there is no repetition, presence or frequency penalty";
+  }
+  if (name.starts_with("dry_") && name != "dry_multiplier" &&
+      params.dry_multiplier.value_or(0) == 0) {
+    return "dry_multiplier is 0";
+  }
+  if (name == "logprobs_mode" && !params.logprob_count()) return "logprobs is unset";
   if (name == "include_stop_str_in_output" && !has_items(params.stop) &&
       !has_items(params.stop_token_ids)) {
     return "there are no stop strings or ids";

@@ -14,6 +14,7 @@ using enum ParamScope;
 using enum ParamNeeds;
 
 constexpr ParamRange kAny{};
+constexpr ParamRange kFromMinusOne{.low = -1};
 constexpr ParamRange kFromZero{.low = 0};
 constexpr ParamRange kFromOne{.low = 1};
 constexpr ParamRange kAboveZero{.low = 0, .excludes_low = true};
@@ -49,6 +50,20 @@ constexpr auto kOtherRows = std::to_array<Parameter>({
      "Is subtracted from a token's logit for each time that it was seen"},
     {"prompt_ignore_length", &P::prompt_ignore_length, kFromZero, always, history, "0",
      "How many leading prompt tokens the presence and frequency penalties skip"},
+    {"repeat_last_n", &P::repeat_last_n, kFromMinusOne, always, history, "all",
+     "How many last tokens the three penalties see; 0 is none, and -1 is all", "-1"},
+    {"dry_multiplier", &P::dry_multiplier, kFromZero, always, history, "0",
+     "DRY: is subtracted from the logit of a token that would extend a repeat of dry_allowed_length tokens; 0 is off"},
+    {"dry_base", &P::dry_base, kFromOne, always, history, "1.75",
+     "Multiplies DRY's penalty for each further token of the repeat"},
+    {"dry_allowed_length", &P::dry_allowed_length, kFromZero, always, history, "2",
+     "The shortest repeat that DRY penalises a token for extending"},
+    {"dry_penalty_last_n", &P::dry_penalty_last_n, kFromMinusOne, always, history, "all",
+     "How many last tokens DRY sees; 0 is none, and -1 is all", "-1"},
+    {"dry_sequence_breakers", &P::dry_sequence_breakers, kAny, always, text, "newline, colon, double quote and asterisk",
+     "Strings that no repeat reaches across; at most 64, of at most 40 bytes each"},
+    {"dry_breaker_token_ids", &P::dry_breaker_token_ids, kAny, always, history, "none",
+     "Tokens that no repeat reaches across, beside the strings"},
     {"logit_bias", &P::logit_bias, kAny, always, row, "none",
      "Numbers to add to the logits of chosen tokens"},
     {"embedding_bias", &P::embedding_bias, kAny, always, row, "none",
@@ -75,8 +90,10 @@ constexpr auto kOtherRows = std::to_array<Parameter>({
 
     {"logprobs", &P::logprobs, kLogprobCount, always, row, "off",
      "Reports each token's logprob and rank, with this many of the likeliest tokens"},
+    {"logprob_token_ids", &P::logprob_token_ids, kAny, always, row, "none",
+     "Also reports these tokens' logprobs at each generated position; at most 128"},
     {"prompt_logprobs", &P::prompt_logprobs, kLogprobCount, always, model, "off",
-     "Reports the same for the prompt's tokens"},
+     "Reports each prompt token's logprob and rank, with this many of the likeliest tokens"},
     {"logprobs_mode", &P::logprobs_mode, kAny, always, row, "raw",
      "Whether logprobs are of the model's own logits or of the distribution drawn from"},
 
@@ -96,6 +113,8 @@ constexpr auto kOtherRows = std::to_array<Parameter>({
 
     {"truncate_prompt_tokens", &P::truncate_prompt_tokens, kFromOne, always, model, "off",
      "Keeps only this many tokens, from the prompt's end"},
+    {"token_healing", &P::token_healing, kAny, always, text, "false",
+     "Takes back the prompt's last token, and begins with a token that starts with its text"},
     {"add_special_tokens", &P::add_special_tokens, kAny, always, text, "true",
      "Adds what the model expects around a text prompt, such as BOS"},
     {"skip_special_tokens", &P::skip_special_tokens, kAny, always, text, "true",

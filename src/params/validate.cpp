@@ -108,6 +108,25 @@ void check_width(const SamplingParams& params, std::size_t vocab_size) {
   }
 }
 
+void check_count(const char* field, std::size_t count, std::size_t limit, const char* items) {
+  if (count <= limit) return;
+  throw InvalidRequest(field, "must have at most " + std::to_string(limit) + " " + items +
+                                  ", got " + std::to_string(count));
+}
+
+void check_counts(const SamplingParams& params) {
+  if (const auto& ids = params.logprob_token_ids) {
+    check_count("logprob_token_ids", ids->size(), kMaxLogprobTokenIds, "ids");
+  }
+  if (const auto& breakers = params.dry_sequence_breakers) {
+    check_count("dry_sequence_breakers", breakers->size(), kMaxDryBreakers, "strings");
+    for (const std::string& breaker : *breakers) {
+      check_count("dry_sequence_breakers", breaker.size(), kMaxDryBreakerBytes,
+                  "bytes in a string");
+    }
+  }
+}
+
 }  // namespace
 
 void check_ids(std::string_view field, std::span<const TokenId> ids, std::size_t vocab_size) {
@@ -137,6 +156,12 @@ void SamplingParams::validate(std::size_t vocab_size) const {
     std::visit([&](auto member) { check(*(this->*member)); }, parameter.field);
   }
   check_width(*this, vocab_size);
+  check_counts(*this);
+  if (token_healing == true && guided_decoding) {
+    throw InvalidRequest("token_healing",
+                         "cannot be used with guided_decoding: the first token would hold text "
+                         "from the prompt, which the grammar must not see");
+  }
   if (max_tokens && min_tokens > max_tokens) {
     throw InvalidRequest("min_tokens", "must be at most max_tokens (" +
                                            std::to_string(*max_tokens) + "), got " +

@@ -1,10 +1,12 @@
 #include "text/detokenizer.h"
 
+#include <utility>
+
 namespace tokendraw {
 
 void Detokenizer::push(TokenId token, std::string& text) {
   if (skip_special_tokens_ && tokenizer_->is_special(token)) return;
-  utf8_.push(tokenizer_->piece(token), text);
+  utf8_.push(tokenizer_->piece(token).substr(std::exchange(healed_bytes_, 0)), text);
 }
 
 std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> tokens,

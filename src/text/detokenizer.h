@@ -12,8 +12,11 @@ namespace tokendraw {
 // cheap to copy. The tokenizer must outlive it.
 class Detokenizer {
  public:
-  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens)
-      : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens) {}
+  // The first `healed_bytes` of the first token are the prompt's, and are left out.
+  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens, std::size_t healed_bytes = 0)
+      : tokenizer_(&tokenizer),
+        skip_special_tokens_(skip_special_tokens),
+        healed_bytes_(healed_bytes) {}
 
   void push(TokenId token, std::string& text);
   void finish(std::string& text) { utf8_.finish(text); }
@@ -21,6 +24,7 @@ class Detokenizer {
  private:
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
+  std::size_t healed_bytes_;
   Utf8Decoder utf8_;
 };
 

@@ -16,8 +16,9 @@ std::span<const std::string> checked_stops(const SamplingParams& params) {
 
 }  // namespace
 
-OutputText::OutputText(const Tokenizer& tokenizer, const SamplingParams& params)
-    : detokenizer_(tokenizer, params.skip_special_tokens.value_or(true)),
+OutputText::OutputText(const Tokenizer& tokenizer, const SamplingParams& params,
+                       std::size_t healed_bytes)
+    : detokenizer_(tokenizer, params.skip_special_tokens.value_or(true), healed_bytes),
       stops_(checked_stops(params), params.include_stop_str_in_output.value_or(false)) {}
 
 const std::string* OutputText::push(TokenId token, bool may_stop, std::string& text) {

@@ -19,8 +19,9 @@ namespace tokendraw {
 class OutputText {
  public:
   // Reads `stop`, `include_stop_str_in_output` and `skip_special_tokens`. Throws InvalidRequest if
-  // a stop string is not UTF-8.
-  OutputText(const Tokenizer& tokenizer, const SamplingParams& params);
+  // a stop string is not UTF-8. `healed_bytes` is as for Detokenizer.
+  OutputText(const Tokenizer& tokenizer, const SamplingParams& params,
+             std::size_t healed_bytes = 0);
 
   // Appends to `text` what is now final, which is always whole characters. Returns the stop string
   // that ends the sequence, or null; it lives as long as any copy of this object. Pass `may_stop`

@@ -1,5 +1,6 @@
 tokendraw_test(decode
-  SOURCES beam_property_test.cpp beam_test.cpp draft_test.cpp sequence_property_test.cpp sequence_test.cpp
+  SOURCES beam_property_test.cpp beam_test.cpp draft_test.cpp history_test.cpp
+    sequence_property_test.cpp sequence_test.cpp
   LINK tokendraw::sampler)
 tokendraw_executable(beam_probe SOURCES beam_probe.cpp LINK tokendraw::sampler)
 

@@ -22,8 +22,8 @@ class NaiveBeams {
     live.clear();
     for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
       const Beam& beam = ranked[rank];
-      const bool ends =
-          request_.is_end_id(beam.tokens.back()) || std::ssize(beam.tokens) == params_.max_tokens;
+      const bool ends = request_.is_end_id(beam.tokens.back(), length - 1) ||
+                        std::ssize(beam.tokens) == params_.max_tokens;
       if (ends && rank < width)
         finished.push_back({beam.tokens, beam.sum, score(beam.sum, length)});
       if (!ends && live.size() < width) live.push_back(beam);

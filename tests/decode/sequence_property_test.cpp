@@ -38,7 +38,8 @@ void check_walk(const RandomRequest& request, std::mt19937& random, int steps) {
     const Logits expected = request.edited(logits, outputs[one]);
     for (std::size_t id = 0; id < vocab_size; ++id) {
       if (actual[id] != expected[id]) {
-        ASSERT_NEAR(actual[id], expected[id], 1e-4) << "token " << id << " at step " << i;
+        ASSERT_NEAR(actual[id], expected[id], 1e-4 + 1e-7 * std::abs(expected[id]))
+            << "token " << id << " at step " << i;
       }
     }
     if (random() % 8 == 0) {
@@ -47,6 +48,32 @@ void check_walk(const RandomRequest& request, std::mt19937& random, int steps) {
     }
     outputs[one].push_back(static_cast<TokenId>(random() % (random() % 2 ? 3 : vocab_size - 2)));
     ASSERT_EQ(states[one].accept(outputs[one].back()), Ending::none);
+  }
+}
+
+// Loops with a rare slip make repeats that pass the length at which DRY's penalty stops growing.
+TEST(SequenceProperty, DryEqualsItsDefinitionOnLongRepeats) {
+  for (int seed = 0; seed < 24 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    RandomRequest request(random, 6);
+    request.params = {.dry_multiplier = 0.5, .dry_base = seed % 2 ? 20 : 1.75};
+    if (seed % 3 == 0) request.params.dry_penalty_last_n = 40 + 10 * seed;
+    request.vocabulary = {.size = 6};
+    Tokens text;
+    const std::size_t period = 1 + seed % 7;
+    for (std::size_t i = 0; i < 420; ++i) {
+      const bool slips = i < period || random() % (seed % 2 ? 60 : 300) == 0;
+      text.push_back(slips ? static_cast<TokenId>(random() % 3) : text[i - period]);
+    }
+    const std::size_t given = seed % 4 * 100;
+    SequenceState state(request.params, std::span(text).first(given), request.vocabulary);
+    for (std::size_t end = given; end < text.size(); state.accept(text[end++])) {
+      if (end % 5 != 0) continue;
+      const Logits actual = with_edits(Logits(6), state.next_row().edits);
+      const auto expected = request.dry_penalties({text.begin(), text.begin() + end});
+      for (std::size_t id = 0; id < 6; ++id) ASSERT_FLOAT_EQ(actual[id], -expected[id]) << end;
+    }
   }
 }
 

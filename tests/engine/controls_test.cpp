@@ -204,5 +204,31 @@ TEST(Controls, ABadStringIsBannedWithAndWithoutASpace) {
   }
 }
 
+TEST(Controls, DryBreakersAreFoundInTheTokensText) {
+  Rig rig(pieces({"a", "b", "c", "x:", "d"}), [](const Context&, std::span<float> row) {
+    std::ranges::copy(std::vector<float>{0, 0, 2, 0, 1}, row.begin());
+  });
+  // "c" would repeat a b x: a b c, unless a breaker cuts that short.
+  const auto next = [&](std::optional<Strings> breakers) {
+    return rig
+        .tokens({.max_tokens = 1,
+                 .dry_multiplier = 9,
+                 .dry_allowed_length = 3,
+                 .dry_sequence_breakers = std::move(breakers)},
+                {0, 1, 3, 0, 1, 2, 0, 1, 3, 0, 1})
+        .at(0);
+  };
+  EXPECT_EQ(next(Strings{}), 4);
+  EXPECT_EQ(next(std::nullopt), 2);
+  EXPECT_EQ(next(Strings{"bx:"}), 2);
+  EXPECT_EQ(next(Strings{":ad"}), 4);
+  EXPECT_EQ(next(Strings{"c"}), 2);
+  for (const Strings& bad : {Strings{"\xE2"}, Strings{""}, Strings(kMaxDryBreakers + 1, "a"),
+                             Strings{std::string(kMaxDryBreakerBytes + 1, 'a')}}) {
+    EXPECT_EQ(rig.refused({.dry_multiplier = 1, .dry_sequence_breakers = bad}),
+              "dry_sequence_breakers");
+  }
+}
+
 }  // namespace
 }  // namespace tokendraw::test

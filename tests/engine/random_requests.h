@@ -86,6 +86,18 @@ class RandomRequests {
       params.guided_decoding = {GuidedDecoding::Kind::regex,
                                 one_in(2) ? "([abc]+ )+1" : "[abc1 ]{3,9}"};
     }
+    if (one_in(4)) params.repeat_last_n = between(-1, 9);
+    if (one_in(4)) {
+      params.dry_multiplier = 1.5;
+      params.dry_allowed_length = between(1, 2);
+      if (one_in(2)) params.dry_sequence_breakers = {"1", "b a"};
+    }
+    // The masks could leave it no token to begin with, and one token cannot be taken back.
+    if (one_in(3) && !params.guided_decoding && !params.allowed_token_ids && !params.bad &&
+        !params.bad_token_ids && !params.no_repeat_ngram_size &&
+        std::get<Tokens>(request.prompt).size() > 1) {
+      params.token_healing = true;
+    }
     if (one_in(8)) {
       request.logits_processors.emplace_back([](auto prompt, auto output, auto logits) {
         logits[(prompt.size() + output.size()) % logits.size()] += 2;
@@ -97,18 +109,19 @@ class RandomRequests {
     if (!one_in(4)) params.ignore_eos = true;
     if (one_in(4)) params.min_tokens = between(0, static_cast<int>(*params.max_tokens));
     if (one_in(3)) params.stop = {"bc", "a a", "€"};
-    if (one_in(8)) params.stop_token_ids = Tokens{token()};
+    if (one_in(8) && !params.token_healing) params.stop_token_ids = Tokens{token()};
     if (one_in(4)) params.include_stop_str_in_output = true;
   }
 
   void add_reports(SamplingParams& params) {
     if (one_in(3)) params.logprobs = between(0, 3);
+    if (one_in(5)) params.logprob_token_ids = {token(), token(), token()};
     if (one_in(3)) params.logprobs_mode = LogprobsMode::processed;
     if (one_in(6)) params.prompt_logprobs = between(0, 2);
     if (one_in(10)) params.return_context_logits = true;
     if (one_in(10)) params.return_generation_logits = true;
     if (one_in(6)) params.skip_special_tokens = false;
-    if (one_in(10)) params.truncate_prompt_tokens = between(1, 8);
+    if (one_in(10)) params.truncate_prompt_tokens = between(params.token_healing ? 2 : 1, 8);
   }
 
   std::mt19937 random_;
@@ -118,6 +131,7 @@ class RandomRequests {
 inline void expect_same(const Request& request, const Output& got, const Output& alone) {
   EXPECT_TRUE(got.finished);
   EXPECT_EQ(got.prompt_token_ids, alone.prompt_token_ids);
+  EXPECT_EQ(got.taken_back_token, alone.taken_back_token);
   const auto is_cancelled = [](const SequenceOutput& output) {
     return output.finish_reason == FinishReason::cancelled;
   };

@@ -16,7 +16,8 @@ struct Backend {
   std::function<void(const LogitsView&, std::span<const RowParams>, std::span<RowResult>)> sample;
   std::function<void(const LogitsView&, std::span<const CandidateRow>, std::span<CandidateResult>)>
       candidates;
-  int random_cases = 1500;  // How many a property test tries.
+  int random_cases = 1500;         // How many a property test tries.
+  std::size_t named_logprobs = 0;  // How many it asks for. CUDA reports none.
 };
 
 // Each test program defines its own.

@@ -27,6 +27,7 @@ std::vector<Backend> backends() {
     all.push_back(
         {hwy::TargetName(target), on_target(&Sampler::sample), on_target(&Sampler::candidates)});
   }
+  for (Backend& backend : all) backend.named_logprobs = 8;
   return all;
 }
 

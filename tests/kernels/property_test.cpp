@@ -19,8 +19,8 @@ class Properties : public BackendTest {
 
     params.logprobs = input.below(2) == 0 ? LogprobsMode::raw : LogprobsMode::processed;
     const std::size_t top_size = input.below(3) * input.below(50);
-    const Report got(GetParam().sample, logits, params, top_size);
-    const Report expected(reference::sample, logits, params, top_size);
+    const Report got(GetParam().sample, logits, params, top_size, GetParam().named_logprobs);
+    const Report expected(reference::sample, logits, params, top_size, GetParam().named_logprobs);
     EXPECT_EQ(got.result.status, expected.result.status);
     EXPECT_EQ(got.result.token, plain_token) << "asking for reports changed the draw";
     if (expected.result.status != RowStatus::ok) return false;

@@ -15,12 +15,18 @@ struct Report {
   RowResult result;
   std::vector<float> probs;
   std::vector<TokenLogprob> top;
+  std::vector<TokenLogprob> named;
 
   template <typename Sample>
-  Report(const Sample& sample, const LogitsView& logits, RowParams params, std::size_t top_size)
+  Report(const Sample& sample, const LogitsView& logits, RowParams params, std::size_t top_size,
+         std::size_t named_size = 0)
       : probs(logits.vocab_size), top(top_size) {
     params.probs = probs;
     params.top_logprobs = top;
+    for (std::size_t i = 0; i < named_size; ++i) {
+      named.push_back({.token = static_cast<TokenId>(i * logits.vocab_size / named_size)});
+    }
+    params.named_logprobs = named;
     sample(logits, {&params, 1}, {&result, 1});
   }
 
@@ -49,6 +55,10 @@ inline void expect_same_report(const Report& got, const Report& expected) {
     EXPECT_EQ(got.top[i].token, expected.top[i].token);
     EXPECT_EQ(got.top[i].kept, expected.top[i].kept);
     expect_close(got.top[i].logprob, expected.top[i].logprob);
+  }
+  for (std::size_t i = 0; i < got.named.size(); ++i) {
+    EXPECT_EQ(got.named[i].kept, expected.named[i].kept);
+    expect_close(got.named[i].logprob, expected.named[i].logprob);
   }
 }
 

@@ -5,3 +5,6 @@ tokendraw_test(passes SOURCES passes_test.cpp LINK tokendraw_llama)
 tokendraw_test(filters SOURCES filters_test.cpp ../kernels/cpu_backends.cpp
   LINK tokendraw_kernels tokendraw_reference hwy::hwy llama)
 target_include_directories(filters_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+tokendraw_test(penalties SOURCES penalties_test.cpp LINK tokendraw::sampler llama)
+target_include_directories(penalties_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+tokendraw_executable(dry_probe SOURCES dry_probe.cpp LINK llama nlohmann_json::nlohmann_json)

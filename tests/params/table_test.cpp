@@ -76,6 +76,9 @@ TEST(Table, EveryBadValueIsRefusedByName) {
           for (const auto& value : bad_values<T>()) {
             SamplingParams params;
             params.*member = value;
+            if constexpr (std::is_same_v<T, std::int64_t>) {
+              if (parameter.name.ends_with("_last_n")) params.*member = value - 1;  // -1 is all.
+            }
             EXPECT_TRUE(message_for(params).starts_with(std::string(parameter.name) + ": "))
                 << parameter.name << ": " << message_for(params);
           }

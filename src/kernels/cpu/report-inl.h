@@ -22,7 +22,11 @@ class Distribution {
         total_(total_mass(row, temperature, floor, scratch)),
         log_total_(std::log(total_)) {}
 
-  void write_logprobs(std::span<TokenLogprob> top, Scratch& scratch, RowResult& result) {
+  void write_logprobs(const RowParams& params, Scratch& scratch, RowResult& result) {
+    for (TokenLogprob& entry : params.named_logprobs) {
+      entry.logprob = logprob(row_.logit(entry.token));
+    }
+    const std::span<TokenLogprob> top = params.top_logprobs;
     const float logit = row_.logit(result.token);
     result.logprob = logprob(logit);
     const double likelier = mass(row_, UnitWeights{}, std::max(floor_, just_above(logit)));
@@ -73,6 +77,9 @@ inline void report_certainty(TokenId best, const RowParams& params, RowResult& r
   result.logprob = result.token == best ? 0 : -kInfinity;
   result.rank = result.token == best ? 1 : 2;
   if (!params.top_logprobs.empty()) params.top_logprobs[result.top_count++] = {best, 0};
+  for (TokenLogprob& entry : params.named_logprobs) {
+    entry.logprob = entry.token == best ? 0 : -kInfinity;
+  }
 }
 
 inline void report_processed(Row& row, float floor, const RowParams& params, Scratch& scratch,
@@ -80,12 +87,12 @@ inline void report_processed(Row& row, float floor, const RowParams& params, Scr
   Distribution kept(row, params.filters.temperature, floor, scratch);
   if (!params.probs.empty()) kept.write_probs(params.probs);
   if (params.logprobs == LogprobsMode::processed) {
-    kept.write_logprobs(params.top_logprobs, scratch, result);
+    kept.write_logprobs(params, scratch, result);
   }
 }
 
 inline void report_raw(Row& raw, const RowParams& params, Scratch& scratch, RowResult& result) {
-  Distribution(raw, 1, kNoFloor, scratch).write_logprobs(params.top_logprobs, scratch, result);
+  Distribution(raw, 1, kNoFloor, scratch).write_logprobs(params, scratch, result);
 }
 
 }  // namespace tokendraw::kernels::HWY_NAMESPACE

@@ -52,6 +52,7 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
     for (TokenLogprob& entry : params.top_logprobs.first(result.top_count)) {
       entry.kept = entry.token == best;
     }
+    for (TokenLogprob& entry : params.named_logprobs) entry.kept = entry.token == best;
     return result;
   }
 
@@ -68,6 +69,10 @@ RowResult sample_row(const RawRow& logits, const RowParams& params, Scratch& scr
   // If the last is kept, that settles all those above it.
   if (!top.empty()) filtered.keeps(row.logit(top.back().token));
   for (TokenLogprob& entry : top) entry.kept = filtered.keeps(row.logit(entry.token));
+  for (TokenLogprob& entry : params.named_logprobs) {
+    const float logit = row.logit(entry.token);
+    entry.kept = logit > -kInfinity && filtered.keeps(logit);
+  }
   return result;
 }
 

@@ -176,6 +176,11 @@ void report(const Ranking& ranking, const Ranking& kept, const RowParams& row, R
     row.top_logprobs[result.top_count++] = {
         entry.token, logprob, std::ranges::find(kept, entry.token, &Entry::token) != kept.end()};
   }
+  for (TokenLogprob& named : row.named_logprobs) {
+    const auto entry = std::ranges::find(ranking, named.token, &Entry::token);
+    named.logprob = entry == ranking.end() ? -kInfinity : static_cast<float>(entry->logprob);
+    named.kept = std::ranges::find(kept, named.token, &Entry::token) != kept.end();
+  }
 }
 
 RowResult sample_row(const std::vector<float>& raw, const RowParams& row) {

@@ -124,7 +124,7 @@ void plan_reply(const Json& fields, Call& call) {
     call.aliases.emplace_back("prompt_logprobs", "decoder_input_details");
   }
 
-  const bool needs_details = params.n > 1 || params.best_of > 1 || params.logprobs > 0 ||
+  const bool needs_details = params.n > 1 || params.best_of > 1 || params.logprob_count() > 0 ||
                              params.prompt_logprobs || defaults.prompt_logprobs ||
                              params.return_context_logits == true || params.detokenize == false ||
                              params.return_generation_logits == true;

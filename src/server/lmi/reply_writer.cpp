@@ -64,7 +64,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
       inputs_(std::move(inputs)),
       tokenizer_(engine.tokenizer()),
       vocab_size_(engine.limits().vocab_size),
-      has_top_tokens_(params.logprobs > 0),
+      has_top_tokens_(params.logprob_count() > 0),
       ranks_samples_(params.best_of > 1 && params.use_beam_search != true),
       truncates_(params.truncate_prompt_tokens.has_value()),
       is_beam_search_(params.use_beam_search == true) {}
@@ -142,7 +142,7 @@ void ReplyWriter::append_result(std::string& out, const std::string& input,
                                 const Output& output) const {
   std::string prefix;
   if (options_.full_text) {
-    prefix = truncates_ ? detokenize(tokenizer_, output.prompt_token_ids, true) : input;
+    prefix = truncates_ ? detokenize(tokenizer_, output.whole_prompt(), true) : input;
   }
   const auto append_text = [&](const SequenceOutput& sequence) {
     append(out, R"("generated_text":{})", json_string(prefix + sequence.text));

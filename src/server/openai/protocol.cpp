@@ -96,8 +96,9 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
                        : Request{.params = std::move(merged)};
   shared.trace_beams = call.reply.beam_tree;
   SamplingParams& params = shared.params;
-  if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs) {
-    params.prompt_logprobs = params.logprobs;
+  if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs &&
+      params.logprob_count()) {
+    params.prompt_logprobs = params.logprobs.value_or(0);
   }
   if (call.prediction) {
     // No more of it than the context holds could ever be checked.

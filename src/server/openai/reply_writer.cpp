@@ -68,7 +68,7 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
       tokenizer_(engine.tokenizer()),
       vocab_size_(engine.limits().vocab_size),
       n_(static_cast<std::size_t>(params.n.value_or(1))),
-      has_logprobs_(params.logprobs.has_value()),
+      has_logprobs_(params.logprob_count().has_value()),
       skip_special_tokens_(params.skip_special_tokens.value_or(true)) {
   const char* chat_object = options_.stream ? "chat.completion.chunk" : "chat.completion";
   opening_ = fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{})",
@@ -149,7 +149,7 @@ ReplyWriter::Prompt& ReplyWriter::take_prompt_data(std::size_t request, Output& 
               .beam_steps = std::exchange(output.beam_steps, {})};
   prompt.data.append(std::exchange(output, std::move(rest)));
   if (!prompt.echo)
-    prompt.echo = detokenize(tokenizer_, prompt.data.prompt_token_ids, skip_special_tokens_);
+    prompt.echo = detokenize(tokenizer_, prompt.data.whole_prompt(), skip_special_tokens_);
   return prompt;
 }
 

@@ -123,8 +123,9 @@ std::size_t check_call_limits(std::span<const Request> requests, const Engine& e
     const auto context = static_cast<std::int64_t>(model.max_seq_len);
     const double tokens =
         width * static_cast<double>(std::min(params.max_tokens.value_or(context), context));
-    if (params.logprobs) {
-      logprobs.spend("logprobs", tokens * static_cast<double>(*params.logprobs + 1));
+    if (const auto count = params.logprob_count()) {
+      const char* field = count == params.logprobs ? "logprobs" : "logprob_token_ids";
+      logprobs.spend(field, tokens * static_cast<double>(*count + 1));
     }
     if (params.return_generation_logits == true) {
       logits.spend("return_generation_logits", tokens * vocab_size);

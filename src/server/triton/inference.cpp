@@ -51,7 +51,7 @@ void check_padded_reply(const std::vector<Request>& requests, const Engine& engi
     lines += params.use_beam_search == true ? 1 : sequences;
     if (params.use_beam_search == true) width = std::max(width, sequences);
     prompt.widen(params.prompt_logprobs, params.return_context_logits, model);
-    output.widen(params.logprobs, params.return_generation_logits, model);
+    output.widen(params.logprob_count(), params.return_generation_logits, model);
     output.lengthen(*params.max_tokens, model);
   }
   if (prompt.logprobs + prompt.logits > 0) {

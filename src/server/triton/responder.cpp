@@ -178,7 +178,7 @@ RowPlan::RowPlan(const Fields& row, const SamplingParams& params)
       prints_end_token(keeps_stop && !params.guided_decoding),
       skips_special_tokens(params.skip_special_tokens != false),
       has_text(params.detokenize != false),
-      logprobs(params.logprobs.has_value()),
+      logprobs(params.logprob_count().has_value()),
       generation_logits(params.return_generation_logits == true),
       perf_metrics(row.return_perf_metrics == true),
       num_input_tokens(row.return_num_input_tokens == true),
@@ -263,7 +263,7 @@ InferResponse Responder::respond(Lines lines) const {
     maker.add_strings("text_output", beams.map([&](const Beam& beam) {
       const RowPlan& plan = *beam.line->plan;
       if (!beam.has_prompt || !plan.has_text) return beam.sequence->text;
-      return detokenize(engine_.tokenizer(), beam.line->output->prompt_token_ids,
+      return detokenize(engine_.tokenizer(), beam.line->output->whole_prompt(),
                         plan.skips_special_tokens) +
              beam.sequence->text;
     }));

@@ -56,7 +56,9 @@ def test_draft_checks_equal_the_cpus(both):
 @pytest.mark.parametrize("row", WALK)
 def test_each_parameter_acts_or_is_refused(both, row):
     check_single_draws(
-        row, lambda function, logits, *rest: both(function, torch.from_numpy(logits), *rest)
+        row,
+        lambda function, logits, *rest: both(function, torch.from_numpy(logits), *rest),
+        ["logprob_token_ids"],
     )
 
 

@@ -194,6 +194,10 @@ def test_each_parameter_acts_or_is_refused(tiny, row):
         return ours(tiny, **INPUTS | {"max_new_tokens": 40}, **strategy, **options).tolist()
 
     option = {row.name: ACTIVE[row.name]}
+    if row.name == "token_healing":  # transformers gives no custom loop its tokenizer.
+        with pytest.raises(ValueError, match="token healing"):
+            run(**option)
+        return
     if not hasattr(hf.GenerationConfig(), row.name):
         with pytest.raises(ValueError, match=f"'{row.name}'"):
             run(**option)

@@ -50,6 +50,17 @@ def test_logprobs_and_logits(llm):
     assert result.prompt_logprobs[1][result.prompt_token_ids[1]].decoded_token == " capital"
 
 
+def test_named_logprobs_have_a_rank_only_where_it_is_known(llm):
+    params = td.SamplingParams(max_tokens=1, logprobs=2, logprob_token_ids=[50256])
+    (logprobs,) = llm.generate("The capital of", params)[0].outputs[0].logprobs
+    assert [one.rank for one in logprobs.values()] == [1, 2, None] and 50256 in logprobs
+
+
+def test_token_healing_says_what_it_took_back(llm):
+    (result,) = llm.generate([15496, 11], td.SamplingParams(max_tokens=1, token_healing=True))
+    assert (result.prompt_token_ids, result.taken_back_token) == ([15496], 11)
+
+
 def test_chat_and_guided_decoding(llm):
     params = SEEDED.replace(guided_decoding={"json": {"enum": ["yes", "no"]}})
     (result,) = llm.chat([{"role": "user", "content": "Is it?"}], params)

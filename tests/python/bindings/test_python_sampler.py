@@ -59,6 +59,8 @@ def test_every_parameter_of_the_table_is_kept_and_typed():
     stub = Path(inspect.getfile(td._core)).with_name("_core.pyi").read_text()
     for name, kind in rows:
         value = VALUES[max((key for key in VALUES if kind.startswith(key)), key=len)]
+        if name == "dry_base":
+            value += 1
         params = P(**{name: value})
         assert params.to_dict() == {name: value}
         assert getattr(params, name) == value and getattr(GREEDY, name) is None
@@ -129,8 +131,9 @@ def test_types_and_strides_change_nothing(dtype):
     plain.flags.writeable = False
     tokens, expected = td.sample(view, params, 3), td.sample(plain, params, 3)
     assert tokens.dtype == torch.int64 and isinstance(expected, np.ndarray)
-    assert tokens.tolist() == expected.tolist() == td.sample(plain[::-1], params, 3)[::-1].tolist()
-    assert td.sample(view[2], params, 3).tolist() == expected[2]
+    backwards = td.sample(plain[::-1], params, 3, sequences=range(5, -1, -1))
+    assert tokens.tolist() == expected.tolist() == backwards[::-1].tolist()
+    assert td.sample(view[2], params, 3, sequences=2).tolist() == expected[2]
     assert td.sample(view[:0], params).shape == (0,)
     assert torch.equal(view.detach().float(), torch.tensor(plain))
 
@@ -266,7 +269,7 @@ def test_a_draft_is_kept_while_it_equals_the_draws():
     params = P(temperature=1, seed=3)
     own = td.sample(ROWS, params, range(10, 16)).tolist()
     drafts = [own[:5], [*own[:2], own[2] ^ 1, *own[3:5]], [own[0], -1, -1, -1, -1]]
-    verified = td.verify_draft(np.stack([ROWS] * 3), params, drafts, positions=10)
+    verified = td.verify_draft(np.stack([ROWS] * 3), params, drafts, positions=10, sequences=0)
     assert verified.accepted.tolist() == [5, 2, 1]
     assert verified.token_ids.tolist() == [own, own[:3] + [-1] * 3, own[:2] + [-1] * 4]
 
@@ -396,3 +399,30 @@ def test_a_forked_process_has_its_own_seeds_and_threads():
             assert pool.apply_async(unseeded_draws).get(60) != unseeded_draws()
     finally:
         td.set_num_threads(1)
+
+
+def test_one_seed_over_several_rows_gives_each_its_own_stream():
+    rows, params = np.zeros((64, 100), np.float32), td.SamplingParams(temperature=1, seed=7)
+    tokens = td.sample(rows, params, 3).tolist()
+    assert tokens == td.sample(rows, params, 3, sequences=range(64)).tolist()
+    assert len(set(tokens)) > 30
+    drafts = np.zeros((64, 0), np.int64)
+    assert (
+        td.verify_draft(rows[:, None], params, drafts, None, 3).token_ids[:, 0].tolist() == tokens
+    )
+    # A caller who says what each row is gets just that.
+    assert set(td.sample(rows, params, 3, sequences=0).tolist()) == {tokens[0]}
+    assert set(td.sample(rows, params, [3] * 64).tolist()) == {tokens[0]}
+    assert set(td.sample(rows, [params] * 64, 3).tolist()) == {tokens[0]}
+
+
+def test_named_logprobs_follow_the_top_ones():
+    logits = np.log(np.array([[0.4, 0.3, 0.2, 0.1]], np.float32))
+    params = td.SamplingParams(top_k=3, logprobs=1, logprob_token_ids=[3, 0, 2])
+    draws = td.sample_with_logprobs(logits, params)
+    assert draws.top_token_ids.tolist() == [[0, 3, 2, -1]]
+    np.testing.assert_allclose(np.exp(draws.top_logprobs), [[0.4, 0.1, 0.2, 0]], atol=1e-6)
+    draws = td.sample_with_logprobs(logits, params.replace(logprobs_mode="processed"))
+    np.testing.assert_allclose(np.exp(draws.top_logprobs), [[4 / 9, 0, 2 / 9, 0]], atol=1e-6)
+    with pytest.raises(ValueError, match=r"^logprob_token_ids: only sample_with_logprobs"):
+        td.sample(logits, td.SamplingParams(logprob_token_ids=[1]))

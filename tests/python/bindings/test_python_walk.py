@@ -69,7 +69,7 @@ def test_beam_search(row):
         with pytest.raises(ValueError, match=r"^use_beam_search: "):
             searched(td.SamplingParams(max_tokens=8))
         return
-    is_report = row.name in ("logprobs", "logprobs_mode")
+    is_report = row.name in ("logprobs", "logprob_token_ids", "logprobs_mode")
     check(searched, base, row.name, is_refused=row.needs in ("text", "model") or is_report)
 
 

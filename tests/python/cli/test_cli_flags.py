@@ -16,6 +16,7 @@ DECAYING = "--top-p 0.99 --top-p-decay 0.5"
 BEAMS = f"--use-beam-search --best-of 4 --logit-bias {EOS}=2.5"
 ONLY_A = "--logit-bias 0=50"
 ONLY_EOS = f"--logit-bias {EOS}=50"
+DRY = f"{ONLY_A} --dry-multiplier 100"
 ONE_B = "--logit-bias 0=50,1=100 --presence-penalty 100"
 
 # For each parameter: its value as typed, as JSON, and flags under which it changes the result.
@@ -40,6 +41,13 @@ EXAMPLES = {
     "presence_penalty": ("+100", 100, ONLY_A),
     "frequency_penalty": ("-50", -50, ""),
     "prompt_ignore_length": ("3", 3, ONE_B),
+    "repeat_last_n": ("1", 1, f"{ONLY_A} --presence-penalty 100"),
+    "dry_multiplier": ("100", 100, ONLY_A),
+    "dry_base": ("1000", 1000, f"{ONLY_A} --dry-multiplier 0.125"),
+    "dry_allowed_length": ("5", 5, DRY),
+    "dry_penalty_last_n": ("2", 2, DRY),
+    "dry_sequence_breakers": ("a", ["a"], DRY),
+    "dry_breaker_token_ids": ("0", [0], DRY),
     "logit_bias": ("3=50, 4:-1.5", {"3": 50, "4": -1.5}, ""),
     "embedding_bias": ("50.5" + ",0" * (EOS + 1), [50.5] + [0] * (EOS + 1), ""),
     "allowed_token_ids": ("3,4", [3, 4], ""),
@@ -52,6 +60,7 @@ EXAMPLES = {
     "ignore_eos": ("true", True, ONLY_EOS),
     "include_stop_str_in_output": ("true", True, f"{ONLY_A} --stop aa"),
     "logprobs": ("0", 0, ""),
+    "logprob_token_ids": ("4,3", [4, 3], ""),
     "prompt_logprobs": ("1", 1, ""),
     "logprobs_mode": ("processed", "processed", "--top-k 2 --logprobs 0"),
     "use_beam_search": ("true", True, f"{SAMPLED} -n 2"),
@@ -61,6 +70,7 @@ EXAMPLES = {
     "beam_width_array": ("1,1,4", [1, 1, 4], f"{BEAMS} -n 4 --ignore-eos"),
     "guided_decoding": ('{"choice": ["no"]}', {"choice": ["no"]}, ""),
     "truncate_prompt_tokens": ("1", 1, ""),
+    "token_healing": ("true", True, ""),
     "add_special_tokens": ("false", False, ""),
     "skip_special_tokens": ("false", False, f"{ONLY_EOS} --ignore-eos"),
     "detokenize": ("false", False, ONLY_A),

@@ -76,6 +76,41 @@ def test_prompt_logprobs_equal_transformers_when_read_in_chunks(program, oracle)
     assert [record["logprob"] for record in records] == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize("mode", ["raw", "processed"])
+def test_logprobs_of_named_tokens_equal_transformers(program, oracle, mode):
+    model, _ = oracle
+    named = [50256, 262, 13, 6342]
+    request = {"prompt": PROMPTS[0], "max_tokens": 4, "temperature": 0.5, "seed": 1}
+    [result] = generate(program, [request | {"logprob_token_ids": named, "logprobs_mode": mode}])
+
+    [output] = result["outputs"]
+    ids = torch.tensor([result["prompt_token_ids"] + output["token_ids"][:-1]])
+    with torch.no_grad():
+        logits = model(ids).logits[0, -len(output["token_ids"]) :]
+    expected = (logits / (1 if mode == "raw" else 0.5)).log_softmax(-1)[:, named]
+    for record, row in zip(output["logprobs"], expected.tolist(), strict=True):
+        assert [entry["token_id"] for entry in record["top"]] == named
+        assert [entry["logprob"] for entry in record["top"]] == pytest.approx(row, abs=0.05)
+
+
+def test_token_healing_draws_as_transformers_would_from_the_shorter_prompt(program, oracle):
+    model, tokenizer = oracle
+    prompts = ["The link is http:", "The capital of Fra", "Once upon a "]
+    results = generate(
+        program, [{"prompt": p, "max_tokens": 3, "token_healing": True} for p in prompts]
+    )
+    for prompt, result in zip(prompts, results, strict=True):
+        *kept, last = tokenizer(prompt).input_ids
+        start = tokenizer.convert_ids_to_tokens(last)
+        allowed = [i for piece, i in tokenizer.get_vocab().items() if piece.startswith(start)]
+        with torch.no_grad():
+            best = allowed[model(torch.tensor([kept])).logits[0, -1, allowed].argmax()]
+        [output] = result["outputs"]
+        assert (result["prompt_token_ids"], result["taken_back_token"]) == (kept, last)
+        assert output["token_ids"][0] == best != last
+        assert prompt + output["text"] == tokenizer.decode(kept + output["token_ids"])
+
+
 def test_a_draft_model_leaves_seeded_output_unchanged(program):
     sampled = {"temperature": 0.8, "top_p": 0.9, "repetition_penalty": 1.1, "max_tokens": 16}
     requests = [{"prompt": prompt, "seed": seed} | sampled for seed, prompt in enumerate(PROMPTS)]

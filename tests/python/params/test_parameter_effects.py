@@ -32,6 +32,7 @@ COMMON = {
 ONLY_A = {"logit_bias": {A: 50}}
 ONLY_EOS = {"logit_bias": {EOS: 50}}
 DECAYING = {"top_p": 0.99, "top_p_decay": 0.5}
+DRY = ONLY_A | {"dry_multiplier": 100.0}
 BEAMS = {"use_beam_search": True, "best_of": 4}
 ENDING_BEAMS = BEAMS | {"length_penalty": 0.0, "early_stopping": True, "logit_bias": {EOS: 4}}
 
@@ -57,6 +58,13 @@ EFFECTS = {
     "presence_penalty": (100.0, ONLY_A),
     "frequency_penalty": (20.0, ONLY_A),
     "prompt_ignore_length": (99, {"logit_bias": {IN_PROMPT: 50}, "presence_penalty": 100.0}),
+    "repeat_last_n": (1, ONLY_A | {"presence_penalty": 100.0}),
+    "dry_multiplier": (100.0, ONLY_A),
+    "dry_base": (1000.0, ONLY_A | {"dry_multiplier": 0.125}),
+    "dry_allowed_length": (5, DRY),
+    "dry_penalty_last_n": (2, DRY),
+    "dry_sequence_breakers": (["a"], DRY),
+    "dry_breaker_token_ids": ([A], DRY),
     "logit_bias": ({A: 50}, {}),
     "embedding_bias": ([50.0 * (token == A) for token in range(tiny.VOCAB_SIZE)], {}),
     "allowed_token_ids": ([A, B], {}),
@@ -69,6 +77,7 @@ EFFECTS = {
     "ignore_eos": (True, ONLY_EOS | {"skip_special_tokens": False}),
     "include_stop_str_in_output": (True, ONLY_A | {"stop": ["aa"]}),
     "logprobs": (2, {}),
+    "logprob_token_ids": ([B, A], {}),
     "prompt_logprobs": (1, {}),
     "logprobs_mode": ("processed", {"top_k": 2, "logprobs": 1}),
     "use_beam_search": (True, {"best_of": 2}),
@@ -78,6 +87,7 @@ EFFECTS = {
     "beam_width_array": ([1], BEAMS),
     "guided_decoding": ({"choice": ["no"]}, {}),
     "truncate_prompt_tokens": (1, {}),
+    "token_healing": (True, {}),
     "add_special_tokens": (False, {}),
     "skip_special_tokens": (False, ONLY_EOS | {"ignore_eos": True}),
     "detokenize": (False, ONLY_A),

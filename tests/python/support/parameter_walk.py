@@ -50,6 +50,13 @@ ACTIVE = {
     "presence_penalty": 2.0,
     "frequency_penalty": 2.0,
     "prompt_ignore_length": 4,
+    "repeat_last_n": 1,
+    "dry_multiplier": 9.0,
+    "dry_base": 50.0,
+    "dry_allowed_length": 0,
+    "dry_penalty_last_n": 2,
+    "dry_sequence_breakers": ["no"],
+    "dry_breaker_token_ids": [2, 3, 4, 7],
     "logit_bias": {5: 4.0},
     "embedding_bias": [0.0] * 5 + [4.0] * 3,
     "allowed_token_ids": [4, 5],
@@ -62,6 +69,7 @@ ACTIVE = {
     "ignore_eos": True,
     "include_stop_str_in_output": True,
     "logprobs": 2,
+    "logprob_token_ids": [5, 2],
     "prompt_logprobs": 2,
     "logprobs_mode": "processed",
     "use_beam_search": True,
@@ -71,6 +79,7 @@ ACTIVE = {
     "beam_width_array": [1, 2],
     "guided_decoding": {"regex": "a"},
     "truncate_prompt_tokens": 2,
+    "token_healing": True,
     "add_special_tokens": False,
     "skip_special_tokens": False,
     "detokenize": False,
@@ -85,6 +94,12 @@ PARTNERS = {
     "top_p_min": {"top_p_decay": 0.5},
     "top_p_reset_ids": {"top_p_decay": 0.5},
     "prompt_ignore_length": {"presence_penalty": 2.0},
+    "repeat_last_n": {"presence_penalty": 2.0},
+    "dry_multiplier": {"dry_allowed_length": 0},
+    "dry_base": {"dry_multiplier": 0.25, "dry_allowed_length": 0, "min_tokens": 8},
+    "dry_allowed_length": {"dry_multiplier": 2.0},
+    "dry_penalty_last_n": {"dry_multiplier": 2.0, "dry_allowed_length": 0},
+    "dry_breaker_token_ids": {"dry_multiplier": 2.0, "dry_allowed_length": 0},
     "logprobs_mode": {"temperature": 0.5},
     "early_stopping": {"length_penalty": 2.0},
 }
@@ -104,11 +119,12 @@ def check(run, base, name, *, is_refused):
     assert run(without) == run(without) != run(without.replace(**{name: ACTIVE[name]}))
 
 
-def check_single_draws(row, call):
+def check_single_draws(row, call, unsupported=()):
     """`call(function, logits, ...)` makes a call of a function that keeps no history."""
 
     def run(params):
         draws = call(td.sample_with_logprobs, LOGITS, params, range(VOCAB_SIZE))
         return [column.tolist() for column in draws]
 
-    check(run, {"temperature": 1, "seed": 1}, row.name, is_refused=row.needs != "row")
+    is_refused = row.needs != "row" or row.name in unsupported
+    check(run, {"temperature": 1, "seed": 1}, row.name, is_refused=is_refused)

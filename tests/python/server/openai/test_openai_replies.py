@@ -72,6 +72,22 @@ def test_a_chat_echoes_the_message_that_it_continues(scripted):
     assert reply["choices"][0]["message"]["content"] == "xy<say>xy"
 
 
+@pytest.mark.parametrize("prompt", ["ab", [97, 98]])
+def test_a_healed_prompt_is_echoed_whole_and_once(scripted, prompt):
+    fields = {"echo": True, "token_healing": True, "logprobs": 0, "max_tokens": 1}
+    [choice] = scripted.complete(prompt, **fields)["choices"]
+    assert choice["text"] == "ab"
+    assert choice["logprobs"]["tokens"][-2:] == ["a", "b"]
+
+
+def test_named_logprobs_come_among_the_top_ones(scripted):
+    fields = {"logprob_token_ids": [121, 122], "max_tokens": 1}
+    [choice] = scripted.complete("a<say>", **fields)["choices"]
+    assert list(choice["logprobs"]["top_logprobs"][0]) == ["y", "z", "a"]
+    [token] = chat(scripted, "a", **fields)["choices"][0]["logprobs"]["content"]
+    assert [entry["token"] for entry in token["top_logprobs"]] == ["y", "z"]
+
+
 def test_the_echoes_of_a_truncated_chat_are_bounded(scripted):
     fields = {"echo": True, "max_tokens": 1, "truncate_prompt_tokens": 4}
     body = {"messages": [{"role": "assistant", "content": "x" * 100_000}], **fields}

@@ -1,5 +1,6 @@
 // Rows that take the kernel's rarer paths, which random cases seldom reach.
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

@@ -113,6 +113,7 @@ class Staging {
   cuda::PerRow<T> column(const Rows& rows, T Row::* field) {
     if (rows.size() == 1) return {rows[0].*field};
     std::vector<T> values;
+    values.reserve(rows.size());
     for (const Row& row : rows) values.push_back(row.*field);
     return {.each = copy(values)};
   }

@@ -40,7 +40,7 @@ struct Row {
   // Each tile's mass relative to its own maximum, if the scan was asked for it.
   TOKENDRAW_DEVICE float* sums() const { return maxima + tiles; }
   TOKENDRAW_DEVICE std::uint32_t* seals() const {
-    return static_cast<std::uint32_t*>(static_cast<void*>(sums() + tiles));
+    return reinterpret_cast<std::uint32_t*>(sums() + tiles);
   }
 
   // The seal follows, so it stays whole if it was.

@@ -81,7 +81,7 @@ struct Sample {
       }
       FilteredRow filtered(row, filters);
       if (!is_forced(args)) token = filtered.draw(shared().noise_key);
-      if (needs_total(args) || (kIsFull && batch.top_kept)) {
+      if (needs_total(args) || (kIsFull && batch.top_kept != nullptr)) {
         kept = {-1, filtered.floor(), row.band, row.max, filters.temperature};
         if (needs_total(args)) kept.total = total_weight(row, kept.floor, filters.temperature);
       }

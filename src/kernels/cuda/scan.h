@@ -6,6 +6,8 @@
 // wrote over them or if a parameter changed between two of its blocks.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cuda/edits.h"
 #include "kernels/cuda/mass.h"
 
@@ -16,7 +18,11 @@ template <typename... T>
 TOKENDRAW_DEVICE std::uint32_t fold(std::uint32_t key, T... values) {
   const auto add = [&](auto value) {
     std::uint64_t bits = 0;
-    memcpy(&bits, &value, sizeof value);  // NOLINT(bugprone-sizeof-expression): of pointers too.
+    if constexpr (std::is_pointer_v<decltype(value)>) {
+      bits = reinterpret_cast<std::uintptr_t>(value);
+    } else {
+      memcpy(&bits, &value, sizeof value);
+    }
     key = static_cast<std::uint32_t>((bits ^ key) * noise::kStep >> 32);
   };
   (add(values), ...);

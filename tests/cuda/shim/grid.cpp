@@ -150,7 +150,8 @@ void run_grid(std::uint32_t blocks, std::size_t shared_bytes, void (*kernel)(con
     scramble_shared_memory();
     run_block();
     ++running.blocks_run;
-    if (blocks_to_interruption > 0 && --blocks_to_interruption == 0) {
+    if (blocks_to_interruption == 0) continue;
+    if (--blocks_to_interruption == 0) {
       acquire(&device->grid_ended);
       interruption();
       release(&device->grid_started);

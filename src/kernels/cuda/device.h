@@ -86,6 +86,8 @@ TOKENDRAW_DEVICE float from_float16(std::uint16_t bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
+// It saturates, where a cast is undefined: summaries that another call wrote over can be anything.
+TOKENDRAW_DEVICE std::uint64_t to_unsigned(float value) { return __float2ull_rz(value); }
 TOKENDRAW_DEVICE int bit_width(std::uint32_t value) { return 32 - __clz(static_cast<int>(value)); }
 TOKENDRAW_DEVICE std::uint32_t count_bits(std::uint32_t value) { return __popc(value); }
 

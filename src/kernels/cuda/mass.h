@@ -27,7 +27,7 @@ class Weights {
   TOKENDRAW_DEVICE float weight(float logit) const { return exp2f(log2(logit)); }
 
   TOKENDRAW_DEVICE std::uint64_t mass(float logit, float copies = 1) const {
-    return static_cast<std::uint64_t>(weight(logit) * copies * unit_);
+    return to_unsigned(weight(logit) * copies * unit_);
   }
   TOKENDRAW_DEVICE double to_weight(std::uint64_t mass) const {
     return static_cast<double>(mass) / unit_;

@@ -72,6 +72,10 @@ inline void store_vector(const float* values, float* destination) {
 }
 
 inline float from_float16(std::uint16_t bits) { return kernels::widen_float16(bits); }
+inline std::uint64_t to_unsigned(float value) {
+  if (value >= 0x1p64f) return UINT64_MAX;
+  return value > 0 ? static_cast<std::uint64_t>(value) : 0;
+}
 inline int bit_width(std::uint32_t value) { return static_cast<int>(std::bit_width(value)); }
 inline std::uint32_t count_bits(std::uint32_t value) { return std::popcount(value); }
 

@@ -21,6 +21,12 @@
 
 namespace tokendraw {
 
+/// One way to spell a DRY breaker: any token of `heads`, and then all of `tail`.
+struct DryBreaker {
+  std::vector<TokenId> heads;  ///< Sorted.
+  std::vector<TokenId> tail;   ///< Empty if each head is a breaker by itself.
+};
+
 /// What decoding needs to know of a model's tokens.
 struct Vocabulary {
   std::size_t size = 0;                       ///< The length of a row of logits.
@@ -29,10 +35,10 @@ struct Vocabulary {
 
   // What a caller with a tokenizer has made of the request's text.
 
-  /// The runs of tokens that spell dry_sequence_breakers. Null if there is no tokenizer.
-  std::shared_ptr<const std::vector<std::vector<TokenId>>> dry_breakers;
+  /// The spellings of dry_sequence_breakers. Null if there is no tokenizer.
+  std::shared_ptr<const std::vector<DryBreaker>> dry_breakers;
   /// For token_healing: the tokens that the output may begin with. Empty allows all. The
-  /// first of them is the one taken back, which adds nothing new there, and so is no stop.
+  /// first of them is the one taken back, which is the prompt's own: no edit or stop applies to it.
   std::vector<TokenId> first_token_ids;
 };
 

@@ -3,13 +3,33 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "decode/rules.h"
 #include "kernels/row_math.h"
 #include "params/validate.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::decode {
+
+namespace {
+
+// Element k: how many tokens before `end - k` agree with those before `end`, going back no further
+// than `start`. It is the Z algorithm, run backwards, and takes linear time.
+std::vector<std::size_t> suffix_matches(const TokenHistory& text, std::size_t start) {
+  const std::size_t size = text.size() - start;
+  const auto back = [&](std::size_t steps) { return text[text.size() - 1 - steps]; };
+  std::vector<std::size_t> lengths(size);
+  // [left, right) is the match that has reached furthest.
+  for (std::size_t k = 1, left = 0, right = 0; k < size; ++k) {
+    std::size_t length = k < right ? std::min(right - k, lengths[k - left]) : 0;
+    while (k + length < size && back(length) == back(k + length)) ++length;
+    lengths[k] = length;
+    if (k + length > right) std::tie(left, right) = std::pair(k, k + length);
+  }
+  return lengths;
+}
+
+}  // namespace
 
 // What the forks of a sequence share.
 struct Dry::Settings {
@@ -19,22 +39,20 @@ struct Dry::Settings {
         allowed(params.dry_allowed_length.value_or(2)),
         window(window_of(params.dry_penalty_last_n)),
         longest(allowed + steps_to_saturate()),
-        breaker_ids(mask_words(vocabulary.size)) {
+        breaker_ids(mask_words(vocabulary.size)),
+        breakers(vocabulary.dry_breakers) {
     if (params.dry_breaker_token_ids) {
       for (const TokenId id : *params.dry_breaker_token_ids) allow(breaker_ids, id);
     }
-    if (!vocabulary.dry_breakers) return;
-    for (const std::vector<TokenId>& run : *vocabulary.dry_breakers) {
-      check_ids("dry_breakers", run, vocabulary.size);
-      if (run.empty()) throw InvalidRequest("dry_breakers", "must not hold an empty list");
-      if (run.size() == 1) {
-        allow(breaker_ids, run[0]);
-      } else {
-        breaker_runs.push_back(run);
-        longest_breaker = std::max(longest_breaker, run.size());
+    if (!breakers) return;
+    for (const DryBreaker& breaker : *breakers) {
+      check_ids("dry_breakers", breaker.heads, vocabulary.size);
+      if (!breaker.tail.empty()) {
+        by_last_token.emplace(breaker.tail.back(), &breaker);
+        continue;
       }
+      for (const TokenId id : breaker.heads) allow(breaker_ids, id);
     }
-    std::ranges::sort(breaker_runs);
   }
 
   std::size_t steps_to_saturate() const {
@@ -56,8 +74,8 @@ struct Dry::Settings {
   std::size_t window;
   std::size_t longest;  // A longer repeat has the same penalty.
   TokenMask breaker_ids;
-  std::vector<std::vector<TokenId>> breaker_runs;  // Those of several tokens, sorted.
-  std::size_t longest_breaker = 1;
+  std::shared_ptr<const std::vector<DryBreaker>> breakers;
+  std::multimap<TokenId, const DryBreaker*> by_last_token;  // Those of several tokens.
 };
 
 bool uses_dry(const SamplingParams& params) {
@@ -94,20 +112,23 @@ void Dry::record(const TokenHistory& text, std::size_t position) {
     breaker_end_ = position + 1;
     return;  // It is never penalised, so it needs no place.
   }
-  if (!settings_->breaker_runs.empty()) find_breaker(text, position + 1);
+  find_breaker(text, position + 1);
   places_.add({key_.value()[0], context_.value(), token, static_cast<std::uint32_t>(position)});
 }
 
 // As in libllama, the breaker that starts last counts, and of those the longest.
 void Dry::find_breaker(const TokenHistory& text, std::size_t end) {
-  const std::size_t reach = std::min(settings_->longest_breaker, end - breaker_start_);
-  std::vector<TokenId> run{text[end - 1]};
-  while (run.size() < reach) {
-    run.insert(run.begin(), text[end - run.size() - 1]);
-    if (!std::ranges::binary_search(settings_->breaker_runs, run)) continue;
-    breaker_start_ = end - run.size();
+  const auto [first, last] = settings_->by_last_token.equal_range(text[end - 1]);
+  for (auto entry = first; entry != last; ++entry) {
+    const auto& [heads, tail] = *entry->second;
+    if (tail.size() >= end - breaker_start_) continue;
+    const std::size_t start = end - tail.size() - 1;
+    std::size_t position = start;
+    const auto comes_next = [&](TokenId token) { return text[++position] == token; };
+    if (!std::ranges::all_of(tail, comes_next)) continue;
+    if (!std::ranges::binary_search(heads, text[start])) continue;
+    breaker_start_ = start;
     breaker_end_ = end;
-    return;
   }
 }
 
@@ -124,6 +145,9 @@ std::vector<TokenEdit> Dry::penalties(const TokenHistory& text) const {
   });
   std::ranges::sort(places, std::greater());
 
+  // Comparing at each place is quickest, until long repeats have cost as much as one pass would.
+  std::size_t compared = 0;
+  std::vector<std::size_t> matches;
   std::vector<TokenEdit> edits;
   for (auto place = places.begin(); place != places.end();) {
     const TokenId token = place->first;
@@ -136,8 +160,10 @@ std::vector<TokenEdit> Dry::penalties(const TokenHistory& text) const {
       };
       // One token shows that most places cannot beat the best.
       if (most <= best || !agrees(best)) continue;
-      std::size_t length = 0;
+      if (compared > end - start && matches.empty()) matches = suffix_matches(text, start);
+      std::size_t length = matches.empty() ? 0 : std::min(most, matches[end - position]);
       while (length < most && agrees(length)) ++length;
+      compared += length;
       best = std::max(best, length);
     }
     if (best >= settings.allowed)

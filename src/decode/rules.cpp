@@ -121,8 +121,7 @@ void Rules::set_first_mask(std::span<const TokenId> ids) {
   first_mask.resize(mask_words(vocab_size));
   for (const TokenId id : ids) allow(first_mask, id);
   if (!mask.empty()) intersect(first_mask, mask);
-  if (allows_any(first_mask)) return;
-  throw InvalidRequest("token_healing", "no allowed token starts with the prompt's last one");
+  allow(first_mask, taken_back);
 }
 
 void Rules::set_bias(const SamplingParams& params) {

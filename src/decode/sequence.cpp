@@ -7,6 +7,7 @@
 #include "decode/dry.h"
 #include "decode/ngram_bans.h"
 #include "decode/rules.h"
+#include "decode/spared_edits.h"
 #include "decode/token_edits.h"
 #include "params/validate.h"
 #include "tokendraw/error.h"
@@ -62,12 +63,13 @@ class SequenceState::Impl {
   RowParams next_row() {
     if (ending_ != Ending::none) throw std::logic_error("next_row: the sequence has ended");
     prepare();
-    return {filters_,
-            rules_->seed,
-            index_,
-            static_cast<std::uint32_t>(length_),
-            {constraint_.get() ? grammar_mask_ : rules_->mask_at(length_), rules_->dense_bias,
-             edits_.list(), edits_.penalties()}};
+    RowEdits edits{constraint_.get() ? grammar_mask_ : rules_->mask_at(length_), rules_->dense_bias,
+                   edits_.list(), edits_.penalties()};
+    if (spared_token() >= 0) {
+      if (!healing_edits_) healing_edits_.emplace(edits, spared_token());
+      edits = healing_edits_->with_mask(edits.mask);
+    }
+    return {filters_, rules_->seed, index_, static_cast<std::uint32_t>(length_), edits};
   }
 
   Ending accept(TokenId token) {
@@ -75,6 +77,7 @@ class SequenceState::Impl {
     check_ids("token", {&token, 1}, rules_->vocab_size);
     const Ending ending = ending_after(token);
     ++length_;
+    healing_edits_.reset();
     if (ending == Ending::none || ending == Ending::length) {
       if (constraint_.get()) constraint_.get()->accept(token);
       remember(token);
@@ -97,6 +100,9 @@ class SequenceState::Impl {
 
  private:
   friend class SequenceState;
+
+  // The token that healing took back, at the first step. Otherwise -1.
+  TokenId spared_token() const { return length_ == 0 ? rules_->taken_back : -1; }
 
   void remember(TokenId token) {
     edits_.count(token);
@@ -126,6 +132,7 @@ class SequenceState::Impl {
     rules_->bad_words.append_bans(recent_, bans_);
     if (ngrams_) ngrams_->append_bans(bans_);
     append_early_ends(bans_);
+    std::erase(bans_, spared_token());
     if (constraint_.get()) {
       fill_grammar_mask(grammar_mask_);
       for (const TokenId id : bans_) decode::forbid(grammar_mask_, id);
@@ -138,9 +145,7 @@ class SequenceState::Impl {
 
   void append_early_ends(std::vector<TokenId>& bans) const {
     if (length_ >= rules_->min_tokens) return;
-    for (const TokenId id : rules_->end_ids) {
-      if (length_ > 0 || id != rules_->taken_back) bans.push_back(id);
-    }
+    bans.insert(bans.end(), rules_->end_ids.begin(), rules_->end_ids.end());
   }
 
   void fill_grammar_mask(decode::TokenMask& mask) const {
@@ -162,7 +167,7 @@ class SequenceState::Impl {
   void check_first_step() {
     prepare();
     if (constraint_.get() && decode::allows_any(grammar_mask_)) return;
-    if (!constraint_.get() && edits_.list().empty()) return;
+    if (!constraint_.get() && (edits_.list().empty() || spared_token() >= 0)) return;
 
     decode::TokenMask left = rules_->mask_at(0);
     if (left.empty()) left = decode::first_ids(rules_->vocab_size, rules_->vocab_size);
@@ -187,6 +192,7 @@ class SequenceState::Impl {
   std::optional<decode::TokenHistory> text_;  // Only if a rule looks far back.
   std::optional<decode::NgramBans> ngrams_;
   std::optional<decode::Dry> dry_;
+  std::optional<decode::SparedEdits> healing_edits_;
   std::vector<TokenId> recent_;  // As many last tokens as a bad word can reach.
   std::vector<TokenId> bans_;    // Scratch.
   decode::TokenMask grammar_mask_;

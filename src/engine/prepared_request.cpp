@@ -63,7 +63,7 @@ void spell_dry_breakers(PreparedRequest& prepared, const TokenIndex& index) {
   const auto breakers = std::exchange(prepared.params.dry_sequence_breakers, std::nullopt);
   if (!decode::uses_dry(prepared.params)) return;
   const std::vector<std::string> usual{"\n", ":", "\"", "*"};
-  prepared.vocabulary.dry_breakers = index.breaker_runs(breakers.value_or(usual));
+  prepared.vocabulary.dry_breakers = index.spell_breakers(breakers.value_or(usual));
 }
 
 std::size_t checked_width(const PreparedRequest& prepared, const ModelLimits& limits,

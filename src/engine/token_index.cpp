@@ -54,46 +54,45 @@ std::vector<TokenId> TokenIndex::starting_with(std::string_view prefix) const {
   return {found.begin(), found.end()};
 }
 
-std::shared_ptr<const TokenIndex::Runs> TokenIndex::breaker_runs(
+std::shared_ptr<const TokenIndex::Breakers> TokenIndex::spell_breakers(
     const std::vector<std::string>& breakers) const {
   {
     const std::scoped_lock lock(mutex_);
-    if (const auto known = known_runs_.find(breakers); known != known_runs_.end()) {
+    if (const auto known = known_breakers_.find(breakers); known != known_breakers_.end()) {
       return known->second;
     }
   }
   if (!std::ranges::all_of(breakers, [](const std::string& text) { return is_utf8(text); })) {
     throw InvalidRequest("dry_sequence_breakers", "must be valid UTF-8");
   }
-  const auto runs = std::make_shared<Runs>();
-  for (const std::string& breaker : breakers) add_runs(breaker, *runs);
-  std::ranges::sort(*runs);
-  runs->erase(std::unique(runs->begin(), runs->end()), runs->end());
+  const auto spellings = std::make_shared<Breakers>();
+  for (const std::string& breaker : breakers) spell(breaker, *spellings);
 
   const std::scoped_lock lock(mutex_);
-  if (known_runs_.size() == kMostKnownBreakerLists) known_runs_.clear();
-  return known_runs_[breakers] = runs;
+  if (known_breakers_.size() == kMostKnownBreakerLists) known_breakers_.clear();
+  return known_breakers_[breakers] = spellings;
 }
 
-void TokenIndex::add_runs(std::string_view breaker, Runs& runs) const {
-  // By how many of the breaker's bytes come before them: the tokens of the rest.
-  std::vector<std::optional<std::vector<TokenId>>> tails(breaker.size());
-  for (std::size_t cut = 1; cut < breaker.size(); ++cut) {
-    tails[cut] = breaker_tail(tokenizer_, breaker.substr(cut), size_);
-  }
+void TokenIndex::spell(std::string_view breaker, Breakers& spellings) const {
+  // By how many of the breaker's bytes they end in; at 0, the tokens that hold all of it.
+  std::vector<std::vector<TokenId>> heads(breaker.size());
   for (TokenId id = 0; id < size_; ++id) {
     std::string_view piece = tokenizer_.piece(id);
     // libllama detokenizes each token alone, which drops the space that SentencePiece adds.
     if (tokenizer_.info().adds_space_prefix && piece.starts_with(' ')) piece.remove_prefix(1);
     if (piece.find(breaker) != std::string_view::npos) {
-      runs.push_back({id});
+      heads[0].push_back(id);
       continue;
     }
     for (std::size_t cut = 1; cut < breaker.size() && cut <= piece.size(); ++cut) {
-      const auto& tail = tails[cut];
-      if (!tail || !piece.ends_with(breaker.substr(0, cut))) continue;
-      runs.push_back({id});
-      runs.back().insert(runs.back().end(), tail->begin(), tail->end());
+      if (piece.ends_with(breaker.substr(0, cut))) heads[cut].push_back(id);
+    }
+  }
+  spellings.push_back({std::move(heads[0])});
+  for (std::size_t cut = 1; cut < breaker.size(); ++cut) {
+    if (heads[cut].empty()) continue;
+    if (auto tail = breaker_tail(tokenizer_, breaker.substr(cut), size_)) {
+      spellings.push_back({std::move(heads[cut]), std::move(*tail)});
     }
   }
 }

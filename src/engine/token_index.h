@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tokendraw/sequence.h"
 #include "tokendraw/tokenizer.h"
 
 namespace tokendraw::engine {
@@ -16,7 +17,7 @@ namespace tokendraw::engine {
 // Safe to use from many threads at once. It does nothing until it is asked.
 class TokenIndex {
  public:
-  using Runs = std::vector<std::vector<TokenId>>;
+  using Breakers = std::vector<DryBreaker>;
 
   // Only ids below `vocab_size` are found. The tokenizer must outlive it.
   TokenIndex(const Tokenizer& tokenizer, std::size_t vocab_size);
@@ -27,20 +28,20 @@ class TokenIndex {
   // The tokens that stand for text, and whose bytes start with `prefix`.
   std::vector<TokenId> starting_with(std::string_view prefix) const;
 
-  // The runs of tokens that count as one of DRY's `breakers`, as libllama finds them: each token
+  // The spellings of DRY's `breakers`, as libllama finds them: each token
   // that holds one, and each that ends in the start of one, followed by the tokens of the rest.
   // Throws InvalidRequest if a breaker is not UTF-8.
-  std::shared_ptr<const Runs> breaker_runs(const std::vector<std::string>& breakers) const;
+  std::shared_ptr<const Breakers> spell_breakers(const std::vector<std::string>& breakers) const;
 
  private:
-  void add_runs(std::string_view breaker, Runs& runs) const;
+  void spell(std::string_view breaker, Breakers& spellings) const;
 
   const Tokenizer& tokenizer_;
   TokenId size_;
   mutable std::once_flag is_sorted_;
   mutable std::vector<TokenId> by_piece_;
   mutable std::mutex mutex_;
-  mutable std::map<std::vector<std::string>, std::shared_ptr<const Runs>> known_runs_;
+  mutable std::map<std::vector<std::string>, std::shared_ptr<const Breakers>> known_breakers_;
 };
 
 }  // namespace tokendraw::engine

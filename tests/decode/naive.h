@@ -54,9 +54,12 @@ struct RandomRequest {
       if (below(2)) params.dry_allowed_length = below(5);
       if (below(2)) params.dry_penalty_last_n = below(below(2) ? 12 : 120) - 1;
       if (below(2)) params.dry_breaker_token_ids = tokens(below(3));
-      Words breakers;
-      for (int i = below(2) * below(6); i > 0; --i) breakers.push_back(tokens(1 + below(4)));
-      vocabulary.dry_breakers = std::make_shared<const Words>(breakers);
+      std::vector<DryBreaker> breakers(static_cast<std::size_t>(below(2)) * below(6));
+      for (DryBreaker& breaker : breakers) {
+        breaker = {tokens(1 + below(2)), tokens(below(4))};
+        std::ranges::sort(breaker.heads);
+      }
+      vocabulary.dry_breakers = std::make_shared<const std::vector<DryBreaker>>(breakers);
     }
     if (below(6) == 0) vocabulary.first_token_ids = tokens(vocab_size);
   }
@@ -75,7 +78,14 @@ struct RandomRequest {
   std::vector<double> dry_penalties(const Tokens& whole) const {
     std::vector<double> penalties(vocabulary.size);
     if (!params.dry_multiplier) return penalties;
-    Words breakers = vocabulary.dry_breakers ? *vocabulary.dry_breakers : Words();
+    Words breakers;
+    for (const auto& [heads, tail] :
+         vocabulary.dry_breakers ? *vocabulary.dry_breakers : std::vector<DryBreaker>()) {
+      for (const TokenId head : heads) {
+        Tokens& breaker = breakers.emplace_back(1, head);
+        breaker.insert(breaker.end(), tail.begin(), tail.end());
+      }
+    }
     for (const TokenId id : params.dry_breaker_token_ids.value_or(Tokens()))
       breakers.push_back({id});
     std::ranges::sort(breakers, {}, &Tokens::size);
@@ -111,6 +121,7 @@ struct RandomRequest {
     const auto seen = last_of(text, params.repeat_last_n);
     const auto counted = seen.last(std::min(seen.size(), text.size() - ignored));
     const std::vector<double> dry = dry_penalties(text);
+    const Logits raw = row;
     const Tokens& first_ids = vocabulary.first_token_ids;
     for (TokenId id = 0; id < std::ssize(row); ++id) {
       double x = row[id];
@@ -140,6 +151,7 @@ struct RandomRequest {
     const std::size_t n = params.no_repeat_ngram_size.value_or(0);
     for (std::size_t i = 0; n > 0 && i + n <= text.size(); ++i)
       ban_last(std::span(text).subspan(i, n));
+    if (output.empty() && !first_ids.empty()) row[first_ids[0]] = raw[first_ids[0]];
     return row;
   }
 

@@ -82,6 +82,20 @@ TEST_F(Healing, GivingTheSameTokenAgainIsNoStop) {
             output.outputs);
 }
 
+TEST_F(Healing, NoPenaltyOrBanChangesThePromptsLastWord) {
+  start({"cat", "cats", "a ", "x"});
+  for (SamplingParams params : std::vector<SamplingParams>{{.repetition_penalty = 9},
+                                                           {.presence_penalty = 9},
+                                                           {.dry_multiplier = 9},
+                                                           {.logit_bias = {{{0, -100}}}},
+                                                           {.allowed_token_ids = Tokens{1, 3}},
+                                                           {.bad_token_ids = {{{0}}}},
+                                                           {.no_repeat_ngram_size = 2}}) {
+    params.max_tokens = 1;
+    EXPECT_EQ(rig->run(healing("xa catxa cat", params)).outputs.at(0).token_ids, Tokens{0});
+  }
+}
+
 TEST_F(Healing, ALastTokenMayBePartOfACharacter) {
   start({"x", "\xAC!", "\xE2\x82", "\xAC"});
   EXPECT_EQ(rig->run(healing("€")).outputs.at(0).text, "!x");
@@ -117,7 +131,6 @@ TEST_F(Healing, ALoneTokenGivesWayToBos) {
 TEST_F(Healing, WhatCannotBeHealedIsRefusedByName) {
   start(url);
   EXPECT_EQ(rig->refused(healing("http")), "token_healing");
-  EXPECT_EQ(rig->refused(healing("http:", {.allowed_token_ids = Tokens{0}})), "token_healing");
   const GuidedDecoding guide{GuidedDecoding::Kind::regex, "x+"};
   EXPECT_EQ(rig->refused(healing("http:", {.guided_decoding = guide})), "token_healing");
 }

@@ -47,7 +47,9 @@ def check_params(params: Any, options: dict[str, Any], forward: Forward, length:
         raise TypeError(f"sampling_params: must be a SamplingParams, got {type(params).__name__}")
     config = forward.config
     for name in _overridden(params):
-        if options.get(name) is not None:
+        # transformers takes num_return_sequences only with do_sample.
+        is_needed = name == "do_sample" and config.num_return_sequences > 1
+        if options.get(name) is not None and not is_needed:
             raise ValueError(f"{name}: sampling_params decides this; give it there alone")
     if config.num_beams > 1:
         raise ValueError("num_beams: cannot be used with sampling_params")
@@ -55,7 +57,7 @@ def check_params(params: Any, options: dict[str, Any], forward: Forward, length:
         raise ValueError("output_scores: cannot be used with sampling_params; use output_logits")
     for name, value in params.to_dict().items():
         if name in ("n", "best_of") and value > 1:
-            raise ValueError(f"{name}: give generate() num_return_sequences instead")
+            raise ValueError(f"{name}: give generate() num_return_sequences and do_sample instead")
         if name in _OF_BEAMS or (name == "use_beam_search" and value):
             raise ValueError(f"{name}: for a beam search, give generate() num_beams instead")
         if name.startswith("logprob"):

@@ -88,7 +88,8 @@ void append_completion_logprobs(std::string& out, std::span<const LogprobRecord>
 
 // The text is the user's own, so it lacks a BOS or a leading space that the tokenizer added.
 std::vector<std::size_t> TextOffsets::of_prompt(std::span<const TokenId> tokens,
-                                                std::string_view text, const Tokenizer& tokenizer) {
+                                                std::string_view text, const Tokenizer& tokenizer,
+                                                bool is_healed) {
   std::vector<std::size_t> offsets;
   for (const TokenId token : tokens) {
     std::string_view piece = tokenizer.piece(token);
@@ -101,11 +102,13 @@ std::vector<std::size_t> TextOffsets::of_prompt(std::span<const TokenId> tokens,
     text.remove_prefix(covered.size());
   }
   characters_ += count_characters(text);
+  if (is_healed) taken_back_ = count_characters(text);
   return offsets;
 }
 
 std::size_t TextOffsets::of_next(std::string_view text) {
-  return std::exchange(characters_, characters_ + count_characters(text));
+  return std::exchange(characters_, characters_ + count_characters(text)) -
+         std::exchange(taken_back_, 0);
 }
 
 }  // namespace tokendraw::server::openai

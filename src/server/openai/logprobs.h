@@ -16,15 +16,17 @@ void append_completion_logprobs(std::string& out, std::span<const LogprobRecord>
 // Where each token starts in a choice's text, in characters.
 class TextOffsets {
  public:
-  // For an echoed prompt, which comes first.
+  // For an echoed prompt, which comes first. If `is_healed`, the first generated token starts where
+  // these tokens end, inside the text.
   std::vector<std::size_t> of_prompt(std::span<const TokenId> tokens, std::string_view text,
-                                     const Tokenizer& tokenizer);
+                                     const Tokenizer& tokenizer, bool is_healed);
 
   // For a generated token, given its entry of SequenceOutput::token_texts.
   std::size_t of_next(std::string_view text);
 
  private:
   std::size_t characters_ = 0;
+  std::size_t taken_back_ = 0;
 };
 
 }  // namespace tokendraw::server::openai

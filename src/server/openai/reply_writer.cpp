@@ -210,7 +210,8 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
     const bool echoes = options_.echo && !choice.started;
     std::vector<std::size_t> offsets;
     if (echoes)
-      offsets = choice.offsets.of_prompt(prompt.data.prompt_token_ids, *prompt.echo, tokenizer_);
+      offsets = choice.offsets.of_prompt(prompt.data.prompt_token_ids, *prompt.echo, tokenizer_,
+                                         prompt.data.taken_back_token.has_value());
     for (const auto& text : sequence.token_texts) offsets.push_back(choice.offsets.of_next(text));
     const auto& earlier = prompt.data.prompt_logprobs;
     if (echoes) records.insert(records.begin(), earlier.begin(), earlier.end());

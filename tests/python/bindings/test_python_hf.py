@@ -287,6 +287,17 @@ def test_a_failed_row_raises_with_sampling_params(tiny, min_tokens):
 
 
 @pytest.mark.filterwarnings("ignore:Using the model-agnostic default")
+def test_sampling_params_give_several_samples_of_a_prompt(tiny):
+    output = tiny.generate(
+        torch.tensor([[1, 2]]),
+        custom_generate=td.hf.generate,
+        sampling_params=td.SamplingParams(temperature=2, seed=1, max_tokens=8, ignore_eos=True),
+        do_sample=True,
+        num_return_sequences=3,
+    )
+    assert len({tuple(row) for row in output.tolist()}) == 3
+
+
 def test_what_conflicts_with_sampling_params_is_refused(tiny):
     static = {"max_new_tokens": None, "cache_implementation": "static"}
     for params, options, name in [

@@ -78,6 +78,7 @@ def test_a_healed_prompt_is_echoed_whole_and_once(scripted, prompt):
     [choice] = scripted.complete(prompt, **fields)["choices"]
     assert choice["text"] == "ab"
     assert choice["logprobs"]["tokens"][-2:] == ["a", "b"]
+    assert choice["logprobs"]["text_offset"][-2:] == [0, 1]
 
 
 def test_named_logprobs_come_among_the_top_ones(scripted):

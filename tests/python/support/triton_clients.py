@@ -4,6 +4,7 @@ A value is an array, sent as it is, or a scalar or flat list, which becomes one 
 shape that the server's metadata declares. Each transport returns the outputs as flat lists.
 """
 
+import atexit
 import functools
 import os
 import queue
@@ -80,6 +81,9 @@ def http_client(server):
 @functools.cache
 def grpc_channel(server):
     return grpcclient.InferenceServerClient(server.grpc_address)
+
+
+atexit.register(grpc_channel.cache_clear)  # A client cannot close once grpc has been unloaded.
 
 
 def http_infer(server, model, values, outputs=(), binary=True, **options):

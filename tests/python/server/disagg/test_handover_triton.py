@@ -60,7 +60,8 @@ def test_each_parameter_survives_the_hand_over(reader, writer, triton_server):
 
     for name in writer.get("/test/parameters").json():
         model = "ensemble" if name in ("stop", "add_special_tokens") else "tensorrt_llm"
-        values = prompt_for(model, f"#{name}") | {"max_tokens": 6, "temperature": 0.9, "seed": 1}
+        text = f"#{name}" if name != "token_healing" else "#ab"  # The model can say "b" again.
+        values = prompt_for(model, text) | {"max_tokens": 6, "temperature": 0.9, "seed": 1}
         if name in ("length_penalty", "early_stopping") or name.startswith("beam_"):
             del values["temperature"]
             values["beam_width"] = 2

@@ -37,8 +37,14 @@ StrategyChoice choose_strategy(const SamplingParams& params, std::size_t vocab_s
   if (has_typical_p(filters)) return {typical_p, "typical_p is below 1"};
   if (has_xtc(filters)) return {xtc, "xtc_probability is above 0, and xtc_threshold at most 0.5"};
 
+  // So does one that has no strategy of its own, unless it is neutral. These are off, as shown
+  // above.
+  const Filters off{.top_n_sigma = filters.top_n_sigma,
+                    .xtc_probability = filters.xtc_probability,
+                    .xtc_threshold = filters.xtc_threshold};
   // These three ask for sampling even at their neutral values.
-  if (!params.temperature && !params.top_k && !params.top_p && !decays_top_p(params)) {
+  const bool names_one = params.temperature || params.top_k || params.top_p;
+  if (filters == off && !names_one && !decays_top_p(params)) {
     return {greedy, "temperature, top_k and top_p are all unset"};
   }
   const bool cuts_by_rank = filters.top_k > 0 && std::cmp_less(filters.top_k, vocab_size);

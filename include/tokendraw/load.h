@@ -23,6 +23,9 @@ namespace tokendraw {
 using Progress =
     std::function<void(std::string_view task, std::uint64_t done, std::uint64_t total)>;
 
+/// Told one line that a user should read, such as which of a repository's files was chosen.
+using Notice = std::function<void(std::string_view line)>;
+
 /// A 0 or an empty text leaves the choice to the loader.
 struct LoadOptions {
   /// The type that a checkpoint's weights are imported as, such as "q8_0". Empty or "auto" keeps
@@ -52,6 +55,12 @@ struct LoadOptions {
 
   /// Layers on the GPU, counted as llama.cpp does. Unset is all of them, if libllama has a GPU.
   std::optional<std::size_t> gpu_layers;
+
+  /// The branch, tag or commit of a model on the hub. Empty is main.
+  std::string revision;
+
+  /// Hears of choices that the loader makes, and of waits for the hub.
+  Notice notice;
 };
 
 struct LoadedModel {
@@ -61,8 +70,8 @@ struct LoadedModel {
   std::string summary;  ///< For a log: the types, the device, the context and what limits it.
 };
 
-/// `name` is a GGUF file, a checkpoint folder, a Hugging Face name or NAME:FILE.gguf. Throws
-/// std::runtime_error, which names the cause.
+/// `name` is a GGUF file, a folder, or a model on the hub: OWNER/MODEL, OWNER/MODEL:Q4_K_M,
+/// OWNER/MODEL:FILE.gguf or its URL. Throws std::runtime_error, which names the cause.
 LoadedModel load_model(const std::string& name, const LoadOptions& options = {});
 
 /// Whether a model's generation_config.json fills the parameters that a request leaves unset.
@@ -73,7 +82,7 @@ struct EngineSettings {
   /// A name, as load_model() takes it.
   std::string model;
 
-  /// For the model, and but for `dtype`, for the draft model too.
+  /// For the model, and but for `dtype` and `revision`, for the draft model too.
   LoadOptions load;
 
   /// For the engine. start_engine() fills in the draft model that is named below.
@@ -93,6 +102,9 @@ struct EngineSettings {
 
   /// False is PrefixReuse::off, whatever `engine.prefix_reuse` says.
   bool enable_prefix_caching = true;
+
+  /// The `revision` of the draft model.
+  std::string draft_revision;
 };
 
 struct StartedEngine {

@@ -32,4 +32,11 @@ class InvalidRequest : public std::invalid_argument {
   std::string problem_;
 };
 
+/// The prompt, with the tokens asked for, does not fit in the context. what() holds the words
+/// "prompt is too long", by which agents know to shorten a chat and try again.
+class ContextLengthExceeded : public InvalidRequest {
+ public:
+  using InvalidRequest::InvalidRequest;
+};
+
 }  // namespace tokendraw

@@ -87,6 +87,12 @@ class BeamSearch {
   RowStatus step_on_logprobs(const LogitsView& logprobs, std::span<const std::size_t> rows = {},
                              BeamMasks masks = {});
 
+  /// step() in two halves, for a caller with work to do on the candidates in between. rank() reads
+  /// the logits, and extend() then keeps the best of ranked().
+  RowStatus rank(Sampler& sampler, const LogitsView& logits, std::span<const std::size_t> rows);
+  std::span<const BeamNode> ranked() const;
+  RowStatus extend();
+
   bool finished() const;          ///< Whether no beam is live.
   std::size_t length() const;     ///< Steps taken.
   std::size_t max_width() const;  ///< The most beams that are ever live.
@@ -97,6 +103,9 @@ class BeamSearch {
 
   /// The tokens of a live beam, for an engine that must rebuild its cache.
   std::vector<TokenId> tokens_of(std::size_t beam) const;
+
+  /// The penalties, bans and place in the grammar of a live beam.
+  const SequenceState& state_of(std::size_t beam) const;
 
   /// What the last step kept: the beams that went on, then the hypotheses that it finished.
   std::span<const BeamNode> kept() const;

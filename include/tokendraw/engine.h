@@ -103,7 +103,7 @@ struct EngineStats {
   double sampler_seconds = 0;  ///< The sampler's part of step_seconds.
 };
 
-/// The queue is full, or the engine is closing.
+/// The queue is full, the engine is closing, or a guide's worker process cannot run.
 class Overloaded : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -155,6 +155,10 @@ class Engine {
 
   /// Tokenizes and checks on the caller's thread. Throws InvalidRequest or Overloaded.
   Generation submit(Request request);
+
+  /// Starts in the background what the first guide would otherwise wait for: a worker process, and
+  /// an index of the vocabulary.
+  void prepare_for_guides();
 
   EngineStats stats() const;
   const ModelLimits& limits() const;

@@ -11,19 +11,21 @@ struct GuideLimits {
   /// The longest guide.
   std::size_t max_guide_bytes = 256 << 10;
 
-  /// Time to compile a guide, from when a worker takes it. The option is `guide_compile_ms`.
+  /// CPU time to compile a guide. The option is `guide_compile_ms`.
   std::chrono::milliseconds compile_time{30'000};
 
   /// The address space of each worker process. The option is `guide_compile_bytes`.
   std::size_t compile_bytes = std::size_t{2} << 30;
 
-  /// CPU time to follow a grammar for one token, averaged over ten. The option is `guide_token_us`.
+  /// CPU time to follow a request's grammar for one step, over all its sequences and averaged over
+  /// ten steps. The option is `guide_token_us`.
   std::chrono::microseconds token_time{100'000};
 
   /// Memory for the compiled guides that were used last. The option is `guide_cache_bytes`.
   std::size_t cache_bytes = 256 << 20;
 
-  /// Guides that compile at once, each in a worker process. The option is `guide_workers`.
+  /// Slow guides that compile at once, each in a worker process. One more worker takes quick ones
+  /// meanwhile. The option is `guide_workers`.
   std::size_t workers = 4;
 };
 

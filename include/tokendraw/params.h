@@ -175,6 +175,8 @@ struct SamplingParams {
 
   /// A JSON schema, regex, grammar or list of choices that the text must satisfy.
   std::optional<GuidedDecoding> guided_decoding;
+  /// Once reasoning has this many tokens, its closing marker is forced. Unset: no limit.
+  std::optional<std::int64_t> thinking_token_budget;
 
   /// Keeps only this many tokens, from the prompt's end. Unset: all.
   std::optional<std::int64_t> truncate_prompt_tokens;

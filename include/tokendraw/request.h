@@ -26,6 +26,19 @@ struct Draft {
   std::vector<float> probs;
 };
 
+/// How a model marks the reasoning that comes before its answer. The markers are matched in the
+/// text, so they may be or hold special tokens. Line breaks beside a marker count as part of it.
+struct ReasoningMarkers {
+  /// Opens reasoning if the output begins with it, such as "<think>". Empty if only a prompt can.
+  std::string open;
+  /// Closes it, such as "\n</think>". Empty if the model does not reason.
+  std::string close;
+  /// Whether the prompt leaves reasoning open.
+  bool is_open = false;
+
+  bool operator==(const ReasoningMarkers&) const = default;
+};
+
 struct Request {
   /// A text or its token ids. For a chat, see ChatRequestBuilder.
   std::variant<std::string, std::vector<TokenId>> prompt;
@@ -50,6 +63,10 @@ struct Request {
   /// Requests with the same number are one call, and calls take turns in the scheduler. With 0, the
   /// request is a call of its own.
   std::uint64_t call = 0;
+
+  /// Returns reasoning apart from the answer. Guides and stop strings then apply to the answer
+  /// alone. thinking_token_budget is refused without it.
+  std::optional<ReasoningMarkers> reasoning;
 };
 
 enum class FinishReason { stop, length, cancelled };
@@ -69,7 +86,7 @@ struct LogprobRecord {
 
 struct SequenceOutput {
   std::size_t index = 0;                 ///< 0 to n - 1.
-  std::string text;                      ///< Always valid UTF-8.
+  std::string text;                      ///< The answer. Always valid UTF-8.
   std::vector<TokenId> token_ids;        ///< Every token generated, the one that stopped it too.
   std::vector<LogprobRecord> logprobs;   ///< One for each token, if asked for.
   std::vector<float> generation_logits;  ///< A row for each token, if asked for.
@@ -86,6 +103,12 @@ struct SequenceOutput {
   /// that no token accounts for.
   std::vector<std::string> token_texts;
 
+  /// With Request::reasoning, what came between the markers. Always valid UTF-8.
+  std::string reasoning;
+  /// How many leading entries of token_ids, logprobs and token_texts are reasoning or its markers.
+  /// The rest are the answer's, and only their token_texts make up `text`.
+  std::size_t reasoning_tokens = 0;
+
   bool operator==(const SequenceOutput&) const = default;
 };
 
@@ -98,6 +121,7 @@ struct Usage {
   std::size_t drafted_tokens = 0;
   std::size_t accepted_tokens = 0;
   Time arrived, first_scheduled, first_token, last_token;
+  std::size_t reasoning_tokens = 0;  ///< Of completion_tokens, with the markers.
 };
 
 struct RequestFailure {

@@ -40,6 +40,9 @@ struct Vocabulary {
   /// For token_healing: the tokens that the output may begin with. Empty allows all. The
   /// first of them is the one taken back, which is the prompt's own: no edit or stop applies to it.
   std::vector<TokenId> first_token_ids;
+  /// For thinking_token_budget: returns the token that must come next, if any, whatever the edits
+  /// say. Each sequence has its own copy, which is given -1 and then each token in turn.
+  std::function<std::optional<TokenId>(TokenId last)> force_next;
 };
 
 /// Changes a private copy of one sequence's logits, before every other edit. In a beam search it
@@ -60,8 +63,8 @@ enum class Ending {
 /// One sequence as it is decoded. It sees no text, so `stop`, `bad` and `guided_decoding` are its
 /// caller's to apply: turn `bad` into bad_token_ids and `guided_decoding` into a Constraint, then
 /// unset `bad`. A set `bad`, or a `guided_decoding` without a Constraint, is refused. So are
-/// dry_sequence_breakers and token_healing, without their fields of Vocabulary. Without max_tokens
-/// there is no length limit.
+/// dry_sequence_breakers, token_healing and thinking_token_budget, without their fields of
+/// Vocabulary. Without max_tokens there is no length limit.
 class SequenceState {
  public:
   /// Throws InvalidRequest if a value is out of range, or if the masks and bans leave no token.
@@ -84,6 +87,9 @@ class SequenceState {
 
   /// What accept(token) would return, except that Ending::grammar is not foreseen.
   Ending ending_after(TokenId token) const;
+
+  /// Whether Ending::grammar can come. If not, accept() asks the Constraint for nothing back.
+  bool can_exhaust_grammar() const;
 
   Ending ending() const;                 ///< Not `none` from the start if, say, max_tokens is 0.
   std::size_t length() const;            ///< Tokens accepted.

@@ -18,6 +18,8 @@ void extend(std::vector<T>& whole, std::vector<T>& more) {
 
 void extend(SequenceOutput& whole, SequenceOutput& more) {
   whole.text += more.text;
+  whole.reasoning += more.reasoning;
+  whole.reasoning_tokens += more.reasoning_tokens;
   extend(whole.token_ids, more.token_ids);
   extend(whole.logprobs, more.logprobs);
   extend(whole.token_texts, more.token_texts);

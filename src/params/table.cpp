@@ -110,6 +110,8 @@ constexpr auto kOtherRows = std::to_array<Parameter>({
 
     {"guided_decoding", &P::guided_decoding, kAny, always, text, "none",
      "A constraint that the text must satisfy"},
+    {"thinking_token_budget", &P::thinking_token_budget, kFromZero, always, text, "no limit",
+     "In a chat, forces the reasoning to close once it has this many tokens"},
 
     {"truncate_prompt_tokens", &P::truncate_prompt_tokens, kFromOne, always, model, "off",
      "Keeps only this many tokens, from the prompt's end"},

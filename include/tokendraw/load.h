@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 
+#include "tokendraw/chat_settings.h"
 #include "tokendraw/engine.h"
 
 namespace tokendraw {
@@ -94,8 +95,8 @@ struct EngineSettings {
   /// The `dtype` of the draft model.
   std::string draft_dtype;
 
-  /// Jinja source for the caller's ChatTemplate. Empty is the model's own.
-  std::string chat_template;
+  /// For the caller's ChatRequestBuilder.
+  ChatSettings chat;
 
   /// With `automatic`, StartedEngine::generation_config holds the model's sampling values.
   GenerationConfig generation_config = GenerationConfig::none;

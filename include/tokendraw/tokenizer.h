@@ -32,6 +32,15 @@ class Tokenizer {
   /// InvalidRequest if the text is not UTF-8.
   virtual std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const = 0;
 
+  /// For a text that lies between the special tokens `previous` and `next`, each unset at that end
+  /// of the prompt: a special token's name in it is ordinary text. If a tokenizer still gives the
+  /// token, as this default does, a chat spells the name byte by byte.
+  virtual std::vector<TokenId> encode_plain(std::string_view text,
+                                            std::optional<TokenId> /*previous*/,
+                                            std::optional<TokenId> /*next*/) const {
+    return encode(text, false);
+  }
+
   /// The bytes that a token adds to a text, leading space included; they may be part of a
   /// character. A special token gives its name, and an id that the tokenizer lacks gives nothing.
   virtual std::string_view piece(TokenId token) const = 0;

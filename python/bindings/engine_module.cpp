@@ -215,7 +215,7 @@ void bind_settings(nb::module_& module) {
 void start(PythonEngine* self, EngineSettings settings, Progress progress) {
   settings.load.progress = std::move(progress);
   const ReleasedGil released;
-  new (self) PythonEngine(start_engine(settings), settings.chat_template);
+  new (self) PythonEngine(start_engine(settings), settings.chat.chat_template);
 }
 
 }  // namespace

@@ -149,7 +149,7 @@ int run_generate(GenerateSettings& settings) {
   if (settings.prompt == "-") settings.prompt = read_text("PROMPT", "-");
 
   const StartedEngine started = start_with_progress(settings.engine);
-  RequestMaker maker(settings.prompts, settings.engine.chat_template, started);
+  RequestMaker maker(settings.prompts, settings.engine.chat.chat_template, started);
   catch_interrupts();
   int status = 0;
   if (input) {

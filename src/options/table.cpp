@@ -23,7 +23,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "Layers on the GPU, if libllama has one", "all"),
       count_option("max_seq_len", &load.max_seq_len, kTokens,
           "The most tokens in a sequence, prompt included", "the model's context length"),
-      text_option("chat_template", &settings.chat_template, "FILE|TEXT",
+      text_option("chat_template", &settings.chat.chat_template, "FILE|TEXT",
           "A Jinja chat template", "the model's"),
       choice_option("generation_config", &settings.generation_config, {"auto", "none"},
           "With auto, the model's generation_config.json fills unset parameters"),

@@ -35,7 +35,7 @@ PUBLIC_HEADERS = {
     "kernels": "cuda sampler",
     "decode": "beam_search constraint draft sequence",
     "text": "guide_limits tokenizer",
-    "options": "engine handover load model request",
+    "options": "chat_settings engine handover load model request",
     "chat": "chat",
 }
 PUBLIC_HEIGHTS = {

@@ -1,7 +1,9 @@
 // Model: the forward pass and KV cache that an Engine drives. load_model() gives one over
-// llama.cpp. For another back end, implement limits(), forward(), share() and truncate().
+// llama.cpp. For another back end, implement limits(), forward(), share() and truncate(). One
+// with a sliding window or recurrent state also has resumable(), checkpoint() and resume().
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,6 +25,9 @@ struct ModelLimits {
   std::size_t max_sequences = 0;     ///< Beams and cached prefixes count too.
   std::size_t max_batch_tokens = 0;  ///< Tokens in one forward pass.
   std::size_t idle_tokens = 2048;    ///< That can stay cached while idle, at little cost to a pass.
+  std::size_t idle_sequences = 64;   ///< That can stay cached while idle, at little cost in memory.
+  bool has_checkpoints = false;      ///< Whether checkpoint() and resume() work.
+  bool is_recurrent = false;         ///< Without a checkpoint, not even a draft can be taken back.
 };
 
 struct BatchToken {
@@ -37,8 +42,13 @@ struct StateFormat {
   std::string identity;  ///< Equal only between models that can take each other's states.
   std::size_t fixed_bytes = 0;
   std::size_t token_bytes = 0;
+  std::size_t window = 0;              ///< Up to this many of the last tokens take more:
+  std::size_t window_token_bytes = 0;  ///< this much each.
 
-  std::size_t bytes(std::size_t tokens) const { return fixed_bytes + tokens * token_bytes; }
+  /// The size of a state. With a window, one may be smaller.
+  std::size_t bytes(std::size_t tokens) const {
+    return fixed_bytes + tokens * token_bytes + std::min(tokens, window) * window_token_bytes;
+  }
 };
 
 /// A forward pass and its cache. One thread uses it at a time.
@@ -58,6 +68,21 @@ class Model {
 
   /// Keeps the first `length` tokens of a sequence; 0 frees it.
   virtual void truncate(SequenceId sequence, std::size_t length) = 0;
+
+  // The next three are for a model that forgets: a sliding window drops old tokens, and recurrent
+  // state is overwritten by each new one. share(), truncate() and unpark() still end at any length,
+  // but the engine runs a sequence only from one that is resumable(), or after resume().
+
+  /// The most tokens, up to `length`, after which a sequence could go on if it were cut or shared
+  /// there. Any call but this may lower the answer, except at the sequence's end.
+  virtual std::size_t resumable(SequenceId /*sequence*/, std::size_t length) { return length; }
+
+  /// What the model may forget of a sequence that is not empty and can go on.
+  virtual std::string checkpoint(SequenceId /*sequence*/) { refuse_state(); }
+
+  /// Lets a sequence go on, from a checkpoint of any sequence that had the same tokens. After a
+  /// failure, which throws, it still has its tokens.
+  virtual void resume(SequenceId /*sequence*/, std::string_view /*checkpoint*/) { refuse_state(); }
 
   // The next three let an engine park idle prefixes in host memory, where no pass pays for them.
   // `spare` is an empty sequence, and is left so. A failure throws, with the cache as it was.

@@ -22,7 +22,7 @@ function(export_with_dependencies set target)
   install(TARGETS ${target} EXPORT ${set} ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/tokendraw
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
-  string(REGEX MATCHALL "tokendraw_[a-z_]+|xgrammar" ours "${links}")
+  string(REGEX MATCHALL "tokendraw_[a-z_]+" ours "${links}")
   foreach(library ${ours})
     export_with_dependencies(${set} ${library})
   endforeach()

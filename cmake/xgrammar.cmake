@@ -22,40 +22,15 @@ endif()
 
 file(GLOB xgrammar_sources
   ${xgrammar_dir}/cpp/*.cc ${xgrammar_dir}/cpp/support/*.cc ${xgrammar_dir}/cpp/converter_ext/*.cc)
-
-# Each patch fixes one .cc file and names its test. It is applied to a copy, since build folders
-# share the sources. Drop a patch when its test passes without it.
-find_package(Git REQUIRED)
-file(GLOB xgrammar_patches CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/xgrammar/*.patch)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${xgrammar_patches})
-set(patched ${PROJECT_BINARY_DIR}/xgrammar-patched)
-file(REMOVE_RECURSE ${patched}/new)
-file(COPY ${xgrammar_dir}/cpp DESTINATION ${patched}/new)
-foreach(patch ${xgrammar_patches})
-  # If git found the clone around the build folder, it would skip a patch that `git diff` made.
-  execute_process(
-    COMMAND ${CMAKE_COMMAND} -E env GIT_CEILING_DIRECTORIES=${patched} ${GIT_EXECUTABLE} apply ${patch}
-    WORKING_DIRECTORY ${patched}/new COMMAND_ERROR_IS_FATAL ANY)
-endforeach()
-foreach(patch ${xgrammar_patches})
-  file(STRINGS ${patch} target REGEX "^\\+\\+\\+ b/")
-  string(REPLACE "+++ b/" "" file ${target})
-  string(REPLACE "/" "_" name ${file})
-  set(copy ${patched}/${name})
-  # So that configuring again rebuilds nothing.
-  file(COPY_FILE ${patched}/new/${file} ${copy} ONLY_IF_DIFFERENT)
-  list(REMOVE_ITEM xgrammar_sources ${xgrammar_dir}/${file} ${copy})
-  list(APPEND xgrammar_sources ${copy})
-  set_source_files_properties(${copy} PROPERTIES INCLUDE_DIRECTORIES ${xgrammar_dir}/cpp)
-endforeach()
-file(REMOVE_RECURSE ${patched}/new)
+# Only its parsers are used, for EBNF and for structural tags.
+list(FILTER xgrammar_sources EXCLUDE REGEX
+  "/(compiled_grammar|earley_parser|grammar_compiler|grammar_matcher|testing)\\.cc$")
 
 # A target of our own: xgrammar's build adds -Werror -flto and turns on its Python bindings.
 add_library(xgrammar STATIC EXCLUDE_FROM_ALL ${xgrammar_sources})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(xgrammar PRIVATE XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_ENABLE_INTERNAL_CHECK=0)
 target_compile_options(xgrammar PRIVATE -w)
-target_include_directories(xgrammar SYSTEM
-  PUBLIC $<BUILD_INTERFACE:${xgrammar_dir}/include> $<BUILD_INTERFACE:${xgrammar_dir}/3rdparty/dlpack/include>
-  PRIVATE ${xgrammar_dir}/3rdparty/picojson)
+target_include_directories(xgrammar SYSTEM PUBLIC ${xgrammar_dir}/include
+  ${xgrammar_dir}/3rdparty/dlpack/include ${xgrammar_dir}/3rdparty/picojson)
 target_link_libraries(xgrammar PRIVATE Threads::Threads)

@@ -9,7 +9,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "guide/matcher.h"
+#include "guide/match/matcher.h"
 #include "guide/messages.h"
 #include "guide/packing.h"
 #include "guide/worker_process.h"
@@ -21,7 +21,7 @@ namespace {
 using guide::Message;
 
 struct Outcome {
-  std::optional<xgrammar::CompiledGrammar> grammar;
+  std::shared_ptr<const guide::Grammar> grammar;
   std::string error;
   bool is_cacheable = true;  // False if another try might go better.
 };
@@ -41,7 +41,7 @@ class OutcomeCache {
   void add(const std::string& key, const Outcome& outcome) {
     constexpr std::size_t kBookkeeping = 512;
     const std::size_t bytes = kBookkeeping + key.size() + outcome.error.size() +
-                              (outcome.grammar ? outcome.grammar->MemorySizeBytes() : 0);
+                              (outcome.grammar ? outcome.grammar->bytes() : 0);
     if (bytes > capacity_) return;
     entries_.push_front({key, outcome, bytes});
     index_[entries_.front().key] = entries_.begin();
@@ -74,17 +74,6 @@ std::string to_key(const Message& message) {
   std::string key;
   for (const std::string& part : message) key += std::to_string(part.size()) + ':' + part;
   return key;
-}
-
-// The bytes of each token, or none for a token that no grammar may allow.
-std::vector<std::string> text_pieces(const Tokenizer& tokenizer) {
-  std::vector<std::string> pieces(tokenizer.info().size);
-  for (TokenId id = 0; id < std::ssize(pieces); ++id) {
-    if (!tokenizer.is_special(id) && std::ranges::count(tokenizer.info().eos_ids, id) == 0) {
-      pieces[id] = tokenizer.piece(id);
-    }
-  }
-  return pieces;
 }
 
 }  // namespace
@@ -186,7 +175,7 @@ class GuideCompiler::Impl {
   // Starts the worker if need be. Returns nothing if the compilation was cancelled.
   std::optional<Outcome> compile_in(Worker& worker, Compilation& compilation) try {
     std::call_once(vocabulary_once_, [this] {
-      vocabulary_ = std::make_shared<guide::GrammarVocabulary>(text_pieces(*tokenizer_));
+      matchers_ = std::make_shared<guide::Matchers>(*tokenizer_, 10 * limits_.token_time);
     });
     const auto deadline = std::chrono::steady_clock::now() + limits_.compile_time;
     bool cancelled = false;
@@ -202,13 +191,14 @@ class GuideCompiler::Impl {
     bool sent = worker && guide::send_message(worker->socket(), compilation.request, keep_waiting);
     if (!sent && !cancelled && !late) {
       worker = std::make_unique<guide::WorkerProcess>(limits_);
-      sent = guide::send_message(worker->socket(), vocabulary_->pieces(), keep_waiting) &&
+      sent = guide::send_message(worker->socket(), guide::pack(matchers_->token_texts()),
+                                 keep_waiting) &&
              guide::send_message(worker->socket(), compilation.request, keep_waiting);
     }
     if (sent) {
       if (const auto reply = guide::receive_message(worker->socket(), keep_waiting)) {
         if (reply->at(0) != guide::kCompiled) return Outcome{.error = reply->at(1)};
-        return Outcome{guide::unpack(*reply, vocabulary_->info())};
+        return Outcome{std::make_shared<guide::Grammar>(guide::unpack_grammar(reply->at(1)))};
       }
     }
     worker.reset();
@@ -225,13 +215,13 @@ class GuideCompiler::Impl {
 
   CompileResult to_result(const Outcome& outcome) const {
     if (!outcome.grammar) return {.error = outcome.error};
-    return {std::make_unique<guide::Matcher>(*outcome.grammar, vocabulary_, limits_.token_time)};
+    return {matchers_->start(outcome.grammar)};
   }
 
   const std::shared_ptr<const Tokenizer> tokenizer_;
   const GuideLimits limits_;
   std::once_flag vocabulary_once_;
-  std::shared_ptr<const guide::GrammarVocabulary> vocabulary_;
+  std::shared_ptr<guide::Matchers> matchers_;
 
   std::mutex mutex_;  // Guards the rest, and every compilation's waiters.
   std::condition_variable wake_;

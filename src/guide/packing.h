@@ -1,13 +1,17 @@
 #pragma once
 
-#include <xgrammar/compiler.h>
-
+#include "guide/grammar/rules.h"
 #include "guide/messages.h"
+#include "guide/token_texts.h"
 
+// What travels between the compiler and its worker, as parts of a message and back.
 namespace tokendraw::guide {
 
-// A compiled grammar as a reply from the worker, and back. unpack() throws std::runtime_error.
-Message pack(const xgrammar::CompiledGrammar& grammar);
-xgrammar::CompiledGrammar unpack(const Message& reply, const xgrammar::TokenizerInfo& tokenizer);
+Message pack(const TokenTexts& tokens);
+TokenTexts unpack_tokens(Message message);
+
+// Both ends are the same build, so a grammar's arrays travel as their bytes.
+std::string pack(const Grammar& grammar);
+Grammar unpack_grammar(std::string_view bytes);
 
 }  // namespace tokendraw::guide

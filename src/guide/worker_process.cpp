@@ -40,8 +40,7 @@ std::string worker_path() {
 WorkerProcess::WorkerProcess(const GuideLimits& limits) {
   std::string path = worker_path();
   std::string bytes = std::to_string(limits.compile_bytes);
-  std::string token_time = std::to_string(limits.token_time.count());
-  const std::array<char*, 4> arguments{path.data(), bytes.data(), token_time.data(), nullptr};
+  const std::array<char*, 3> arguments{path.data(), bytes.data(), nullptr};
 
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {

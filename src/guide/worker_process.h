@@ -6,8 +6,8 @@
 
 namespace tokendraw::guide {
 
-// A running tokendraw-guide-worker. xgrammar cannot be interrupted, and recurses and allocates as
-// its input asks, so only a process bounds it. It is spawned rather than forked: a fork would
+// A running tokendraw-guide-worker. Reading a guide recurses and allocates as the guide asks, so
+// only a process bounds it. It is spawned rather than forked: a fork would
 // inherit other threads' locks and make the model's cache copy-on-write.
 class WorkerProcess {
  public:

@@ -1,3 +1,3 @@
 tokendraw_executable(guide_probe
   SOURCES guide_probe.cpp LINK tokendraw_guide tokendraw_params tokendraw_test_support nlohmann_json::nlohmann_json)
-tokendraw_test(guide SOURCES compiler_test.cpp LINK tokendraw_guide tokendraw_test_support)
+tokendraw_test(guide SOURCES compiler_test.cpp matcher_test.cpp LINK tokendraw_guide tokendraw_test_support)

@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "support/piece_tokenizer.h"
+#include "guide/guides.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -15,42 +15,17 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = GuidedDecoding::Kind;
 
-constexpr TokenId kEos = 256, kSecondEos = 257, kSpecial = 258, kLacking = 259, kTrue = 260;
+using test::allows;
+using test::small_tokenizer;
 
-std::shared_ptr<const Tokenizer> small_tokenizer() {
-  return std::make_shared<test::PieceTokenizer>(
-      test::byte_pieces({"</s>", "<end>", "<pad>", "", "true", "\n\n", "\xED\xA0"}),
-      test::PieceOptions{.eos_ids = {kEos, kSecondEos}, .special_ids = {kSpecial}});
-}
-
-// Every word of three letters too, so that masks take work.
-std::shared_ptr<const Tokenizer> large_tokenizer() {
-  std::vector<std::string> words(26 * 26 * 26);
-  for (int i = 0; i < std::ssize(words); ++i) {
-    words[i] = {static_cast<char>('a' + i / 676), static_cast<char>('a' + i / 26 % 26),
-                static_cast<char>('a' + i % 26)};
-  }
-  return std::make_shared<test::PieceTokenizer>(test::byte_pieces(words));
-}
-
-// Takes many minutes over large_tokenizer().
+// Each pair of patterns excludes itself, which takes a long search to find out.
 GuidedDecoding hard_guide() {
-  std::string grammar = "root ::= r0\nr2000 ::= [a-z]\n";
-  for (int i = 0; i < 2000; ++i) {
-    const std::string next = "r" + std::to_string(i + 1);
-    grammar += "r" + std::to_string(i) + " ::= " + next + " [a-z] | [a-z] " + next + "\n";
+  std::string schema = R"({"type": "string", "anyOf": [false)";
+  for (int i = 0; i < 200; ++i) {
+    schema += R"(, {"allOf": [{"pattern": "^(a|b)*a(a|b){12}x{)" + std::to_string(i) +
+              R"(}$"}, {"pattern": "^(a|b)*b(a|b){12}x*$"}]})";
   }
-  return {Kind::grammar, grammar};
-}
-
-bool allows(Constraint& constraint, TokenId token, std::size_t words = 12) {
-  std::vector<std::uint32_t> mask(words, ~0U);
-  constraint.fill_mask(mask);
-  return (mask.at(token / 32) >> token % 32 & 1) != 0;
-}
-
-void feed(Constraint& constraint, std::string_view text) {
-  for (const unsigned char byte : text) constraint.accept(byte);
+  return {Kind::json, schema + "]}"};
 }
 
 std::string error_of(GuideCompiler& compiler, const GuidedDecoding& guide) {
@@ -73,86 +48,6 @@ bool is_cached(GuideCompiler& compiler, const GuidedDecoding& guide) {
 
 #define EXPECT_SAYS(message, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, message)
 
-TEST(Constraint, JsonEndsThoughTheModelPrefersNewlines) {
-  const auto constraint =
-      GuideCompiler(small_tokenizer())
-          .compile(
-              {Kind::json, R"({"properties": {"ok": {"type": "boolean"}}, "required": ["ok"]})"});
-  std::string text;
-  while (!constraint->is_complete() && text.size() < 200) {
-    TokenId token = allows(*constraint, '\n') ? '\n' : 0;
-    while (!allows(*constraint, token)) ++token;
-    constraint->accept(token);
-    text += static_cast<char>(token);
-  }
-  std::erase_if(text, [](char byte) { return byte <= ' '; });
-  EXPECT_EQ(text, R"({"ok":false})");
-  std::vector<std::uint32_t> mask(9);
-  EXPECT_FALSE(constraint->fill_mask(mask));
-}
-
-TEST(Constraint, AStringTakesNoSpecialTokenAndNoBrokenCharacter) {
-  const auto constraint =
-      GuideCompiler(small_tokenizer()).compile({Kind::json, R"({"type": "string"})"});
-  feed(*constraint, "\"a");
-  EXPECT_TRUE(allows(*constraint, kTrue));
-  for (const TokenId token :
-       {kEos, kSecondEos, kSpecial, kLacking, 262, 263, 383, 0xC0, 0x80, 10}) {
-    EXPECT_FALSE(allows(*constraint, token)) << token;
-  }
-  EXPECT_THROW(constraint->accept(kSpecial), InvalidRequest);
-  feed(*constraint, "\xE0");
-  EXPECT_FALSE(allows(*constraint, 0x9F));  // Overlong.
-  EXPECT_TRUE(allows(*constraint, 0xA0));
-}
-
-TEST(Constraint, TakesAMaskShorterThanTheTokenizer) {
-  const auto constraint = GuideCompiler(small_tokenizer()).compile({Kind::regex, "a"});
-  EXPECT_TRUE(allows(*constraint, 'a', 4));
-}
-
-TEST(Constraint, ForksGoTheirOwnWay) {
-  const auto first =
-      GuideCompiler(small_tokenizer()).compile({Kind::choice, "", {"a", "ab", "acd"}});
-  feed(*first, "a");
-  const auto second = first->fork();
-  feed(*second, "c");
-  EXPECT_TRUE(first->is_complete());
-  EXPECT_TRUE(allows(*first, 'b'));
-  EXPECT_FALSE(second->is_complete());
-  EXPECT_FALSE(allows(*second, 'b'));
-}
-
-TEST(Constraint, FailsWhenItsGrammarGrowsTooCostly) {
-  GuideCompiler compiler(small_tokenizer(), {.token_time = 5ms});
-  const auto constraint =
-      compiler.compile({Kind::grammar, "root ::= \"a\"{60} s\ns ::= s s | \"a\""});
-  EXPECT_THROW(feed(*constraint, std::string(100'000, 'a')), InvalidRequest);
-}
-
-// Each of these fails without the patch of its name in cmake/xgrammar.
-TEST(XgrammarPatch, WideClassRanges) {
-  GuideCompiler compiler(std::make_shared<test::PieceTokenizer>(
-      std::vector<std::string>{"x", "xa", "xba", "xbxa", "xb\"", "xbb"}));
-  const auto repeated = compiler.compile({Kind::grammar, R"(root ::= [a-z\u2022]{200})"});
-  EXPECT_TRUE(allows(*repeated, 5));
-  EXPECT_FALSE(allows(*repeated, 4));
-}
-
-TEST(XgrammarPatch, TokenPrefixes) {
-  GuideCompiler compiler(
-      std::make_shared<test::PieceTokenizer>(std::vector<std::string>{"xa", "xbxa"}));
-  EXPECT_TRUE(allows(*compiler.compile({Kind::regex, "xbxa"}), 1));
-}
-
-TEST(XgrammarPatch, BoundedJumpForward) {
-  GuideCompiler compiler(small_tokenizer());
-  const std::string most(32, 'a');
-  // A finite grammar first, so that the test fails where the second would hang.
-  ASSERT_EQ(compiler.compile({Kind::regex, "a{100}"})->forced_after("a"), most);
-  EXPECT_EQ(compiler.compile({Kind::grammar, R"(root ::= "a" root)"})->forced_after("a"), most);
-}
-
 TEST(GuideCompiler, KeepsRecentGuidesWithinItsBudget) {
   GuideCompiler compiler(small_tokenizer(), {.cache_bytes = 40'000});
   const GuidedDecoding kept{Kind::regex, "kept"};
@@ -168,7 +63,7 @@ TEST(GuideCompiler, KeepsRecentGuidesWithinItsBudget) {
 
 TEST(GuideCompiler, AHardGuideStallsNobody) {
   // Were the equal guides compiled apart, they would take both workers.
-  GuideCompiler compiler(large_tokenizer(), {.compile_time = 1h, .workers = 2});
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h, .workers = 2});
   const auto never = [](const CompileResult&) { ADD_FAILURE(); };
   const auto first = compiler.compile(hard_guide(), never);
   const auto second = compiler.compile(hard_guide(), never);
@@ -176,7 +71,7 @@ TEST(GuideCompiler, AHardGuideStallsNobody) {
 }
 
 TEST(GuideCompiler, CancellingFreesTheWorker) {
-  GuideCompiler compiler(large_tokenizer(), {.compile_time = 1h, .workers = 1});
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h, .workers = 1});
   auto ticket = compiler.compile(hard_guide(), [](const CompileResult&) { ADD_FAILURE(); });
   std::this_thread::sleep_for(200ms);  // Queued or running, it must make way.
   ticket.reset();
@@ -184,7 +79,7 @@ TEST(GuideCompiler, CancellingFreesTheWorker) {
 }
 
 TEST(GuideCompiler, RefusesAtTheDeadline) {
-  GuideCompiler compiler(large_tokenizer(), {.compile_time = 300ms});
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 300ms});
   EXPECT_SAYS(error_of(compiler, hard_guide()), "did not compile within 300 ms");
   EXPECT_FALSE(is_cached(compiler, hard_guide()));
 }
@@ -192,9 +87,8 @@ TEST(GuideCompiler, RefusesAtTheDeadline) {
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST(GuideCompiler, OutlivesAWorkerThatRunsOutOfMemory) {
   GuideCompiler compiler(small_tokenizer(), {.compile_bytes = 64 << 20, .workers = 1});
-  std::string grammar = "root ::=";
-  for (int i = 0; i < 10'000; ++i) grammar += " \"" + std::to_string(i) + "\"{0,128}";
-  EXPECT_SAYS(error_of(compiler, {Kind::grammar, grammar}), "ran out of memory or stack");
+  const GuidedDecoding guide{Kind::regex, "(?=[ab]*a[ab]{30}$)[ab]*b[ab]{30}"};
+  EXPECT_SAYS(error_of(compiler, guide), "ran out of memory or stack");
   EXPECT_EQ(error_of(compiler, {Kind::json_object}), "accepted");
 }
 #endif
@@ -210,7 +104,9 @@ TEST(GuideCompiler, RefusesBadGuidesByName) {
       {{Kind::choice, "", {"\xC3"}}, "not valid UTF-8"},
       {{Kind::json, "{"}, "not JSON"},
       {{Kind::grammar, "root ::= missing"}, "guided_decoding: EBNF parser error at line 1"},
-      {{Kind::grammar, "root ::= root"}, "no token of this model can begin"},
+      {{Kind::grammar, "root ::= root"}, "no text matches"},
+      {{Kind::grammar, "root ::= \"a\" root"}, "no text matches"},
+      {{Kind::grammar, "root ::= r\nr[max_tokens=3] ::= [a-z]*"}, "`max_tokens`"},
       {{Kind::structural_tag, "[]"}, "needs either `format`"},
   };
   for (const auto& [guide, reason] : cases) EXPECT_SAYS(error_of(compiler, guide), reason);

@@ -10,6 +10,10 @@
 namespace tokendraw::guide {
 
 inline constexpr char32_t kLastCharacter = 0x10FFFF;
+inline constexpr char32_t kAfterSurrogates = 0xE000;
+
+// No UTF-8 text holds one.
+inline bool is_surrogate(char32_t code) { return code >= 0xD800 && code < kAfterSurrogates; }
 
 // Throws GuideError unless `text` is UTF-8.
 std::u32string decode_utf8(std::string_view text);

@@ -1,143 +1,111 @@
 #include "guide/grammar/rules.h"
 
-#include <algorithm>
-#include <array>
-#include <cctype>
-#include <cstdio>
-
 #include "guide/grammar/guide_error.h"
-#include "guide/grammar/languages.h"
 
 namespace tokendraw::guide {
 namespace {
 
-constexpr std::size_t kMaxRules = 50'000;
+constexpr std::size_t kMaxSymbols = 2'000'000;
 
-std::string escaped(char32_t character) {
-  if (character < 0x80 && std::isalnum(static_cast<int>(character)) != 0) {
-    return {static_cast<char>(character)};
-  }
-  std::array<char, 12> text{};
-  std::snprintf(text.data(), text.size(), character > 0xFFFF ? "\\U%08X" : "\\u%04X",
-                static_cast<unsigned>(character));
-  return text.data();
-}
-
-bool is_needed_rule(const Symbol& symbol) { return symbol.ebnf.empty() && symbol.min > 0; }
-
-std::string rule_name(Rule rule) { return "r" + std::to_string(rule.id); }
-
-std::string symbol_text(const Symbol& symbol) {
-  if (!symbol.ebnf.empty()) return symbol.ebnf;
-  if (symbol.min == 1 && symbol.max == 1) return rule_name(symbol.rule);
-  return rule_name(symbol.rule) + "{" + std::to_string(symbol.min) + "," +
-         (symbol.max == kUnbounded ? "" : std::to_string(symbol.max)) + "}";
+bool is_needed_rule(const Symbol& symbol) {
+  return symbol.kind == Symbol::Kind::rule && symbol.min > 0;
 }
 
 }  // namespace
 
-std::string terminal(std::string_view text) {
-  std::string result = "\"";
-  for (const char32_t character : decode_utf8(text)) result += escaped(character);
-  return result + '"';
+Rule GrammarRules::add(const std::vector<Symbol>& sequence) {
+  const Rule rule = add();
+  allow(rule, sequence);
+  return rule;
 }
 
-std::string terminal(const CharSet& set) {
-  // GrammarVocabulary keeps surrogates out, and leaving a gap for them would cost xgrammar more
-  // states.
-  const bool bridges = set.contains(0xD7FF) && set.contains(0xE000);
-  const CharSet whole = bridges ? set | CharSet{{0xD800, 0xDFFF}} : set;
-  std::string result = "[";
-  for (const auto& [first, last] : whole.ranges()) {
-    result += escaped(first) + (last > first ? "-" + escaped(last) : "");
+void GrammarRules::allow(Rule rule, const std::vector<Symbol>& sequence) {
+  for (const Symbol& symbol : sequence) {
+    check_minimum(symbol.min);
+    if (symbol.min > symbol.max) return;
+    if (symbol.kind == Symbol::Kind::terminal && !languages_.is_live(Language{symbol.id})) return;
   }
-  return result + ']';
+  if (symbols_.size() + rule_count_ > kMaxSymbols) {
+    throw GuideError("the guide needs more than 2000000 grammar symbols");
+  }
+  sequences_.push_back({rule, static_cast<std::uint32_t>(symbols_.size())});
+  std::ranges::copy_if(sequence, std::back_inserter(symbols_),
+                       [](const Symbol& symbol) { return symbol.max > 0; });
+  symbols_.emplace_back();
 }
 
-Rule GrammarRules::add() {
-  if (bodies_.size() == kMaxRules)
-    throw GuideError("the guide needs more than 50000 grammar rules");
-  bodies_.emplace_back();
-  return {bodies_.size() - 1};
+const std::vector<bool>& GrammarRules::productive() {
+  const std::size_t first = std::exchange(checked_sequences_, sequences_.size());
+  find_matches(std::span(sequences_).subspan(first), false, productive_);
+  return productive_;
 }
 
-void GrammarRules::allow(Rule rule, std::vector<Symbol> sequence) {
-  bodies_[rule.id].sequences.push_back(std::move(sequence));
-}
-
-std::vector<bool> GrammarRules::productive() const {
-  struct Waiting {
-    std::size_t rule;
-    std::size_t missing;
+// Marks the rules that match some text, or the empty one. A sequence does once each rule in it
+// does, so the sequences wait in a linked list for each rule.
+void GrammarRules::find_matches(std::span<const Sequence> sequences, bool must_be_empty,
+                                std::vector<bool>& has_match) const {
+  struct Use {
+    std::uint32_t sequence;
+    std::uint32_t next;
   };
-  std::vector<Waiting> sequences;
-  std::vector<std::vector<std::size_t>> users(bodies_.size());
-  std::vector<std::size_t> ready;
-  for (std::size_t rule = 0; rule < bodies_.size(); ++rule) {
-    for (const auto& sequence : bodies_[rule].sequences) {
-      std::size_t missing = 0;
-      for (const Symbol& symbol : sequence) {
-        if (!is_needed_rule(symbol)) continue;
-        users[symbol.rule.id].push_back(sequences.size());
-        ++missing;
+  has_match.resize(rule_count_);
+  std::vector<Use> uses(1);
+  std::vector<std::uint32_t> last_use(rule_count_);
+  std::vector<std::uint32_t> missing(sequences.size());
+  std::vector<Rule> ready;
+  for (std::uint32_t i = 0; i < sequences.size(); ++i) {
+    for (auto* symbol = &symbols_[sequences[i].start]; symbol->kind != Symbol::Kind::end;
+         ++symbol) {
+      if (is_needed_rule(*symbol) && !has_match[symbol->id]) {
+        uses.push_back({i, std::exchange(last_use[symbol->id], uses.size())});
+        ++missing[i];
+      } else if (symbol->kind == Symbol::Kind::terminal && must_be_empty) {
+        missing[i] += !languages_.accepts_empty(Language{symbol->id});
       }
-      sequences.push_back({rule, missing});
-      if (missing == 0) ready.push_back(rule);
     }
+    if (missing[i] == 0) ready.push_back(sequences[i].rule);
   }
-  std::vector<bool> result(bodies_.size());
   while (!ready.empty()) {
-    const std::size_t rule = ready.back();
+    const Rule rule = ready.back();
     ready.pop_back();
-    if (result[rule]) continue;
-    result[rule] = true;
-    for (const std::size_t user : users[rule]) {
-      if (--sequences[user].missing == 0) ready.push_back(sequences[user].rule);
+    if (has_match[rule.id]) continue;
+    has_match[rule.id] = true;
+    for (std::uint32_t use = last_use[rule.id]; use > 0; use = uses[use].next) {
+      if (--missing[uses[use].sequence] == 0) ready.push_back(sequences[uses[use].sequence].rule);
     }
   }
-  return result;
 }
 
-std::string GrammarRules::to_ebnf(Rule root) const {
-  const std::vector<bool> usable = productive();
-  std::vector<int> uses(bodies_.size());
-  std::vector<Rule> reached;
-  const auto use = [&](Rule rule) {
-    if (uses[rule.id]++ == 0) reached.push_back(rule);
-  };
-  use(root);
-  std::vector<std::string> lines;
-  while (lines.size() < reached.size()) {
-    const Body& body = bodies_[reached[lines.size()].id];
-    std::string line;
-    for (const auto& sequence : body.sequences) {
-      const auto is_dead = [&](const Symbol& s) { return is_needed_rule(s) && !usable[s.rule.id]; };
-      if (std::ranges::any_of(sequence, is_dead)) continue;
-      std::string text;
-      for (const Symbol& symbol : sequence) {
-        if (symbol.ebnf.empty()) {
-          if (symbol.max == 0 || !usable[symbol.rule.id]) continue;
-          use(symbol.rule);
-        }
-        text += " " + symbol_text(symbol);
-      }
-      line += (line.empty() ? "" : " |") + (text.empty() ? " \"\"" : text);
+Grammar GrammarRules::finish(Rule root) && {
+  std::vector<bool> usable, empty;
+  find_matches(sequences_, false, usable);
+  if (!usable[root.id]) throw GuideError("no text matches the guide");
+  find_matches(sequences_, true, empty);
+  std::erase_if(sequences_, [&](const Sequence& sequence) {
+    auto* symbol = &symbols_[sequence.start];
+    while (symbol->kind != Symbol::Kind::end && (!is_needed_rule(*symbol) || usable[symbol->id])) {
+      ++symbol;
     }
-    if (body.lookahead) use(*body.lookahead);
-    lines.push_back(std::move(line));
+    return symbol->kind != Symbol::Kind::end;
+  });
+  symbols_[0] = root;
+  // A rule that may be empty meets any minimum, so the parser need never count empty matches.
+  for (Symbol& symbol : symbols_) {
+    if (symbol.kind == Symbol::Kind::rule && empty[symbol.id]) symbol.min = 0;
   }
 
-  std::string ebnf = "root ::= " + rule_name(root) + "\n";
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    const Body& body = bodies_[reached[i].id];
-    ebnf += rule_name(reached[i]);
-    if (body.max_chars) ebnf += "[max_chars=" + std::to_string(*body.max_chars) + "]";
-    ebnf += " ::=" + lines[i];
-    // For a rule used once, xgrammar would take the lookahead as all that may follow.
-    if (body.lookahead && uses[reached[i].id] > 1) ebnf += " (=" + rule_name(*body.lookahead) + ")";
-    ebnf += '\n';
+  Grammar grammar{std::move(languages_), std::move(symbols_)};
+  grammar.rules.resize(rule_count_);
+  for (const Sequence& sequence : sequences_) ++grammar.rules[sequence.rule.id].last;
+  for (std::uint32_t rule = 0, first = 0; rule < rule_count_; ++rule) {
+    const std::uint32_t count = grammar.rules[rule].last;
+    grammar.rules[rule] = {first, first, empty[rule]};
+    first += count;
   }
-  return ebnf;
+  grammar.starts.resize(sequences_.size());
+  for (const auto& [rule, start] : sequences_)
+    grammar.starts[grammar.rules[rule.id].last++] = start;
+  return grammar;
 }
 
 }  // namespace tokendraw::guide

@@ -1,64 +1,103 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
+#include <span>
 #include <vector>
 
-#include "guide/grammar/characters.h"
+#include "guide/grammar/languages.h"
+#include "tokendraw/types.h"
 
 namespace tokendraw::guide {
 
 struct Rule {
-  std::size_t id;
+  std::uint32_t id;
 };
 
-// A terminal in EBNF, or a rule with a count.
 struct Symbol {
-  Symbol(std::string ebnf) : ebnf(std::move(ebnf)) {}
-  Symbol(Rule rule, std::int64_t min = 1, std::int64_t max = 1) : rule(rule), min(min), max(max) {}
-
-  std::string ebnf;
-  Rule rule{};
-  std::int64_t min = 0;
-  std::int64_t max = 0;
-};
-
-// Terminals. Throws GuideError unless `text` is UTF-8.
-std::string terminal(std::string_view text);
-std::string terminal(const CharSet& set);
-
-// A context-free grammar on its way to xgrammar's EBNF.
-class GrammarRules {
- public:
-  // A rule that allows nothing yet. Throws GuideError if there are too many.
-  Rule add();
-  // Adds an alternative to the rule.
-  void allow(Rule rule, std::vector<Symbol> sequence);
-
-  // Asserts that a match of `next` follows `rule` everywhere. xgrammar can then judge most of the
-  // tokens that run past the rule's end when it compiles, and not at every step.
-  void set_lookahead(Rule rule, Rule next) { bodies_[rule.id].lookahead = next; }
-
-  // Makes `rule` end as soon as it can once it has so many characters.
-  void set_max_chars(Rule rule, std::int64_t count) { bodies_[rule.id].max_chars = count; }
-
-  // For each rule, whether some finite text matches it.
-  std::vector<bool> productive() const;
-
-  // Leaves out every path that cannot be finished, so an answer never meets a dead end. `root` must
-  // be productive.
-  std::string to_ebnf(Rule root) const;
-
- private:
-  struct Body {
-    std::vector<std::vector<Symbol>> sequences;
-    std::optional<Rule> lookahead;
-    std::optional<std::int64_t> max_chars;
+  enum class Kind : std::uint32_t {
+    end,  // Of a sequence.
+    terminal,
+    rule,
+    distinct,  // Reads nothing. The JSON items or keys after the bracket before it must all differ.
   };
 
-  std::vector<Body> bodies_;
+  Symbol() = default;
+  explicit Symbol(Kind kind) : kind(kind) {}
+  Symbol(Language terminal) : kind(Kind::terminal), id(static_cast<std::uint32_t>(terminal)) {}
+  Symbol(Rule rule, std::int64_t min = 1, std::int64_t max = 1)
+      : kind(Kind::rule), id(rule.id), min(to_count(min)), max(to_count(max)) {}
+
+  Kind kind = Kind::end;
+  std::uint32_t id = 0;
+  std::uint32_t min = 1;
+  std::uint32_t max = 1;
+};
+
+// A compiled guide. Every sequence in it can be finished, so an answer never meets a dead end.
+struct Grammar {
+  struct Body {
+    std::uint32_t first = 0;  // Its sequences start at `starts[first]` to `starts[last - 1]`.
+    std::uint32_t last = 0;
+    std::uint32_t accepts_empty = 0;
+  };
+
+  Languages languages;
+  std::vector<Symbol> symbols;  // Of all sequences. The first is the call of the root rule.
+  std::vector<std::uint32_t> starts;
+  std::vector<Body> rules;
+  std::vector<TokenId> named_tokens;  // The special tokens that may stand for their names.
+
+  bool accepts_empty() const { return rules[symbols[0].id].accepts_empty != 0; }
+
+  std::size_t bytes() const {
+    std::size_t sum = 0;
+    for_each_array(*this, [&](const auto& array) { sum += std::span(array).size_bytes(); });
+    return sum;
+  }
+
+  static void for_each_array(auto& self, auto visit) {
+    Languages::for_each_array(self.languages, visit);
+    visit(self.symbols);
+    visit(self.starts);
+    visit(self.rules);
+    visit(self.named_tokens);
+  }
+};
+
+// A context-free grammar while it is written. Its methods throw GuideError if it grows too large.
+class GrammarRules {
+ public:
+  Languages& languages() { return languages_; }
+
+  // A rule that allows nothing yet.
+  Rule add() { return {rule_count_++}; }
+  // A rule with this one alternative.
+  Rule add(const std::vector<Symbol>& sequence);
+  // Adds an alternative to the rule.
+  void allow(Rule rule, const std::vector<Symbol>& sequence);
+
+  // For each rule, whether some finite text matches it. Each call reads only the alternatives added
+  // since the last, so it can be wrong about a rule that was unfinished then.
+  const std::vector<bool>& productive();
+
+  // Leaves out every sequence that cannot be finished.
+  Grammar finish(Rule root) &&;
+
+ private:
+  struct Sequence {
+    Rule rule;
+    std::uint32_t start;
+  };
+
+  void find_matches(std::span<const Sequence> sequences, bool must_be_empty,
+                    std::vector<bool>& has_match) const;
+
+  Languages languages_;
+  std::uint32_t rule_count_ = 0;
+  std::vector<Symbol> symbols_{Symbol(), Symbol()};  // Room for the call of the root.
+  std::vector<Sequence> sequences_;
+  std::vector<bool> productive_;
+  std::size_t checked_sequences_ = 0;
 };
 
 }  // namespace tokendraw::guide

@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
-#include "guide/grammar/guide_error.h"
-
 namespace tokendraw::guide {
 namespace {
 
-constexpr std::size_t kMaxIndentSpaces = 32;
-constexpr std::size_t kMaxIndentTabs = 8;
-
-Symbol repeated(Rule rule, std::int64_t min, std::int64_t max) {
-  if (min > kMaxCount) throw GuideError("a minimum above 1000000 cannot be enforced");
-  return {rule, std::max<std::int64_t>(min, 0), max == kUnbounded ? max : std::min(max, kMaxCount)};
-}
+constexpr std::int64_t kMaxIndentSpaces = 32;
+constexpr std::int64_t kMaxIndentTabs = 8;
 
 std::int64_t less(std::int64_t count, std::int64_t used) {
   return count == kUnbounded ? count : count - used;
@@ -21,91 +14,57 @@ std::int64_t less(std::int64_t count, std::int64_t used) {
 
 }  // namespace
 
-Containers::Containers(GrammarRules& rules)
-    : rules_(rules), space_(rules.add()), layout_(rules.add()) {
-  const Rule next = rules_.add();
-  for (const char* start : {R"(["{}\[\]0-9\-])", R"("true")", R"("false")", R"("null")"}) {
-    rules_.allow(next, {std::string(start)});
-  }
-  for (const Rule rule : {space_, layout_}) {
-    rules_.allow(rule, {});
-    rules_.allow(rule, {terminal(" ")});
-    rules_.set_lookahead(rule, next);
-  }
-  for (std::size_t count = 0; count <= kMaxIndentSpaces; ++count) {
-    rules_.allow(layout_, {terminal("\n" + std::string(count, ' '))});
-  }
-  for (std::size_t count = 1; count <= kMaxIndentTabs; ++count) {
-    rules_.allow(layout_, {terminal("\n" + std::string(count, '\t'))});
-  }
+Containers::Containers(GrammarRules& rules) : rules_(rules) {
+  Languages& languages = rules.languages();
+  const Language space = languages.repeat(text(" "), 0, 1);
+  const Language indent = languages.unite({languages.repeat(text(" "), 0, kMaxIndentSpaces),
+                                           languages.repeat(text("\t"), 0, kMaxIndentTabs)});
+  layout_ = languages.unite({space, languages.concat(text("\n"), indent)});
+  colon_ = languages.concat(text(":"), space);
+  comma_ = languages.concat(text(","), layout_);
 }
 
 Symbol Containers::literal(const Json& value) {
-  if (!value.is_structured() || value.empty()) return terminal(value.dump());
-  std::vector<Symbol> sequence;
+  if (!value.is_structured() || value.empty()) return text(value.dump());
+  std::vector<Symbol> content;
   for (const auto& [key, part] : value.items()) {
-    sequence.emplace_back(terminal(!sequence.empty() ? "," : value.is_array() ? "[" : "{"));
-    sequence.emplace_back(layout_);
-    if (value.is_object())
-      sequence.insert(sequence.end(), {terminal(Json(key).dump() + ":"), space_});
-    sequence.push_back(literal(part));
+    if (!content.empty()) content.emplace_back(comma_);
+    if (value.is_object()) content.insert(content.end(), {text(Json(key).dump()), colon_});
+    content.push_back(literal(part));
   }
-  sequence.insert(sequence.end(), {layout_, terminal(value.is_array() ? "]" : "}")});
-  const Rule rule = rules_.add();
-  rules_.allow(rule, std::move(sequence));
+  return bracketed(value.is_array() ? "[]" : "{}", std::move(content), false, false);
+}
+
+Rule Containers::member(const Symbol& key, Rule value) { return rules_.add({key, colon_, value}); }
+
+Rule Containers::after_comma(Rule element) { return rules_.add({comma_, element}); }
+
+Rule Containers::bracketed(const char* brackets, std::vector<Symbol> content, bool may_be_empty,
+                           bool is_distinct) {
+  content.insert(content.begin(), {text({brackets, 1}), layout_});
+  if (is_distinct) content.emplace(content.begin() + 1, Symbol::Kind::distinct);
+  content.emplace_back(rules_.languages().concat(layout_, text(brackets + 1)));
+  const Rule rule = rules_.add(content);
+  if (may_be_empty) rules_.allow(rule, {text(brackets)});
   return rule;
 }
 
-Rule Containers::member(const Symbol& key, Rule value) {
-  const Rule rule = rules_.add();
-  rules_.allow(rule, {key, terminal(":"), space_, value});
-  return rule;
-}
-
-Rule Containers::after_comma(Rule element) {
-  const Rule rule = rules_.add();
-  rules_.allow(rule, {terminal(","), layout_, element});
-  return rule;
-}
-
-Rule Containers::array(const std::vector<Rule>& first, Rule other, CountRange count) {
-  const Rule rule = rules_.add();
-  if (count.min == 0) rules_.allow(rule, {terminal("[]")});
-  if (count.max == 0) return rule;
+Rule Containers::array(const std::vector<Rule>& first, Rule other, CountRange count,
+                       bool is_unique) {
+  if (count.min > count.max) return rules_.add();
+  if (count.max == 0) return rules_.add({text("[]")});
 
   // From the back: `rest` is what may follow the first `written` items.
   std::int64_t written = std::clamp<std::int64_t>(std::ssize(first), 1, count.max);
-  Symbol rest = repeated(after_comma(other), count.min - written, less(count.max, written));
+  Symbol rest(after_comma(other), count.min - written, less(count.max, written));
   while (--written > 0) {
-    const Rule more = rules_.add();
-    if (written >= count.min) rules_.allow(more, {});
-    rules_.allow(more, {after_comma(first[written]), rest});
-    rest = more;
+    rest = {rules_.add({after_comma(first[written]), rest}), written < count.min, 1};
   }
-  rules_.allow(rule, {terminal("["), layout_, first.empty() ? other : first[0], rest, layout_,
-                      terminal("]")});
-  return rule;
+  return bracketed("[]", {first.empty() ? other : first[0], rest}, count.min == 0, is_unique);
 }
 
-Rule Containers::subset(const std::vector<Json>& items, CountRange count) {
-  std::vector<Member> members;
-  for (const Json& item : items) {
-    members.push_back({rules_.add(), false});
-    rules_.allow(members.back().rule, {literal(item)});
-  }
-  return selection("[", "]", members, std::nullopt, count);
-}
-
-Rule Containers::object(const std::vector<Member>& named, std::optional<Rule> unnamed,
+Rule Containers::object(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
                         CountRange count) {
-  if (unnamed && count.min > std::ssize(named) + 1) {
-    throw GuideError("cannot be enforced when it takes several keys that the schema does not name");
-  }
-  return selection("{", "}", named, unnamed, count);
-}
-
-Rule Containers::selection(const char* open, const char* close, const std::vector<Member>& named,
-                           std::optional<Rule> unnamed, CountRange count) {
   const auto size = std::ssize(named);
   if (!unnamed && count.max >= size) count.max = kUnbounded;
   // Counts beyond this one make no difference.
@@ -118,33 +77,29 @@ Rule Containers::selection(const char* open, const char* close, const std::vecto
   // By how many members were written before place i: `starts` is one more member and all after it,
   // `rests` is any further members with their commas.
   std::vector<Rule> starts;
-  std::vector<Rule> rests;
+  std::vector<Symbol> rests;
   for (std::int64_t i = size; i >= 0; --i) {
     std::vector<Rule> new_starts;
-    std::vector<Rule> new_rests;
+    std::vector<Symbol> new_rests;
     for (std::int64_t written = 0; written <= std::min(i, top); ++written) {
       const Rule start = new_starts.emplace_back(rules_.add());
-      const Rule rest = new_rests.emplace_back(rules_.add());
-      if (i >= last_required && written >= count.min) rules_.allow(rest, {});
+      new_rests.emplace_back(after_comma(start), i < last_required || written < count.min, 1);
       if (written == count.max) continue;
-      rules_.allow(rest, {terminal(","), layout_, start});
       if (i < size) {
         rules_.allow(start, {named[i].rule, rests[std::min(written + 1, top)]});
         if (!named[i].required) rules_.allow(start, {starts[written]});
-      } else if (unnamed && written + 1 >= count.min) {
-        // Unnamed keys may repeat, so together they count once towards the minimum.
-        rules_.allow(start,
-                     {*unnamed, repeated(after_comma(*unnamed), 0, less(count.max, written + 1))});
+      } else if (unnamed && written + unnamed->key_count >= count.min) {
+        const Symbol more(after_comma(unnamed->rule), count.min - written - 1,
+                          less(count.max, written + 1));
+        rules_.allow(start, {unnamed->rule, more});
       }
     }
     starts = std::move(new_starts);
     rests = std::move(new_rests);
   }
-  const Rule rule = rules_.add();
-  if (last_required == 0 && count.min == 0)
-    rules_.allow(rule, {terminal(std::string(open) + close)});
-  rules_.allow(rule, {terminal(open), layout_, starts[0], layout_, terminal(close)});
-  return rule;
+  // A key that comes twice counts once, which only a minimum above 1 can tell.
+  return bracketed("{}", {starts[0]}, last_required == 0 && count.min == 0,
+                   unnamed && count.min > 1);
 }
 
 }  // namespace tokendraw::guide

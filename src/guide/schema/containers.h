@@ -13,6 +13,12 @@ struct Member {
   bool required;
 };
 
+// The members whose keys a schema does not name.
+struct UnnamedMembers {
+  Rule rule;
+  std::int64_t key_count;  // How many keys there are, counted up to the object's minimum.
+};
+
 // JSON's punctuation and whitespace. After an opening bracket or a comma, and before a closing
 // bracket, there may be one space, or one newline with a bounded indent; after a colon, one space.
 class Containers {
@@ -22,22 +28,22 @@ class Containers {
   Symbol literal(const Json& value);
   Rule member(const Symbol& key, Rule value);
 
-  Rule array(const std::vector<Rule>& first, Rule other, CountRange count);
-
-  // An array of some of `items`, in their order.
-  Rule subset(const std::vector<Json>& items, CountRange count);
+  Rule array(const std::vector<Rule>& first, Rule other, CountRange count, bool is_unique);
 
   // Some of `named`, in their order, then any number of `unnamed`.
-  Rule object(const std::vector<Member>& named, std::optional<Rule> unnamed, CountRange count);
+  Rule object(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
+              CountRange count);
 
  private:
-  Rule selection(const char* open, const char* close, const std::vector<Member>& named,
-                 std::optional<Rule> unnamed, CountRange count);
+  Language text(std::string_view text) { return rules_.languages().literal(text); }
   Rule after_comma(Rule element);
+  Rule bracketed(const char* brackets, std::vector<Symbol> content, bool may_be_empty,
+                 bool is_distinct);
 
   GrammarRules& rules_;
-  Rule space_;
-  Rule layout_;
+  Language layout_;
+  Language colon_;  // With the whitespace after it, as is the comma.
+  Language comma_;
 };
 
 }  // namespace tokendraw::guide

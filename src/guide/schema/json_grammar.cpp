@@ -5,7 +5,6 @@
 #include <deque>
 
 #include "guide/grammar/guide_error.h"
-#include "guide/grammar/rule_writer.h"
 #include "guide/schema/containers.h"
 #include "guide/schema/numbers.h"
 #include "guide/schema/solver.h"
@@ -15,23 +14,25 @@ namespace {
 
 class JsonGrammar {
  public:
-  JsonGrammar(const Json& schema, const std::string& path)
-      : root_{{&schema}}, document_(schema, path) {}
+  JsonGrammar(GrammarRules& rules, const Json& schema, const std::string& path)
+      : root_{{&schema}}, document_(schema, path), rules_(rules) {}
 
-  std::string to_ebnf() {
-    const Rule root = value(root_);
+  Rule add() {
+    const Rule root = value(root_, Spellings::all);
     for (; !unwritten_.empty(); unwritten_.pop_front()) {
-      const auto& [conditions, rule] = *unwritten_.front();
-      for (const Shape& shape : solver_.solve(conditions)) write(shape, rule);
+      const auto& [key, rule] = *unwritten_.front();
+      for (const Shape& shape : solver_.solve(key.first)) write(shape, key.second, rule);
     }
     if (!rules_.productive()[root.id]) throw_unsatisfiable();
-    return rules_.to_ebnf(root);
+    return root;
   }
 
  private:
+  using Values = std::map<std::pair<Conditions, Spellings>, Rule>;
+
   // The rule's body is written later, which lets a schema refer to itself.
-  Rule value(const Conditions& conditions) {
-    const auto [entry, is_new] = values_.try_emplace(conditions);
+  Rule value(const Conditions& conditions, Spellings spellings) {
+    const auto [entry, is_new] = values_.try_emplace({conditions, spellings});
     if (is_new) {
       entry->second = rules_.add();
       unwritten_.push_back(&*entry);
@@ -42,7 +43,7 @@ class JsonGrammar {
   // Runs `work`, and blames a GuideError on the first of these keywords that the shape has, or
   // else on a negation.
   template <class Work>
-  Rule blaming_any(const Shape& shape, std::initializer_list<const char*> keywords, Work work) {
+  void blaming_any(const Shape& shape, std::initializer_list<const char*> keywords, Work work) {
     for (const char* keyword : keywords) {
       for (const auto& [name, schema] : shape.suspects) {
         if (name == keyword) return blaming(name, document_.path(*schema), work);
@@ -51,10 +52,10 @@ class JsonGrammar {
     for (const auto& [name, schema] : shape.suspects) {
       if (is_negation(name)) return blaming(name, document_.path(*schema), work);
     }
-    return work();
+    work();
   }
 
-  void write(const Shape& shape, Rule rule) {
+  void write(const Shape& shape, Spellings spellings, Rule rule) {
     if (const auto values = listed_values(shape)) {
       for (const Json& option : *values) rules_.allow(rule, {containers_.literal(option)});
       return;
@@ -63,15 +64,19 @@ class JsonGrammar {
       if (solver_.admits(shape, word)) rules_.allow(rule, {containers_.literal(word)});
     }
     const auto allow = [&](Types types, std::initializer_list<const char*> keywords, auto work) {
-      if ((shape.types & types) != 0) rules_.allow(rule, {blaming_any(shape, keywords, work)});
+      if ((shape.types & types) == 0) return;
+      blaming_any(shape, keywords, [&] { rules_.allow(rule, {work()}); });
     };
-    allow(kNumber, {"multipleOf"},
-          [&] { return writer_.text(number_language(languages_, shape)); });
+    allow(kNumber, {"multipleOf"}, [&] { return number_language(languages_, shape, spellings); });
     allow(kString, {"pattern", "format", "minLength", "maxLength"},
-          [&] { return writer_.json_string(text_of(shape), shape.length.min, shape.length.max); });
-    allow(kArray, {"uniqueItems", "minItems"}, [&] { return array(shape); });
+          [&] { return json_string(text_of(shape), spellings); });
+    allow(kArray, {"minItems", "uniqueItems"}, [&] { return array(shape, spellings); });
     allow(kObject, {"minProperties", "maxProperties", "patternProperties", "propertyNames"},
-          [&] { return object(shape); });
+          [&] { return object(shape, spellings); });
+  }
+
+  Language json_string(Language text, Spellings spellings) {
+    return languages_.concat(languages_.literal("\""), languages_.quoted(text, spellings));
   }
 
   std::optional<std::vector<Json>> listed_values(const Shape& shape) {
@@ -87,7 +92,6 @@ class JsonGrammar {
     return values;
   }
 
-  // The strings of a shape, whatever their length.
   Language text_of(const Shape& shape) {
     const auto any_of = [&](const std::vector<const Json*>& values) {
       std::vector<Language> texts;
@@ -97,79 +101,73 @@ class JsonGrammar {
       return languages_.unite(texts);
     };
     if ((shape.types & kString) == 0) return Language::nothing;
+    check_minimum(shape.length.min);
     return languages_.intersect({shape.text, languages_.complement(any_of(shape.excluded)),
+                                 languages_.lengths(shape.length.min, shape.length.max),
                                  shape.values ? any_of(*shape.values) : Language::anything});
   }
 
-  Rule array(const Shape& shape) {
-    if (shape.unique && shape.items.max > 1)
-      return containers_.subset(distinct_items(shape), shape.items);
+  Rule array(const Shape& shape, Spellings spellings) {
+    const bool is_unique = shape.unique && shape.items.max > 1;
+    if (is_unique && !has_enough_values(shape)) return rules_.add();
+    if (is_unique) spellings = Spellings::one;
     std::vector<Rule> first;
     first.reserve(shape.first_items.size());
-    for (const Conditions& conditions : shape.first_items) first.push_back(value(conditions));
-    return containers_.array(first, value(shape.other_items), shape.items);
+    for (const Conditions& item : shape.first_items) first.push_back(value(item, spellings));
+    return containers_.array(first, value(shape.other_items, spellings), shape.items, is_unique);
   }
 
-  std::vector<Json> distinct_items(const Shape& shape) {
-    std::vector<Json> items;
-    for (const Shape& option : solver_.solve(shape.other_items)) {
-      const auto values = listed_values(option);
-      if (!values || !shape.first_items.empty()) {
-        throw GuideError("can be enforced only for items from an enum, or with maxItems 1");
-      }
-      for (const Json& item : *values) {
-        const auto is_item = [&](const Json& other) { return same_value(item, other); };
-        if (std::ranges::none_of(items, is_item)) items.push_back(item);
-      }
+  // Whether each item that must come can differ from all before it, whatever those are.
+  bool has_enough_values(const Shape& array) {
+    const std::int64_t firsts = std::min(std::ssize(array.first_items), array.items.min);
+    for (std::int64_t i = 1; i < firsts; ++i) {
+      if (!has_values(array.first_items[i], i + 1)) return false;
     }
-    return items;
+    return array.items.min <= std::max<std::int64_t>(firsts, 1) ||
+           has_values(array.other_items, std::min(array.items.min, kMaxCount));
   }
 
-  Rule object(const Shape& shape) {
+  // An array or an object that can hold anything counts as enough.
+  bool has_values(const Conditions& conditions, std::int64_t count) {
+    std::vector<Language> texts;
+    for (const Shape& shape : solver_.solve(conditions)) {
+      const auto values = listed_values(shape);
+      const auto has = [&](Types types) { return !values && (shape.types & types) != 0; };
+      if ((has(kArray) && shape.items.max > 0) || (has(kObject) && shape.members.max > 0))
+        return true;
+      for (const Json& option : values.value_or(
+               std::vector<Json>{nullptr, false, true, Json::array(), Json::object()})) {
+        if (solver_.admits(shape, option)) texts.push_back(languages_.literal(option.dump()));
+      }
+      if (has(kString)) texts.push_back(json_string(text_of(shape), Spellings::one));
+      if (has(kNumber)) texts.push_back(shortest_numbers(languages_, shape));
+    }
+    return languages_.count_texts(languages_.unite(texts), count) == count;
+  }
+
+  Rule object(const Shape& shape, Spellings spellings) {
     std::vector<Member> named;
     for (const Property& property : shape.properties) {
       if (property.absent) continue;
-      const Rule content = value(solver_.member_conditions(shape, property.name));
+      const Rule content = value(solver_.member_conditions(shape, property.name), spellings);
       named.push_back(
           {containers_.member(containers_.literal(property.name), content), property.required});
     }
-    return containers_.object(named, unnamed_member(shape), shape.members);
-  }
-
-  // Telling a key from each name takes a costly state for each of their prefixes. With many names,
-  // this therefore holds every key that begins with the same few characters as one of them.
-  Language named_keys(const Shape& shape) {
-    constexpr std::size_t kMaxPrefixes = 64;
-    std::vector<std::u32string> names;
-    names.reserve(shape.properties.size());
-    for (const Property& property : shape.properties) names.push_back(decode_utf8(property.name));
-    std::set<std::u32string> prefixes;
-    std::size_t depth = 0;
-    while (prefixes.size() <= kMaxPrefixes && ++depth <= kMaxPrefixes) {
-      for (const std::u32string& name : names) prefixes.insert(name.substr(0, depth));
-    }
-    std::vector<Language> keys;
-    for (const std::u32string& name : names) {
-      Language key = name.size() > depth ? Language::anything : Language::empty_text;
-      for (std::size_t i = std::min(depth, name.size()); i > 0; --i) {
-        key = languages_.concat(languages_.chars(CharSet::of(name[i - 1])), key);
-      }
-      keys.push_back(key);
-    }
-    return languages_.unite(keys);
+    return containers_.object(named, unnamed_members(shape, spellings), shape.members);
   }
 
   // The keys that the shape allows and does not name.
   Language unnamed_keys(const Shape& shape) {
-    std::vector<Language> limits{languages_.complement(named_keys(shape))};
+    std::vector<Language> names;
+    names.reserve(shape.properties.size());
+    for (const Property& property : shape.properties)
+      names.push_back(languages_.literal(property.name));
+    std::vector<Language> limits{languages_.complement(languages_.unite(names))};
     for (const Json* rule : shape.key_rules) {
       const Json* schema = member(*rule, "propertyNames");
       if (!schema) continue;
       std::vector<Language> options;
-      for (const Shape& option : solver_.solve({{schema}})) {
-        options.push_back(languages_.intersect(
-            {text_of(option), languages_.lengths(option.length.min, option.length.max)}));
-      }
+      for (const Shape& option : solver_.solve({{schema}})) options.push_back(text_of(option));
       limits.push_back(languages_.unite(options));
     }
     return languages_.intersect(limits);
@@ -177,7 +175,7 @@ class JsonGrammar {
 
   // Keys fall into those of exactly one pattern, and those of none. A schema that lists its keys
   // gets the latter only if it asks for them: a model would fill them with anything.
-  std::optional<Rule> unnamed_member(const Shape& shape) {
+  std::optional<UnnamedMembers> unnamed_members(const Shape& shape, Spellings spellings) {
     std::set<std::optional<std::string>> classes;
     bool lists_keys = false;
     for (const Json* rule : shape.key_rules) {
@@ -185,12 +183,15 @@ class JsonGrammar {
       if (patterns) {
         for (const auto& entry : patterns->items()) classes.emplace(entry.key());
       }
-      lists_keys = lists_keys || patterns || member(*rule, "properties");
+      for (const Json* list : {patterns, member(*rule, "properties")}) {
+        lists_keys = lists_keys || (list && !list->empty());
+      }
       if (Solver::other_members(*rule)) classes.emplace();
     }
     if (!lists_keys || shape.members.min > std::ssize(shape.properties)) classes.emplace();
 
-    std::optional<Rule> result;
+    const Rule members = rules_.add();
+    std::vector<Language> keys;
     for (const auto& pattern : classes) {
       Conditions conditions;
       for (const Json* rule : shape.key_rules) {
@@ -208,23 +209,26 @@ class JsonGrammar {
                                           : languages_.complement(
                                                 solver_.pattern(*other, Interpretation::wide)));
       }
-      if (!result) result = rules_.add();
-      const Rule key = writer_.json_string(languages_.intersect(limits));
-      rules_.allow(*result, {containers_.member(key, value(conditions))});
+      keys.push_back(languages_.intersect(limits));
+      const Language key = json_string(keys.back(), Spellings::one);
+      rules_.allow(members, {containers_.member(key, value(conditions, spellings))});
     }
-    return result;
+    if (keys.empty()) return std::nullopt;
+    check_minimum(shape.members.min);
+    return UnnamedMembers{members,
+                          languages_.count_texts(languages_.unite(keys), shape.members.min)};
   }
 
   // Follows required properties down to the schema that has no value.
   [[noreturn]] void throw_unsatisfiable() {
-    const std::vector<bool> productive = rules_.productive();
+    const std::vector<bool>& productive = rules_.productive();
     Conditions culprit = root_;
     std::set<Conditions> seen;
     while (seen.insert(culprit).second && solver_.solve(culprit).size() == 1) {
       const Shape& shape = solver_.solve(culprit)[0];
       for (const Property& property : shape.properties) {
         const Conditions conditions = solver_.member_conditions(shape, property.name);
-        const auto rule = values_.find(conditions);
+        const auto rule = values_.find({conditions, Spellings::all});
         if (!property.required || rule == values_.end() || productive[rule->second.id]) continue;
         if (*conditions[0].schema == false) {
           throw GuideError("required", document_.path(*culprit[0].schema),
@@ -244,19 +248,18 @@ class JsonGrammar {
 
   const Conditions root_;
   const Document document_;
-  Languages languages_;
-  GrammarRules rules_;
+  GrammarRules& rules_;
+  Languages& languages_ = rules_.languages();
   Solver solver_{document_, languages_};
-  RuleWriter writer_{languages_, rules_};
   Containers containers_{rules_};
-  std::map<Conditions, Rule> values_;
-  std::deque<const std::pair<const Conditions, Rule>*> unwritten_;
+  Values values_;
+  std::deque<const Values::value_type*> unwritten_;
 };
 
 }  // namespace
 
-std::string schema_to_ebnf(const Json& schema, const std::string& path) {
-  return JsonGrammar(schema, path).to_ebnf();
+Rule add_schema(GrammarRules& rules, const Json& schema, const std::string& path) {
+  return JsonGrammar(rules, schema, path).add();
 }
 
 }  // namespace tokendraw::guide

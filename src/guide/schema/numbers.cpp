@@ -18,7 +18,7 @@ class NumberLanguages {
   Language of(const Shape& shape) {
     std::vector<Language> sides;
     for (const int sign : {1, -1}) {
-      std::vector<Language> limits{syntax(shape), within(shape.lower, shape.upper, sign)};
+      std::vector<Language> limits{syntax(shape, sign), within(shape.lower, shape.upper, sign)};
       if (sign < 0) limits.push_back(above("0", false));
       for (const Json* value : shape.excluded) {
         if (!value->is_number()) continue;
@@ -36,35 +36,28 @@ class NumberLanguages {
   }
 
  private:
-  Language syntax(const Shape& shape) {
-    const std::int64_t step = shape.step_eighths;
-    const bool integers = (shape.types & kInteger) != 0;
-    if (step > 8) {  // Counting digits as well would multiply the states.
-      if (!integers) return Language::nothing;
-      std::int64_t divisor = step / 8;
-      std::string zeros;
-      for (; divisor % 10 == 0; divisor /= 10) zeros += '0';
-      const Language leading =
-          languages_.intersect({regex(R"([1-9]\d*)"), languages_.multiples_of(divisor)});
-      return languages_.unite({regex("0"), languages_.concat(leading, regex(zeros))});
-    }
+  Language syntax(const Shape& shape, int sign) {
+    const std::optional<Bound>& near = sign > 0 ? shape.lower : shape.upper;
+    const std::optional<Bound>& far = sign > 0 ? shape.upper : shape.lower;
     std::int64_t digits = kMaxDigits;
-    if (shape.lower && shape.lower->value > 0)
-      digits = std::max(digits, std::ssize(shape.lower->digits));
-    if (shape.upper && shape.upper->value < 0)
-      digits = std::max(digits, std::ssize(shape.upper->digits));
-    const Language whole = regex(R"(0|[1-9]\d{0,)" + std::to_string(digits - 1) + "}");
-    if ((shape.types & kFraction) == 0 || step == 8) return integers ? whole : Language::nothing;
+    if (near && sign * near->value > 0) digits = std::max(digits, std::ssize(near->digits));
+    // The bound says as much, but a count lets the search for a multiple give up early.
+    if (far) digits = std::min(digits, std::ssize(far->digits));
+    std::vector<Language> forms;
+    const bool integers = (shape.types & kInteger) != 0;
+    if (integers) forms.push_back(regex(R"(0|[1-9]\d{0,)" + std::to_string(digits - 1) + "}"));
 
-    const char* fraction = step == 0   ? R"(\d+)"
-                           : step == 4 ? "[05]0?"
-                           : step == 2 ? "[05]0?|[27]5"
-                                       : "[05]0?|[27]5|[16]25|[38]75";
-    // Decimals of up to 15 digits compare as doubles just as they do exactly.
-    const Language decimals = languages_.intersect(
-        {regex(std::string(R"((0|[1-9]\d*)\.()") + fraction + ")"), languages_.lengths(0, 16)});
-    if (integers) return languages_.unite({whole, decimals});
-    return languages_.intersect({decimals, regex(R"(\d*\.0*[1-9]\d*)")});
+    if ((shape.types & kFraction) != 0 && (!shape.step || shape.step->places > 0)) {
+      const std::string places = shape.step ? std::to_string(shape.step->places + 1) : "";
+      // Decimals of up to 15 digits compare as doubles just as they do exactly.
+      forms.push_back(languages_.intersect(
+          {regex(R"((0|[1-9]\d*)\.\d{1,)" + places + "}"), languages_.lengths(0, 16),
+           integers ? Language::anything : regex(R"(\d*\.0*[1-9]\d*)")}));
+    }
+    return languages_.intersect(
+        {languages_.unite(forms),
+         shape.step ? languages_.multiples_of(shape.step->units, shape.step->places)
+                    : Language::anything});
   }
 
   // The magnitudes m for which sign * m lies between the bounds.
@@ -102,13 +95,18 @@ class NumberLanguages {
 
 }  // namespace
 
-Language number_language(Languages& languages, const Shape& shape) {
+Language number_language(Languages& languages, const Shape& shape, Spellings spellings) {
   NumberLanguages numbers(languages);
-  const bool is_free = (shape.types & kNumber) == kNumber && !shape.lower && !shape.upper &&
-                       shape.step_eighths == 0 &&
+  const bool is_free = spellings == Spellings::all && (shape.types & kNumber) == kNumber &&
+                       !shape.lower && !shape.upper && !shape.step &&
                        std::ranges::none_of(shape.excluded, &Json::is_number);
   if (is_free) return numbers.regex(R"(-?(0|[1-9]\d{0,19})(\.\d{1,20})?([eE][+-]?\d\d?)?)");
   return numbers.of(shape);
+}
+
+Language shortest_numbers(Languages& languages, const Shape& shape) {
+  NumberLanguages numbers(languages);
+  return languages.intersect({numbers.of(shape), numbers.regex(R"(-?\d+(\.\d*[1-9])?)")});
 }
 
 }  // namespace tokendraw::guide

@@ -43,21 +43,23 @@ void keep_values(Shape& shape, std::vector<const Json*> values) {
   shape.values = std::move(values);
 }
 
-// Validators divide in floating point, where 0.07 is no multiple of 0.01.
+// In decimal, as the standard says: 0.07 is a multiple of 0.01, though not in floating point.
 void restrict_step(Shape& shape, const Json& value) {
-  constexpr std::int64_t kMaxEighths = 8'000'000'000;
-  const double eighths = value.is_number() ? value.get<double>() * 8 : 0;
-  if (eighths <= 0) throw GuideError("must be a number above 0");
-  if (eighths != std::trunc(eighths) || (eighths > 8 && std::fmod(eighths, 8) != 0) ||
-      (eighths < 8 && std::fmod(8, eighths) != 0)) {
-    throw GuideError("only a whole number, 0.5, 0.25 or 0.125 can be enforced");
+  if (!value.is_number() || value <= 0) throw GuideError("must be a number above 0");
+  const auto checked = [](std::uint64_t units) -> std::uint32_t {
+    if (units > UINT32_MAX) throw GuideError("has too many digits to enforce");
+    return units;
+  };
+  const std::string digits = read_bound(value, false).digits;
+  Step step{0, static_cast<std::uint32_t>(digits.size() -
+                                          std::min(digits.find('.'), digits.size() - 1) - 1)};
+  for (const char digit : digits) {
+    if (digit != '.') step.units = checked(step.units * 10ULL + (digit - '0'));
   }
-  const std::int64_t before = std::max<std::int64_t>(shape.step_eighths, 1);
-  const auto step = static_cast<std::int64_t>(std::min(eighths, kMaxEighths + 1.0));
-  const std::int64_t factor = step / std::gcd(before, step);
-  if (step > kMaxEighths || factor > kMaxEighths / before)
-    throw GuideError("is too large to enforce");
-  shape.step_eighths = before * factor;
+  Step other = shape.step.value_or(step);
+  if (other.places > step.places) std::swap(other, step);
+  for (; other.places < step.places; ++other.places) other.units = checked(other.units * 10ULL);
+  shape.step = {checked(std::lcm<std::uint64_t>(step.units, other.units)), step.places};
 }
 
 void require(Shape& shape, const Json& names) {

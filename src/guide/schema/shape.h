@@ -31,6 +31,14 @@ struct Bound {
   bool operator==(const Bound&) const = default;
 };
 
+// A multipleOf: `units` / 10^`places`.
+struct Step {
+  std::uint32_t units;
+  std::uint32_t places;
+
+  bool operator==(const Step&) const = default;
+};
+
 struct CountRange {
   std::int64_t min = 0;
   std::int64_t max = kUnbounded;
@@ -80,7 +88,7 @@ struct Shape {
 
   std::optional<Bound> lower;
   std::optional<Bound> upper;
-  std::int64_t step_eighths = 0;  // multipleOf, times 8.
+  std::optional<Step> step;
 
   std::vector<Conditions> first_items;
   Conditions other_items;

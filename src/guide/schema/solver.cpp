@@ -15,13 +15,16 @@ constexpr std::size_t kMaxWork = 300'000;
 // The ways to fail other branches multiply. Each is sound alone, so the first few will do.
 constexpr std::size_t kMaxWaysToFail = 16;
 
-bool admits_number(const Shape& shape, long double number) {
+bool admits_number(Languages& languages, const Shape& shape, const Json& value) {
+  const auto number = value.get<long double>();
   const auto beyond = [&](const std::optional<Bound>& bound, int side) {
     return bound && (bound->exclusive ? side * number >= side * bound->value
                                       : side * number > side * bound->value);
   };
   return !beyond(shape.lower, -1) && !beyond(shape.upper, 1) &&
-         (shape.step_eighths == 0 || std::fmod(number * 8, shape.step_eighths) == 0);
+         (!shape.step ||
+          languages.matches(languages.multiples_of(shape.step->units, shape.step->places),
+                            read_bound(value, false).digits));
 }
 
 }  // namespace
@@ -154,7 +157,7 @@ bool Solver::admits(const Conditions& conditions, const Json& value) {
 // Checks everything but `shape.values`.
 bool Solver::admits(const Shape& shape, const Json& value) {
   if ((shape.types & type_of(value)) == 0 || has_value(shape.excluded, value)) return false;
-  if (value.is_number()) return admits_number(shape, value.get<long double>());
+  if (value.is_number()) return admits_number(languages_, shape, value);
   if (value.is_string()) {
     const std::string& text = read_string(value);
     return shape.length.contains(count_characters(text)) && languages_.matches(shape.text, text);

@@ -1,4 +1,4 @@
-// tokendraw-guide-worker ADDRESS_SPACE_BYTES TOKEN_MICROSECONDS: compiles the guides that arrive on
+// tokendraw-guide-worker ADDRESS_SPACE_BYTES: compiles the guides that arrive on
 // standard input, which is a socket. See messages.h.
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -7,21 +7,16 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 
 #include "guide/grammar/guide_error.h"
-#include "guide/matcher.h"
 #include "guide/messages.h"
 #include "guide/packing.h"
 #include "guide/worker/to_grammar.h"
-#include "tokendraw/error.h"
 
 namespace tokendraw::guide {
 namespace {
 
 constexpr std::size_t kMaxCompiledBytes = 64 << 20;
-// xgrammar keeps masks of single rules in a third of this, and reuses them in later grammars.
-constexpr std::int64_t kWorkerCacheBytes = 96 << 20;
 
 void limit_process([[maybe_unused]] rlim_t address_space) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -42,24 +37,6 @@ void limit_process([[maybe_unused]] rlim_t address_space) {
   }
 }
 
-// Takes some random tokens. A grammar whose masks are slow then fails here, not on the decode
-// thread.
-void trial_run(Matcher& matcher, const GrammarVocabulary& vocabulary) {
-  constexpr int kSteps = 48;
-  const std::size_t size = vocabulary.pieces().size();
-  std::vector<std::uint32_t> mask(mask_words(size));
-  std::minstd_rand random;
-  for (int step = 0; step < kSteps; ++step) {
-    if (!matcher.fill_mask(mask)) {
-      if (step > 0 || matcher.is_complete()) return;
-      throw GuideError("no token of this model can begin a text that the guide allows");
-    }
-    std::size_t id = random() % size;
-    while ((mask[id / 32] >> id % 32 & 1) == 0) id = (id + 1) % size;
-    matcher.accept(static_cast<TokenId>(id));
-  }
-}
-
 // xgrammar's messages begin "[time] file:line: ", and some go on "Check failed: (test) is false: ".
 std::string plain_message(std::string_view message) {
   for (const std::string_view marker : {".cc:", ".h:", ") is false:"}) {
@@ -72,11 +49,10 @@ std::string plain_message(std::string_view message) {
   return std::string(message.substr(0, message.find_last_not_of(" \n") + 1));
 }
 
-void serve(std::chrono::microseconds token_time) {
-  const std::optional<Message> pieces = receive_message(STDIN_FILENO);
-  if (!pieces) return;
-  const auto vocabulary = std::make_shared<const GrammarVocabulary>(*pieces);
-  xgrammar::GrammarCompiler compiler(vocabulary->info(), 1, true, kWorkerCacheBytes);
+void serve() {
+  std::optional<Message> vocabulary = receive_message(STDIN_FILENO);
+  if (!vocabulary) return;
+  const TokenTexts tokens = unpack_tokens(std::move(*vocabulary));
 
   while (const std::optional<Message> request = receive_message(STDIN_FILENO)) {
     const GuidedDecoding guide{static_cast<GuidedDecoding::Kind>(request->at(0).at(0)),
@@ -84,17 +60,12 @@ void serve(std::chrono::microseconds token_time) {
                                {request->begin() + 2, request->end()}};
     Message reply;
     try {
-      const auto grammar = to_grammar(guide, compiler);
-      if (grammar.MemorySizeBytes() > kMaxCompiledBytes) {
+      reply = {kCompiled, pack(to_grammar(guide, tokens))};
+      if (reply[1].size() > kMaxCompiledBytes) {
         throw GuideError("the guide is too complex: its compiled form is over 64 MiB");
       }
-      Matcher matcher(grammar, vocabulary, token_time);
-      trial_run(matcher, *vocabulary);
-      reply = pack(grammar);
     } catch (const std::bad_alloc&) {
       return;
-    } catch (const InvalidRequest& error) {
-      reply = {kRejected, error.problem()};
     } catch (const std::exception& error) {
       reply = {kRejected, one_line(plain_message(error.what()), 600)};
     }
@@ -106,10 +77,10 @@ void serve(std::chrono::microseconds token_time) {
 }  // namespace tokendraw::guide
 
 int main(int argc, char** argv) {
-  if (argc != 3) {
+  if (argc != 2) {
     std::fputs("tokendraw starts this program itself, to compile grammars.\n", stderr);
     return 2;
   }
   tokendraw::guide::limit_process(std::stoull(argv[1]));
-  tokendraw::guide::serve(std::chrono::microseconds(std::stoll(argv[2])));
+  tokendraw::guide::serve();
 }

@@ -1,16 +1,12 @@
 #pragma once
 
-#include <xgrammar/compiler.h>
-
+#include "guide/grammar/rules.h"
+#include "guide/token_texts.h"
 #include "tokendraw/params.h"
 
 namespace tokendraw::guide {
 
-// A grammar whose every text satisfies `guide`. Throws GuideError, or one of xgrammar's errors.
-//
-// Schemas and patterns reach xgrammar as EBNF. Its own converters skip keywords and anchors that
-// they cannot enforce, and let some strings break the JSON around them.
-xgrammar::CompiledGrammar to_grammar(const GuidedDecoding& guide,
-                                     xgrammar::GrammarCompiler& compiler);
+// Throws GuideError, or one of xgrammar's exceptions, if the guide cannot be enforced.
+Grammar to_grammar(const GuidedDecoding& guide, const TokenTexts& tokens);
 
 }  // namespace tokendraw::guide

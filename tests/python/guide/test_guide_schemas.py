@@ -179,13 +179,11 @@ def test_formats_are_enforced(ask, name):
 @pytest.mark.parametrize(
     ("keyword", "schema"),
     [
-        ("uniqueItems", {"items": STRING, "uniqueItems": True}),
-        ("multipleOf", {"multipleOf": 0.01}),
-        ("multipleOf", {"multipleOf": 99991}),
+        ("multipleOf", {"multipleOf": 0.12345678901}),
         ("pattern", {"pattern": r"(a)\1"}),
         ("format", {"format": "regex"}),
         ("maxContains", {"contains": INTEGER, "maxContains": 1}),
-        ("minProperties", {"type": "object", "minProperties": 2}),
+        ("minProperties", {"type": "object", "minProperties": 10**9}),
         ("minLength", {"minLength": 10**9}),
         ("minItems", {"minItems": 10**9}),
         ("maxLength", {"maxLength": "3"}),

@@ -102,11 +102,11 @@ def test_a_trigger_commits_to_its_tag(ask, tag):
     assert reply["accepts"] == [True] * len(good) + [False] * len(bad)
 
 
-@pytest.mark.parametrize("tag", [*tags_around({"uniqueItems": True})])
+@pytest.mark.parametrize("tag", [*tags_around({"maxLength": "3"})])
 def test_a_schema_in_a_tag_is_checked(ask, tag):
     error = ask("structural_tag", json.dumps(tag))["error"]
     assert re.search(
-        "`uniqueItems` at #/(structures/0/schema|format/tags/0/content/json_schema)", error
+        "`maxLength` at #/(structures/0/schema|format/tags/0/content/json_schema)", error
     )
 
 

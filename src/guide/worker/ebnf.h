@@ -1,0 +1,23 @@
+#pragma once
+
+#include <xgrammar/grammar.h>
+
+#include <map>
+
+#include "guide/grammar/rules.h"
+#include "guide/token_texts.h"
+
+namespace tokendraw::guide {
+
+// Rules that stand where xgrammar's grammar has exactly these strings.
+using Placeholders = std::map<std::string, Rule>;
+
+// Adds a grammar that xgrammar has parsed, from EBNF or from a tree of formats, and returns its
+// root. Throws GuideError.
+Rule add_parsed(GrammarRules& rules, const xgrammar::Grammar& parsed, const TokenTexts& tokens,
+                const Placeholders& placeholders = {});
+
+// The texts that hold none of these.
+Language free_text(Languages& languages, const std::vector<std::string>& barred);
+
+}  // namespace tokendraw::guide

@@ -81,7 +81,8 @@ def test_random_grammars_match_their_texts(ask):
         ('root ::= Regex("a.", flags="i")', ["Ab"], ["a\n"]),
         ('root ::= Substring("ab", "c", "d")', ["", "abc", "cd"], ["a", "abd"]),
         (
-            'root ::= TagDispatch(("<a", x), loop_after_dispatch=false, excludes=("no",))\nx ::= ">"',
+            'root ::= TagDispatch(("<a", x), loop_after_dispatch=false, excludes=("no",))\n'
+            'x ::= ">"',
             ["", "<", "n<<a>"],
             ["<a", "<a>.", "a no", "no<a>"],
         ),

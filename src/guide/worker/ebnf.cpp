@@ -72,7 +72,9 @@ class TreeReader {
 
   Symbol symbol(const Expression& part) {
     if (part.type == kRuleRef) return own_[part[0]];
-    if (part.type == kRepeat) return {own_[part[0]], part[1], part[2] < 0 ? kUnbounded : part[2]};
+    if (part.type == kRepeat && !is_one_class(part[0])) {
+      return {own_[part[0]], part[1], part[2] < 0 ? kUnbounded : part[2]};
+    }
     if (part.type == kToken) return token_set({part.begin(), part.end()}, false);
     if (part.type == kExcludeToken) return token_set({part.begin(), part.end()}, true);
     if (part.type == kByteString) {
@@ -80,6 +82,15 @@ class TreeReader {
       if (placeholder != placeholders_.end()) return placeholder->second;
     }
     return regular(part);
+  }
+
+  // Counting its matches in a terminal makes far quicker masks than counting calls.
+  bool is_one_class(int rule) const {
+    Expression part = tree_.GetGrammarExpr(tree_.GetRule(rule).body_expr_id);
+    while ((part.type == kChoices || part.type == kSequence) && part.size() == 1) {
+      part = tree_.GetGrammarExpr(part[0]);
+    }
+    return part.type == kCharacterClass;
   }
 
   Language regular(const Expression& part) {

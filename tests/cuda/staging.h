@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cuda/columns.h"
 #include "tokendraw/cuda.h"
 
 namespace tokendraw::testing {
@@ -90,18 +91,10 @@ class Staging {
                         .sequence = column(rows, &RowParams::sequence),
                         .position = column(rows, &RowParams::position)};
     if (rows.size() % 2 == 1) {
-      const auto fill = [&](auto& values, auto member) {
+      cuda::for_each_column(params, [&](auto& values, auto member) {
         const auto is_set = [&](const Filters& own) { return own.*member != Filters{}.*member; };
         if (std::ranges::any_of(filters, is_set)) values = column(filters, member);
-      };
-      fill(params.temperature, &Filters::temperature);
-      fill(params.top_k, &Filters::top_k);
-      fill(params.top_p, &Filters::top_p);
-      fill(params.min_p, &Filters::min_p);
-      fill(params.top_n_sigma, &Filters::top_n_sigma);
-      fill(params.typical_p, &Filters::typical_p);
-      fill(params.xtc_probability, &Filters::xtc_probability);
-      fill(params.xtc_threshold, &Filters::xtc_threshold);
+      });
     } else {
       params.filters = copy(filters);
     }

@@ -65,8 +65,8 @@ Measured measure(const LoadedModel& loaded, const std::vector<Request>& requests
 
 // The prompts are three tokens long, so that reading them does not pad the forward time.
 void overhead(const LoadedModel& loaded) {
-  fmt::print("| 16 streams, top-p 0.9 | Tokens | Step (ms) | Outside the forward pass | Goal |\n");
-  fmt::print("|---|--:|--:|--:|--:|\n");
+  fmt::print("| 16 streams, top-p 0.9 | Tokens | Step (ms) | Outside the forward pass |\n");
+  fmt::print("|---|--:|--:|--:|\n");
   for (const bool guided : {false, true}) {
     std::vector<Request> requests;
     for (std::uint64_t seed = 0; seed < 16; ++seed) {
@@ -76,9 +76,9 @@ void overhead(const LoadedModel& loaded) {
       requests.push_back({"A person:", params});
     }
     const EngineStats stats = measure(loaded, requests).stats;
-    fmt::print("| {} | {} | {:.1f} | {:.2f}% | under {}% |\n", guided ? "JSON schema" : "plain",
+    fmt::print("| {} | {} | {:.1f} | {:.2f}% |\n", guided ? "JSON schema" : "plain",
                stats.generated_tokens, 1e3 * stats.step_seconds / stats.steps,
-               100 * (1 - stats.forward_seconds / stats.step_seconds), guided ? 5 : 2);
+               100 * (1 - stats.forward_seconds / stats.step_seconds));
   }
 }
 

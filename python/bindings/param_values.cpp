@@ -34,8 +34,13 @@ class ParamReader {
 
   void into(std::optional<std::vector<std::vector<TokenId>>>& field) const {
     field.emplace();
-    for (const nb::handle word : read_items(value_, name_))
-      field->push_back(read_list<TokenId>(word, name_));
+    const nb::list words = read_items(value_, name_);
+    // In a flat list, as TensorRT-LLM writes it, each id is a sequence of its own.
+    const bool is_flat = words.size() > 0 && !nb::hasattr(words[0], "__len__");
+    for (const nb::handle word : words) {
+      field->push_back(is_flat ? std::vector{read<TokenId>(word, name_)}
+                               : read_list<TokenId>(word, name_));
+    }
   }
 
   void into(std::optional<std::map<TokenId, double>>& field) const {
@@ -157,7 +162,9 @@ struct Hints {
     return {"str | collections.abc.Sequence[str]", "list[str]"};
   }
   TypeHints operator()(List<std::vector<TokenId>>) const {
-    return {"collections.abc.Sequence[collections.abc.Sequence[int]]", "list[list[int]]"};
+    return {
+        "collections.abc.Sequence[int] | collections.abc.Sequence[collections.abc.Sequence[int]]",
+        "list[list[int]]"};
   }
   TypeHints operator()(F<std::map<TokenId, double>>) const {
     return {"dict[int, float]", "dict[int, float]"};

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "json/values.h"
+#include "json/fields.h"
 
 namespace tokendraw {
 namespace {
@@ -16,7 +16,7 @@ decltype(ChatMessage::content) content_from_json(const Json& content, const std:
     require_object(part, part_path);
     const Json& type = member(part, "type");
     if (type != "text") refuse_value(type, part_path + ".type", "\"text\"");
-    allow_only(part, part_path, {"type", "text"});
+    allow_keys(part, part_path, {"type", "text"});
     parts.push_back({json_as<std::string>(member(part, "text"), part_path + ".text")});
   }
   return parts;
@@ -29,7 +29,7 @@ std::vector<ChatMessage> messages_from_json(const Json& messages) {
   std::vector<ChatMessage> chat;
   for (const Json& message : messages) {
     const std::string path = "messages[" + std::to_string(chat.size()) + "]";
-    allow_only(message, path, {"role", "content", "name"});
+    allow_keys(message, path, {"role", "content", "name"});
     const Json& name = member(message, "name");
     chat.push_back({
         .role = json_as<std::string>(member(message, "role"), path + ".role"),

@@ -15,6 +15,7 @@
 #include "json/parse.h"
 #include "server/disagg/context_client.h"
 #include "server/http/http_server.h"
+#include "server/http/site_guard.h"
 #include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
 #include "tokendraw/error.h"
@@ -149,6 +150,9 @@ int run_serve(ServeSettings& settings, const Command& command) {
   if (!http.is_on_loopback() && settings.service.api_key.empty()) {
     spdlog::warn("anyone who can reach {} may use this server; set {}", http.url(), kKeyVariable);
   }
+  if (std::ranges::count(settings.http.cors_origins, "*") > 0 && settings.service.api_key.empty()) {
+    spdlog::warn("any web page that you open may use this server; set {}", kKeyVariable);
+  }
 
   const StartedEngine started = start_with_progress(settings.engine);
   describe(started);
@@ -173,17 +177,25 @@ std::string checked_host(const char* field, const std::string& host) {
   return host;
 }
 
+// Each use adds its items to the list.
+Option list_option(const char* name, std::vector<std::string>* list, const char* value_name,
+                   const char* help, TextCheck check = nullptr) {
+  const auto add = [=](const std::string& text) {
+    for (const auto part : std::views::split(text, ',')) {
+      std::string item(part.begin(), part.end());
+      std::erase(item, ' ');
+      if (!item.empty()) list->push_back(check ? check(name, item) : item);
+    }
+  };
+  return {name,  value_name, help, add, [=] { return fmt::to_string(fmt::join(*list, ",")); },
+          "none"};
+}
+
 Options serve_flags(ServeSettings& settings) {
   constexpr std::size_t kDay = 86400;
   constexpr CountRange kTotalBytes{1, std::size_t{1} << 40};
   server::ServiceOptions& service = settings.service;
   server::TransportLimits& limits = service.limits;
-  std::vector<std::string>& hosts = settings.http.allowed_hosts;
-  const auto add_hosts = [&hosts](const std::string& text) {
-    for (const auto name : std::views::split(text, ',')) {
-      if (!name.empty()) hosts.emplace_back(name.begin(), name.end());
-    }
-  };
   const auto set_config = [&settings](const std::string& text) {
     if (text.empty() || !settings.config.empty()) throw InvalidRequest("config", "name one file");
     settings.config = text;
@@ -203,8 +215,10 @@ Options serve_flags(ServeSettings& settings) {
           "With trtllm, do_sample brings temperature 0.8, top-k 5, top-p 0.85"),
       with_check(text_option("api_key", &service.api_key, "KEY",
           "The key that clients must send; better, set TOKENDRAW_API_KEY", "none"), checked_key),
-      {"allowed_hosts", "NAME,...", "Further names of this server, such as a proxy's", add_hosts,
-          [&hosts] { return fmt::to_string(fmt::join(hosts, ",")); }, "none"},
+      list_option("allowed_hosts", &settings.http.allowed_hosts, "NAME,...",
+          "Further names of this server, such as a proxy's"),
+      list_option("cors_origins", &settings.http.cors_origins, "ORIGIN,...",
+          "Web pages that may use this server, such as http://localhost:3000; * is all", server::checked_origin),
       choice_option("log_level", &settings.log_level, {"debug", "info", "warning", "error"},
           "debug logs each reply's route and status"),
   });

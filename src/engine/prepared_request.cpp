@@ -90,6 +90,7 @@ std::size_t checked_width(const PreparedRequest& prepared, const ModelLimits& li
 struct Room {
   std::size_t tokens = 0;
   std::string reason;
+  bool is_context = false;
 };
 
 // Sequences can take turns in the cache, so a request fits if one of them does.
@@ -97,12 +98,15 @@ Room context_room(const PreparedRequest& prepared, const ModelLimits& limits) {
   const std::size_t context = std::min(limits.max_seq_len, limits.cache_tokens);
   const std::size_t prompt = prepared.prompt.size();
   if (prompt + (prepared.params.max_tokens == 0 ? 0 : 1) > context) {
-    throw InvalidRequest(
-        "prompt", "has " + to_string(prompt) + " tokens, which leaves no room in a context of " +
-                      to_string(context) + "; shorten it, or set truncate_prompt_tokens");
+    throw ContextLengthExceeded("prompt", "the prompt is too long: its " + to_string(prompt) +
+                                              " tokens leave no room in a context of " +
+                                              to_string(context) +
+                                              "; shorten it, or set truncate_prompt_tokens");
   }
   return {context - prompt,
-          "the prompt takes " + to_string(prompt) + " of a context of " + to_string(context)};
+          "the prompt is too long for more: it takes " + to_string(prompt) + " of a context of " +
+              to_string(context),
+          true};
 }
 
 void limit_to_logits(Room& room, const PreparedRequest& prepared, std::size_t max_bytes) {
@@ -126,8 +130,10 @@ void fit_length(SamplingParams& params, const Room& room) {
   for (const auto& [field, asked] :
        {std::pair("max_tokens", params.max_tokens), std::pair("min_tokens", params.min_tokens)}) {
     if (!asked || std::cmp_less_equal(*asked, room.tokens)) continue;
-    throw InvalidRequest(field, "must be at most " + to_string(room.tokens) + " (" + room.reason +
-                                    "), got " + to_string(*asked));
+    const std::string problem = "must be at most " + to_string(room.tokens) + " (" + room.reason +
+                                "), got " + to_string(*asked);
+    if (room.is_context) throw ContextLengthExceeded(field, problem);
+    throw InvalidRequest(field, problem);
   }
   params.max_tokens = params.max_tokens.value_or(room.tokens);
 }

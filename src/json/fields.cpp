@@ -10,7 +10,8 @@ namespace {
 // Null unless the value is a placeholder.
 const Json* meaning_of(std::string_view field, const Json& value, const Dialect& dialect) {
   for (const auto& [name, sent, means] : dialect.placeholders) {
-    const bool is_comparable = sent.is_number_float() || sent.type() == value.type();
+    const bool is_comparable =
+        sent.is_number_float() || value.is_number_float() || sent.type() == value.type();
     if (name == field && is_comparable && sent == value) return &means;
   }
   return nullptr;
@@ -24,6 +25,18 @@ const Json* meaning_of(std::string_view field, const Json& value, const Dialect&
     known.insert(known.end(), fields.names.begin(), fields.names.end());
   }
   refuse_unknown(name, known);
+}
+
+// Its errors use the client's name.
+void set_by_alias(SamplingParams& params, Parameter parameter, const Alias& alias,
+                  const Json& value) {
+  parameter.name = alias.name;
+  if (alias.key.empty()) return set_param(params, parameter, value);
+  try {
+    set_param(params, parameter, Json::object({{alias.key, value}}));
+  } catch (const InvalidRequest& error) {
+    throw InvalidRequest(std::string(alias.name), error.problem());
+  }
 }
 
 }  // namespace
@@ -54,7 +67,7 @@ void read_fields(const Json& object, std::string_view path, const Dialect& diale
                  const std::function<bool(const std::string& name, const Json& value)>& take) {
   for (const auto& [name, value] : members_of(object, path)) {
     if (std::ranges::count(dialect.own, name) > 0 || dialect.ignores(name)) continue;
-    if ((dialect.ignores_nulls && value.is_null()) || take(name, value)) continue;
+    if (value.is_null() || take(name, value)) continue;
     const UnsupportedFields* unsupported = dialect.find_unsupported(name);
     if (unsupported == nullptr) refuse_field(name, dialect);
     unsupported->check(name, value);
@@ -72,15 +85,14 @@ SamplingParams read_params(const Json& object, std::string_view path, const Dial
     const Json& value = meaning ? *meaning : sent;
     if (parameter == nullptr || value.is_null()) return parameter != nullptr;
 
-    Parameter as_named = *parameter;  // So that an error uses the client's name.
-    if (is_alias) as_named.name = alias->name;
-    const Json earlier = get_param(params, *parameter);
-    set_param(params, as_named, value);
-    if (!earlier.is_null() && earlier != get_param(params, *parameter)) {
+    const auto earlier = parameter->is_set(params) ? std::optional(params) : std::nullopt;
+    is_alias ? set_by_alias(params, *parameter, *alias, value)
+             : set_param(params, *parameter, value);
+    if (earlier && earlier != params) {
       throw InvalidRequest(name, "differs from another field that also sets " +
                                      std::string(parameter->name) + "; send one of them");
     }
-    aliases.emplace_back(parameter->name, as_named.name);
+    aliases.emplace_back(parameter->name, is_alias ? alias->name : parameter->name);
     return true;
   });
   return params;
@@ -89,7 +101,8 @@ SamplingParams read_params(const Json& object, std::string_view path, const Dial
 void allow_keys(const Json& object, const std::string& path,
                 const std::vector<std::string_view>& keys) {
   for (const auto& [key, value] : members_of(object, path)) {
-    if (value.is_null() || std::ranges::count(keys, key) > 0) continue;
+    const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
+    if (says_nothing || std::ranges::count(keys, key) > 0) continue;
     throw InvalidRequest(path, describe_json(key) + " is not a known key here; the nearest is " +
                                    std::string(nearest_name(key, keys)));
   }

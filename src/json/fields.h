@@ -8,6 +8,7 @@
 // Every field is applied, ignored on purpose, or refused by name with an InvalidRequest.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
 
@@ -21,12 +22,13 @@ namespace tokendraw {
 struct Alias {
   std::string_view name;
   std::string_view parameter;
+  std::string_view key;  // If not empty, the parameter is an object, and the value this member.
 };
 
 // A value that clients send for "off", and that the parameter itself would refuse.
 struct Placeholder {
   std::string_view name;
-  Json sent;   // A float matches any equal number. Anything else must match in type too.
+  Json sent;   // With a float, any equal number matches. Otherwise the types must match too.
   Json means;  // Null leaves the parameter unset.
 };
 
@@ -46,14 +48,13 @@ struct Dialect {
   std::vector<Alias> aliases;
   std::vector<Placeholder> placeholders;
   std::vector<UnsupportedFields> unsupported;
-  bool ignores_nulls = false;  // Even those of unknown fields.
 
   bool ignores(std::string_view name) const;
   const UnsupportedFields* find_unsupported(std::string_view name) const;  // Or null.
 };
 
-// Offers `take` each field that is neither the dialect's own nor ignored. If it returns false, the
-// field is unsupported or unknown. `path` names the object in an error.
+// Offers `take` each field that is neither null, the dialect's own nor ignored. If it returns
+// false, the field is unsupported or unknown. `path` names the object in an error.
 void read_fields(const Json& object, std::string_view path, const Dialect& dialect,
                  const std::function<bool(const std::string& name, const Json& value)>& take);
 
@@ -62,7 +63,8 @@ void read_fields(const Json& object, std::string_view path, const Dialect& diale
 SamplingParams read_params(const Json& object, std::string_view path, const Dialect& dialect,
                            FieldAliases& aliases);
 
-// Refuses anything but an object whose other keys are all null, and suggests the nearest key.
+// Refuses anything but an object whose other keys are all null or empty lists, and suggests the
+// nearest key.
 void allow_keys(const Json& object, const std::string& path,
                 const std::vector<std::string_view>& keys);
 
@@ -72,9 +74,15 @@ inline const Json::object_t& members_of(const Json& object, std::string_view pat
   return object.get_ref<const Json::object_t&>();
 }
 
-// Whether it is an integer that T can hold.
+// Whether it is a whole number that T can hold. 40.0 is one, as in JSON Schema, but not a float so
+// large that it may have been rounded.
 template <typename T>
 bool holds_integer(const Json& value) {
+  if (value.is_number_float()) {
+    const double number = value.get<double>();
+    return std::abs(number) < 0x1p53 && number == std::trunc(number) &&
+           std::in_range<T>(static_cast<std::int64_t>(number));
+  }
   return value.is_number_unsigned()
              ? std::in_range<T>(value.get<std::uint64_t>())
              : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>());

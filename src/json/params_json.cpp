@@ -33,15 +33,34 @@ class ParamReader {
                                : json_as_list<std::string>(value_, name_);
   }
 
+  // In a flat list, as TensorRT-LLM writes it, each id is a sequence of its own.
+  void read(std::optional<std::vector<std::vector<TokenId>>>& field) const {
+    if (!value_.is_array() || value_.empty() || value_.front().is_array()) {
+      field = json_as_list<std::vector<TokenId>>(value_, name_);
+      return;
+    }
+    const std::vector<TokenId> ids = json_as_list<TokenId>(value_, name_);
+    field.emplace();
+    for (const TokenId id : ids) field->push_back({id});
+  }
+
   void read(std::optional<std::map<TokenId, double>>& field) const {
-    if (!value_.is_object()) refuse("an object of token ids and numbers");
+    constexpr std::string_view kBiases = "an object of token ids and numbers, or a list of pairs";
     std::map<TokenId, double> biases;
-    for (const auto& [key, bias] : members_of(value_, name_)) {
-      TokenId id = 0;
-      std::from_chars(key.data(), key.data() + key.size(), id);
-      // One spelling for each id, so that two keys cannot name the same token.
-      if (std::to_string(id) != key) fail("key " + describe_json(key) + " is not a token id");
-      biases[id] = json_as<double>(bias, name_);
+    if (value_.is_array()) {
+      for (const Json& pair : value_) {
+        if (!pair.is_array() || pair.size() != 2) refuse(kBiases);
+        biases[json_as<TokenId>(pair[0], name_)] += read_bias(pair[1]);
+      }
+    } else {
+      if (!value_.is_object()) refuse(kBiases);
+      for (const auto& [key, bias] : members_of(value_, name_)) {
+        TokenId id = 0;
+        std::from_chars(key.data(), key.data() + key.size(), id);
+        // One spelling for each id, so that two keys cannot name the same token.
+        if (std::to_string(id) != key) fail("key " + describe_json(key) + " is not a token id");
+        biases[id] = read_bias(bias);
+      }
     }
     field = std::move(biases);
   }
@@ -56,7 +75,7 @@ class ParamReader {
       field = value_.get<bool>() ? EarlyStopping::at_once : EarlyStopping::heuristic;
     } else if (value_ == "never") {
       field = EarlyStopping::never;
-    } else if (value_.is_number_integer() && value_.get<std::uint64_t>() <= 2) {
+    } else if (holds_integer<std::uint8_t>(value_) && value_.get<int>() <= 2) {
       field = static_cast<EarlyStopping>(value_.get<int>());
     } else {
       refuse(R"(0, 1, 2, false, true or "never")");
@@ -66,8 +85,9 @@ class ParamReader {
   void read(std::optional<GuidedDecoding>& field) const {
     std::optional<GuidedDecoding> guided;
     for (const auto& [key, guide] : members_of(value_, name_)) {
-      // TensorRT-LLM's clients send all the keys, with these values for those not in use.
-      if (guide.is_null() || (key == "json_object" && guide == false)) continue;
+      // TensorRT-LLM's and vLLM's clients send all their keys, with these values for the unused.
+      const bool is_switch = key == "json_object" || key.starts_with("disable_");
+      if (guide.is_null() || (is_switch && guide == false)) continue;
       GuidedDecoding next = read_guide(key, guide);
       if (guided) fail("has both " + std::string(to_string(guided->kind)) + " and " + key);
       guided = std::move(next);
@@ -77,6 +97,11 @@ class ParamReader {
   }
 
  private:
+  // llama.cpp bans a token with false. A bias must be finite, and this one leaves no probability.
+  double read_bias(const Json& bias) const {
+    return bias == false ? -1e30 : json_as<double>(bias, name_);
+  }
+
   GuidedDecoding read_guide(const std::string& key, const Json& guide) const {
     using enum GuidedDecoding::Kind;
     for (const GuideKind kind : {json, json_object, regex, grammar, choice, structural_tag}) {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "json/values.h"
+#include "json/fields.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
@@ -16,7 +16,7 @@ std::variant<std::string, std::vector<TokenId>> prompt_from_json(const Json& pro
 Draft draft_from_json(const Json& draft) {
   if (draft.is_array()) return {json_as_list<TokenId>(draft, "draft")};
   if (!draft.is_object()) refuse_value(draft, "draft", "a list of token ids or an object");
-  allow_only(draft, "draft", {"tokens", "probs"});
+  allow_keys(draft, "draft", {"tokens", "probs"});
   Draft result{json_as_list<TokenId>(member(draft, "tokens"), "draft.tokens")};
   const Json& rows = member(draft, "probs");
   if (rows.is_null()) return result;

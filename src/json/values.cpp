@@ -41,7 +41,8 @@ T json_as(const Json& value, std::string_view field) {
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     return take_if(holds_integer<T>(value), "an integer");
   } else if constexpr (std::is_same_v<T, std::uint64_t>) {
-    return take_if(value.is_number_integer(), "a 64-bit integer");
+    if (holds_integer<std::int64_t>(value)) return static_cast<T>(value.get<std::int64_t>());
+    return take_if(value.is_number_unsigned(), "a 64-bit integer");
   } else {
     return json_as_list<typename T::value_type>(value, field);
   }
@@ -87,15 +88,6 @@ const Json& member(const Json& object, std::string_view key) {
 
 bool flag(const Json& object, std::string_view key, bool when_unset) {
   return optional_member<bool>(object, key).value_or(when_unset);
-}
-
-void allow_only(const Json& object, const std::string& path,
-                std::initializer_list<std::string_view> keys) {
-  for (const auto& [key, value] : members_of(object, path)) {
-    const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
-    if (says_nothing || std::ranges::find(keys, key) != keys.end()) continue;
-    throw InvalidRequest(path, "the key " + describe_json(key) + " is not supported");
-  }
 }
 
 std::string describe_json(const Json& value) {

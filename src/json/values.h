@@ -16,8 +16,8 @@ namespace tokendraw {
 // first pair for a field counts. The names must be static.
 using FieldAliases = std::vector<std::pair<std::string_view, std::string_view>>;
 
-// The value as a T, or InvalidRequest(field). Nothing is reinterpreted: 1 is not true, and neither
-// 1.0 nor "1" is an integer. T is bool, double, float, std::int64_t, TokenId or std::string; or
+// The value as a T, or InvalidRequest(field). Nothing is reinterpreted: 1 is not true, and "1" is
+// not an integer, though 1.0 is. T is bool, double, float, std::int64_t, TokenId or std::string; or
 // std::uint64_t, which takes a negative number as its two's complement.
 template <typename T>
 T json_as(const Json& value, std::string_view field);
@@ -32,10 +32,6 @@ void require_object(const Json& value, std::string_view field);
 const Json& member(const Json& object, std::string_view key);
 
 bool flag(const Json& object, std::string_view key, bool when_unset);
-
-// Refuses anything but an object whose other keys are all null or empty lists.
-void allow_only(const Json& object, const std::string& path,
-                std::initializer_list<std::string_view> keys);
 
 // A few words on a value, for an error message.
 std::string describe_json(const Json& value);

@@ -22,6 +22,19 @@ std::vector<ParamSource> sources_of(const Service& service, const lmi::Options& 
   throw InvalidRequest("protocol", "must be openai, triton or lmi");
 }
 
+// Under the names of tokenizer_config.json, as vLLM gives them and lm-eval reads them.
+std::string tokenizer_info(const Service& service) {
+  const Tokenizer& tokenizer = service.engine().tokenizer();
+  const auto name_of = [&](std::optional<TokenId> id) {
+    return id ? Json(tokenizer.piece(*id)) : Json();
+  };
+  const std::string& source = service.chat_template();
+  return dump_json({{"bos_token", name_of(tokenizer.info().bos_id)},
+                    {"eos_token", name_of(tokenizer.info().eos_id)},
+                    {"chat_template", source.empty() ? Json() : Json(source)},
+                    {"model_max_length", service.engine().limits().max_seq_len}});
+}
+
 // The routes that belong to no protocol.
 void add_own_routes(Service& service, const lmi::Options& lmi_options, std::vector<Route>& routes) {
   const auto explain_body = [&service, lmi_options](const HttpRequest& request) {
@@ -38,6 +51,10 @@ void add_own_routes(Service& service, const lmi::Options& lmi_options, std::vect
   const auto metrics = [&service](const HttpRequest&) {
     return HttpReply{service.metrics().text(), 200, "text/plain; version=0.0.4; charset=utf-8"};
   };
+  const auto describe_tokenizer = [info = tokenizer_info(service)](const HttpRequest&) {
+    return HttpReply{info};
+  };
+  routes.push_back({"GET", "/tokenizer_info", describe_tokenizer});
   routes.push_back({"POST", "/v1/explain", explain_body});
   routes.push_back({"GET", "/health", health, Access::open});
   routes.push_back({"GET", "/version", version});

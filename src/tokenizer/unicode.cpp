@@ -47,7 +47,9 @@ void check_combining_marks(std::string_view text) {
 }  // namespace
 
 void check_text(std::string_view text) {
-  if (text.size() > kMaxTextBytes) throw InvalidRequest("prompt", "is longer than 64 MiB");
+  if (text.size() > kMaxTextBytes) {
+    throw ContextLengthExceeded("prompt", "the prompt is too long: it is over 64 MiB");
+  }
   if (const std::size_t size = valid_utf8_size(text); size < text.size()) {
     throw InvalidRequest("prompt", "is not UTF-8 at byte " + std::to_string(size));
   }

@@ -47,7 +47,7 @@ TEST(ConversationJson, RefusesMessagesByPath) {
       {R"([{"content":"x"}])", "messages[0].role: must be a string"},
       {R"([{"role":"user"}])", "messages[0].content: must be a string or a list"},
       {R"([{"role":"user","content":[{"type":"image_url"}]}])", "messages[0].content[0].type: "},
-      {R"([{"role":"user","content":"","tool_calls":[1]}])", R"(messages[0]: the key "tool_calls)"},
+      {R"([{"role":"user","content":"","tool_calls":[1]}])", R"(messages[0]: "tool_calls" is)"},
   };
   for (const auto& [text, message] : refusals) {
     EXPECT_THAT(refusal([&] { conversation_of(text); }), StartsWith(message));

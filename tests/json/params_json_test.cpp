@@ -22,18 +22,18 @@ const std::vector<std::string> kShapes{
 const std::map<std::string, std::vector<std::string>> kShapesTaken{
     {"boolean", {"true"}},
     {"number", {"1", "0.5", "1.0"}},
-    {"integer", {"1"}},
-    {"64-bit integer", {"1"}},
+    {"integer", {"1", "1.0"}},
+    {"64-bit integer", {"1", "1.0"}},
     {"string", {R"("1")", R"("processed")"}},
-    {"token id", {"1"}},
+    {"token id", {"1", "1.0"}},
     {"list of token ids", {"[1]"}},
-    {"list of token id lists", {"[[1]]"}},
+    {"list of token id lists", {"[1]", "[[1]]"}},
     {"list of integers", {"[1]"}},
     {"list of numbers", {"[1]", "[0.1]"}},
     {"list of strings", {R"("1")", R"("processed")", R"(["a"])"}},
     {"map of token ids to numbers", {R"({"1":0.5})"}},
     {find_parameter("logprobs_mode")->type_text(), {R"("processed")"}},
-    {find_parameter("early_stopping")->type_text(), {"true", "1"}},
+    {find_parameter("early_stopping")->type_text(), {"true", "1", "1.0"}},
     {find_parameter("guided_decoding")->type_text(), {R"({"regex":"a"})"}},
 };
 
@@ -78,6 +78,7 @@ TEST(ParamsJson, ValuesArriveAsSent) {
 
 TEST(ParamsJson, SeedIsAny64BitInteger) {
   EXPECT_EQ(read_params(R"({"seed":-1})").seed, UINT64_MAX);
+  EXPECT_EQ(read_params(R"({"seed":-1.0})").seed, UINT64_MAX);
   EXPECT_EQ(read_params(R"({"seed":18446744073709551615})").seed, UINT64_MAX);
   EXPECT_EQ(read_params(R"({"seed":-9223372036854775808})").seed, std::uint64_t{1} << 63);
 }
@@ -114,6 +115,11 @@ TEST(ParamsJson, RefusalsNameTheCause) {
       {"[]", "parameters: must be an object"},
       {R"({"temprature":1})", "temprature: is not a known field; the nearest is temperature"},
       {R"({"seed":18446744073709551616})", "seed: must be a 64-bit integer"},
+      {R"({"seed":9007199254740993.0})", "seed: must be a 64-bit integer"},
+      {R"({"end_id":4e9})", "end_id: must be a token id"},
+      {R"({"bad_token_ids":[1,[2]]})", "bad_token_ids: item 1 must be a token id"},
+      {R"({"logit_bias":[["a",1]]})", "logit_bias: must be a token id"},
+      {R"({"logit_bias":{"1":true}})", "logit_bias: must be a number"},
       {R"({"top_k":9223372036854775808})", "top_k: must be an integer"},
       {R"({"end_id":4294967297})", "end_id: must be a token id, got 4294967297"},
       {R"({"stop":["a",null]})", "stop: item 1 must be a string, got null"},

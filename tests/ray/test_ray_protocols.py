@@ -33,7 +33,7 @@ def two(deploy, trace, tmp_path_factory):
     config = tmp_path_factory.mktemp("config") / "server.yaml"
     config.write_text(
         f"\ufeffmax-body-bytes: {LIMIT}\r\nmax_total_body_bytes: {2 * LIMIT}\r\n"
-        "allowed_hosts: [proxy.test]\r\nport: 1\r\n"
+        "allowed_hosts: [proxy.test]\r\nport: 1\r\ncors_origins: ['https://App.test/']\r\n"
     )
     strace = ["strace", "-Dfqq", "--seccomp-bpf", "--trace=bind,connect", "--signal=none"]
     return deploy("--replicas=2", "--config", config, api_key=KEY, wrapper=[*strace, "-o", trace])
@@ -89,6 +89,7 @@ def test_triton_and_lmi_stream(two, one_server):
         ("HEAD", "/", None),
         ("GET", "/health", None),
         ("GET", "/ping", None),
+        ("GET", "/tokenizer_info", None),
         ("GET", "/v2/health/ready", None),
         ("GET", "/v2/models/ensemble%2Fx/config", None),
         ("GET", "/v1/../version", None),
@@ -104,6 +105,8 @@ def test_statuses_headers_and_bodies_are_kept(two, one_server, method, path, bod
     def parts(server):
         reply = server.request(method, path, body)
         del reply.headers["Connection"]
+        assert reply.headers["Vary"] == ("Origin" if server is two else None)
+        del reply.headers["Vary"]
         return reply.status, {k.lower(): v for k, v in reply.headers.items()}, reply.body
 
     assert parts(two) == parts(one_server)
@@ -180,6 +183,20 @@ def test_a_long_body_is_refused_as_a_server_does_it(two, one_server, path):
         with two.connect(data) as sock:
             reply = read_reply(sock)
         assert (reply.status, reply.body) == (413, expected)
+
+
+def test_a_listed_page_reads_the_replies_of_replicas_and_of_the_gateway(two):
+    page = {"Origin": "https://app.test"}
+    asking = page | {"Access-Control-Request-Method": "POST", "Authorization": ""}
+    replies = [two.request("OPTIONS", "/v1/explain", None, asking), two.get("/metrics", page)]
+    with two.connect(two.post_head("/v1/explain", LIMIT + 1, page)) as sock:
+        replies.append(read_reply(sock))
+    assert [reply.status for reply in replies] == [200, 200, 413]
+    for reply in replies:
+        assert reply.headers.get_all("Access-Control-Allow-Origin") == ["https://app.test"]
+        assert reply.headers["Access-Control-Expose-Headers"] == "*"
+    with two.connect(two.post_head("/v1/explain", LIMIT + 1, {"Origin": "http://a.test"})) as sock:
+        assert "Access-Control-Allow-Origin" not in read_reply(sock).headers
 
 
 def test_large_bodies_share_a_budget(two):

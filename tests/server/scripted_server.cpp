@@ -133,6 +133,8 @@ void serve(std::map<std::string, std::string> arguments) {
   read("tgi_compat", lmi_options.tgi_compat);
   read("trtllm_defaults", lmi_options.trtllm_defaults);
   read("port", http_options.port);
+  if (arguments.contains("cors_origin"))
+    read("cors_origin", http_options.cors_origins.emplace_back());
   read("cache_tokens", limits.cache_tokens);
   read("max_sequences", limits.max_sequences);
   // Tests count steps, so no draft may depend on the clock or on what the model repeats.

@@ -45,7 +45,7 @@ class Gateway:
             if not relay.cancelled():
                 relay.result()
         except ApiError as error:
-            await reply.fail(error, request, self._settings.tgi_compat)
+            await reply.fail(error, request, self._settings)
         finally:
             relay.cancel()
             abandoned.cancel()
@@ -138,8 +138,8 @@ class _Reply:
         await self._send({"type": "http.response.body", "body": part.data, "more_body": more})
         self._is_over = part.is_last
 
-    async def fail(self, error: ApiError, request: Request, tgi_compat: bool) -> None:
+    async def fail(self, error: ApiError, request: Request, settings: Settings) -> None:
         """A reply that has promised a length is left short, which breaks the connection."""
         has_length = self._first and header(self._first.headers, b"content-length")
         if not self._is_over and not has_length:
-            await self.write(error.as_part(request, self._first, tgi_compat))
+            await self.write(error.as_part(request, self._first, settings))

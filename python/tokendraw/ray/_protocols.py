@@ -8,7 +8,8 @@ import json
 import re
 import zlib
 
-from tokendraw.ray._exchange import Part, Request, header, with_length
+from tokendraw.ray._exchange import Headers, Part, Request, header, with_length
+from tokendraw.ray._settings import Settings
 
 _JSON_HEADERS = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 
@@ -32,6 +33,26 @@ def is_reply_to_stop(request: Request, reply: Part) -> bool:
     return {name for name in fields if fields[name]} <= {"id", "model_name", "model_version"}
 
 
+def _cors_headers(request: Request, settings: Settings) -> Headers:
+    if not settings.cors_origins:
+        return []
+    origin, listed = header(request.headers, b"origin"), settings.cors_origins.encode().split(b",")
+    headers = [(b"vary", b"Origin")]
+    if origin and (b"*" in listed or origin.lower() in listed):
+        headers.append((b"access-control-allow-origin", origin))
+        headers.append((b"access-control-expose-headers", b"*"))
+    return headers
+
+
+def _failed_lmi_line(tgi_compat: bool) -> dict[str, object]:
+    logprob, special = ("logprob", "special") if tgi_compat else ("log_prob", "special_token")
+    return {
+        "token": {"id": -1, "text": "", logprob: -1, special: True},
+        "generated_text": "",
+        "details": {"finish_reason": "error", "generated_tokens": None, "inputs": None},
+    }
+
+
 class ApiError(Exception):
     """Its status is 503, or that of a body which is too long or too slow."""
 
@@ -39,7 +60,7 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
-    def as_part(self, request: Request, first: Part | None, tgi_compat: bool) -> Part:
+    def as_part(self, request: Request, first: Part | None, settings: Settings) -> Part:
         """A whole reply, or the last event of the stream that began with `first`."""
         path, message, is_temporary = request.path, str(self), self.status == 503
         is_lmi = path.startswith((b"/invocations", b"/predictions", b"/models/", b"/ping"))
@@ -49,7 +70,8 @@ class ApiError(Exception):
             fields = {"error": message}
         elif is_lmi and not (first and b'"choices":' in first.data):  # LMI takes OpenAI's too.
             kind = "overloaded" if is_temporary else "validation"
-            fields = {"error": message, "error_type": kind} if tgi_compat else {}
+            fields = _failed_lmi_line(settings.tgi_compat) if first else {}
+            fields |= {"error": message, "error_type": kind} if settings.tgi_compat else {}
             kind = "ServiceUnavailableException" if is_temporary else "BadRequestException"
             fields |= {"code": self.status, "type": kind, "message": message}
         else:
@@ -59,7 +81,7 @@ class ApiError(Exception):
         body = json.dumps(fields, separators=(",", ":")).encode()
 
         if first is None:
-            headers = with_length(_JSON_HEADERS, body)
+            headers = with_length(_JSON_HEADERS + _cors_headers(request, settings), body)
             if is_temporary:
                 headers.append((b"retry-after", b"1"))
             # Triton says that it is not ready with 400.

@@ -51,6 +51,7 @@ class Settings:
     client_timeout: int
     drain_timeout: int
     tgi_compat: bool
+    cors_origins: str | None
 
     server_arguments: list[str]
     folder: str

@@ -69,6 +69,10 @@ asio::awaitable<void> Connection::answer(Exchange& exchange, Parser& parser) {
   std::optional<ApiError> error;
   try {
     co_await read_head(exchange, parser);
+    state_.guard.check(exchange.request);
+    if (auto reply = state_.guard.preflight_reply(exchange.request)) {
+      co_return co_await send(exchange, std::move(*reply));
+    }
     admit(exchange);
     co_await read_body(exchange, parser);
 
@@ -135,7 +139,6 @@ asio::awaitable<void> Connection::read_head(Exchange& exchange, Parser& parser) 
 void Connection::admit(const Exchange& exchange) const {
   const Route* route = exchange.match.route;
   const bool is_open = route && route->access == Access::open;
-  state_.guard.check(exchange.request);
   if (!is_open) state_.service.authorize(exchange.request.header("Authorization"));
   if (!is_open && is_surplus_) {
     throw ApiError(503, fmt::format("the server is at its limit of {} connections",

@@ -130,8 +130,10 @@ std::string Connection::head_text(Exchange& exchange, const HttpReply& reply,
   } else {
     head.content_length(reply.body.size());
   }
-  for (const auto& [name, value] : reply.headers) {
-    // A protocol may echo a client's text, which must not start another header.
+  Headers headers = state_.guard.cors_headers(exchange.request);
+  headers.insert(headers.end(), reply.headers.begin(), reply.headers.end());
+  for (const auto& [name, value] : headers) {
+    // A value may echo a client's text, which must not start another header.
     if (value.find_first_of("\r\n") == value.npos) head.insert(name, value);
   }
   std::ostringstream text;

@@ -64,7 +64,8 @@ class HttpServer::Impl {
         side, [](SidePort* port) { port->close(); });
     if (side) side->open(service);
     ServerState state{service, Router(std::move(protocols)),
-                      SiteGuard{endpoint_.address().is_loopback(), options_.allowed_hosts}};
+                      SiteGuard{endpoint_.address().is_loopback(), options_.allowed_hosts,
+                                options_.cors_origins}};
     asio::signal_set signals(io_, SIGTERM, SIGINT);
     const auto rethrow = [](const std::exception_ptr& error) {
       if (error) std::rethrow_exception(error);

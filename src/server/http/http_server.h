@@ -17,6 +17,7 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8000;  // 0 takes any that is free.
   std::vector<std::string> allowed_hosts;
+  std::vector<std::string> cors_origins;  // As checked_origin() gives them.
 };
 
 // A port of another protocol, which serves and drains along with the HTTP one.

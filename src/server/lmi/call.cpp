@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::int64_t kDefaultMaxTokens = 30;
 
-constexpr std::string_view kNoAdapters = "LoRA adapters are not supported";
-
 // The fields of `parameters`.
 const Dialect kDialect{
     .own = {"do_sample", "num_beams", "details", "return_full_text", "decoder_input_details",
@@ -22,6 +20,7 @@ const Dialect kDialect{
                 {"min_length", "min_tokens"},
                 {"stop_sequences", "stop"},
                 {"bad_sequences", "bad"},
+                {"bad_words", "bad"},
                 {"ignore_eos_token", "ignore_eos"},
                 {"top_n_tokens", "logprobs"},
                 {"truncate", "truncate_prompt_tokens"}},
@@ -136,7 +135,7 @@ void plan_reply(const Json& fields, Call& call) {
 }  // namespace
 
 bool is_openai_body(const Json& body) {
-  return body.contains("messages") || body.contains("prompt");
+  return !member(body, "messages").is_null() || !member(body, "prompt").is_null();
 }
 
 Call read_call(const Json& body, const Options& options) {

@@ -6,6 +6,8 @@
 
 namespace tokendraw::server::lmi {
 
+inline constexpr const char* kNoAdapters = "LoRA adapters are not supported";
+
 enum class Framing { json, json_lines, events };
 
 // The fields that shape the reply and leave the tokens as they are.

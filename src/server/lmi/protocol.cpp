@@ -45,6 +45,10 @@ Answer invoke(Service& service, const Options& options, const HttpRequest& reque
   if (request.header("x-synchronous") == "false") {
     throw InvalidRequest("x-synchronous", "polling is not supported; send stream instead");
   }
+  // SageMaker sends the header for an inference component that is an adapter.
+  constexpr const char* kAdapterHeader = "X-Amzn-SageMaker-Adapter-Identifier";
+  if (!request.header(kAdapterHeader).empty()) throw InvalidRequest(kAdapterHeader, kNoAdapters);
+  if (!request.query_value("adapter").empty()) throw InvalidRequest("adapter", kNoAdapters);
   const Json body = parse_json(request.body);
   if (is_openai_body(body)) return openai::complete(service, body, openai::endpoint_of(body));
   return generate(service, read_call(body, options));

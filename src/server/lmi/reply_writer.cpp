@@ -109,7 +109,12 @@ void ReplyWriter::write(RequestGroup::Chunk chunk, std::string& out) {
 
 void ReplyWriter::fail(const ApiError& error, std::string& out) {
   open_line(out);
-  out += error_reply(error, options_.tgi_compat).body;
+  out += R"({"token":)";
+  append_token(out, -1, R"("")", -1);
+  out += R"(,"generated_text":"",)";
+  out += R"("details":{"finish_reason":"error","generated_tokens":null,"inputs":null},)";
+  // DJL's schema gives no cause, so the members of an error reply follow.
+  out += error_reply(error, options_.tgi_compat).body.substr(1);
   close_line(out);
 }
 

@@ -4,6 +4,7 @@
 #include "json/fields.h"
 #include "json/request_json.h"
 #include "server/openai/response_format.h"
+#include "server/openai/spellings.h"
 #include "server/service/limits.h"
 
 namespace tokendraw::server::openai {
@@ -16,8 +17,9 @@ constexpr std::string_view kNoTools =
 
 // All these fields are documented by OpenAI or trtllm-serve. `own` are one endpoint's.
 Dialect make_dialect(std::vector<std::string_view> own) {
-  own.insert(own.begin(), {"model", "stream", "stream_options", "echo", "response_format",
-                           "prediction", "return_beam_tree", "user", "safety_identifier"});
+  own.insert(own.begin(),
+             {"model", "stream", "stream_options", "echo", "response_format", "prediction",
+              "return_beam_tree", "return_token_ids", "user", "safety_identifier"});
   return {.own = std::move(own),
           .ignored = {"metadata", "service_tier", "priority", "prompt_cache_key",
                       "prompt_cache_options", "prompt_cache_retention", "parallel_tool_calls"},
@@ -43,10 +45,9 @@ Dialect make_dialect(std::vector<std::string_view> own) {
           }};
 }
 
-const Dialect kCompletionDialect = make_dialect({"prompt"});
-const Dialect kChatDialect =
-    make_dialect({"messages", "logprobs", "top_logprobs", "max_completion_tokens",
-                  "add_generation_prompt", "chat_template_kwargs"});
+const Dialect kCompletionDialect = with_other_spellings(make_dialect({"prompt"}));
+const Dialect kChatDialect = with_other_spellings(make_dialect(
+    {"messages", "logprobs", "top_logprobs", "add_generation_prompt", "chat_template_kwargs"}));
 
 // Requests share cached prompts only if they have the same salt and the same end user.
 void add_user_to_salt(const Json& body, SamplingParams& params) {
@@ -62,7 +63,8 @@ ReplyOptions read_reply_options(const Json& body, Endpoint endpoint) {
                      .model = optional_member<std::string>(body, "model").value_or(""),
                      .stream = flag(body, "stream", false),
                      .echo = flag(body, "echo", false),
-                     .beam_tree = flag(body, "return_beam_tree", false)};
+                     .beam_tree = flag(body, "return_beam_tree", false),
+                     .token_ids = flag(body, "return_token_ids", false)};
   if (reply.model.size() > kMaxModelNameBytes) {
     throw InvalidRequest("model", "is over " + std::to_string(kMaxModelNameBytes) + " bytes");
   }
@@ -82,7 +84,7 @@ ReplyOptions read_reply_options(const Json& body, Endpoint endpoint) {
 }
 
 void read_completion_fields(const Json& body, Call& call) {
-  if (body.contains("messages"))
+  if (!member(body, "messages").is_null())
     throw InvalidRequest("messages", "belongs to /v1/chat/completions");
   call.params = read_params(body, "body", kCompletionDialect, call.aliases);
   const Json& prompt = member(body, "prompt");
@@ -102,19 +104,11 @@ void read_completion_fields(const Json& body, Call& call) {
 }
 
 void read_chat_fields(const Json& body, Call& call) {
-  if (body.contains("prompt")) throw InvalidRequest("prompt", "belongs to /v1/completions");
+  if (!member(body, "prompt").is_null())
+    throw InvalidRequest("prompt", "belongs to /v1/completions");
   call.params = read_params(body, "body", kChatDialect, call.aliases);
   call.conversation = conversation_from_json(body);
   call.aliases.emplace_back("prompt", "messages");
-
-  if (const auto count = optional_member<std::int64_t>(body, "max_completion_tokens")) {
-    if (count < 0) refuse_value(*count, "max_completion_tokens", "at least 0");
-    if (call.params.max_tokens.value_or(*count) != count) {
-      throw InvalidRequest("max_completion_tokens", "differs from max_tokens; send one of them");
-    }
-    call.params.max_tokens = count;
-    call.aliases.emplace(call.aliases.begin(), "max_tokens", "max_completion_tokens");
-  }
 
   const std::int64_t count = optional_member<std::int64_t>(body, "top_logprobs").value_or(0);
   if (count < 0 || count > kMaxLogprobs) {
@@ -146,7 +140,7 @@ std::string read_prediction(const Json& prediction) {
 }  // namespace
 
 Endpoint endpoint_of(const Json& body) {
-  return body.contains("messages") ? Endpoint::chat : Endpoint::completions;
+  return member(body, "messages").is_null() ? Endpoint::completions : Endpoint::chat;
 }
 
 Call read_call(const Json& body, Endpoint endpoint) {

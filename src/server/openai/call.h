@@ -17,6 +17,7 @@ struct ReplyOptions {
   bool continuous_usage = false;
   bool echo = false;
   bool beam_tree = false;
+  bool token_ids = false;
 };
 
 // The body of a request to either endpoint.

@@ -23,7 +23,9 @@ std::string fresh_id() {
   return fmt::format("{:016x}{:016x}", random(), random());
 }
 
-std::pair<const char*, const char*> error_type_and_code(int status) {
+std::pair<const char*, const char*> error_type_and_code(const ApiError& error) {
+  if (error.exceeds_context()) return {"invalid_request_error", R"("context_length_exceeded")"};
+  const int status = error.status();
   switch (status) {
     case 401:
       return {"authentication_error", R"("invalid_api_key")"};
@@ -55,7 +57,7 @@ void append_ending(std::string& out, const SequenceOutput& sequence) {
 }  // namespace
 
 HttpReply error_reply(const ApiError& error) {
-  const auto [type, code] = error_type_and_code(error.status());
+  const auto [type, code] = error_type_and_code(error);
   const std::string param = error.field().empty() ? "null" : json_string(error.field());
   return {fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":{}}}}})",
                       json_string(error.what()), type, param, code),
@@ -108,6 +110,7 @@ void ReplyWriter::write(RequestGroup::Chunk chunk, std::string& out) {
       open_event(out, prompt);
       append(out, R"([{{"index":{},"delta":{{"role":"assistant","content":""}},)", index);
       out += R"("logprobs":null,"finish_reason":null}])";
+      if (index == 0) append_asked_ids(out, prompt);
       close_event(out);
     }
   }
@@ -221,12 +224,20 @@ void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice
 
 void ReplyWriter::append_prompt_extras(std::string& out, const Prompt& prompt) const {
   if (prompts_.size() > 1) append(out, R"(,"seed":{})", prompt.data.seed);
+  if (!is_chat()) append_asked_ids(out, prompt);
   const bool already_echoed = !is_chat() && options_.echo && has_logprobs_;
   if (!prompt.data.prompt_logprobs.empty() && !already_echoed) {
     out += R"(,"prompt_logprobs":)";
     append_chat_logprobs(out, prompt.data.prompt_logprobs, tokenizer_);
   }
   append_logits(out, "context_logits", prompt.data.context_logits, vocab_size_);
+}
+
+// Where vLLM puts a prompt's ids: in a chat's first chunk, and in each choice of a completion.
+void ReplyWriter::append_asked_ids(std::string& out, const Prompt& prompt) const {
+  if (!options_.token_ids) return;
+  out += R"(,"prompt_token_ids":)";
+  append_integers(out, prompt.data.prompt_token_ids);
 }
 
 void ReplyWriter::append_beam_steps(std::string& out, const Output& output) const {

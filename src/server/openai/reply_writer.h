@@ -45,6 +45,7 @@ class ReplyWriter : public StreamWriter {
   void append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
                        SequenceOutput& sequence) const;
   void append_prompt_extras(std::string& out, const Prompt& prompt) const;
+  void append_asked_ids(std::string& out, const Prompt& prompt) const;
   void append_beam_steps(std::string& out, const Output& output) const;
   void append_usage(std::string& out) const;
   bool is_chat() const { return options_.endpoint == Endpoint::chat; }

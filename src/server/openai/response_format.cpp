@@ -30,6 +30,10 @@ std::optional<GuidedDecoding> read_response_format(const Json& format) {
   if (format.is_null()) return std::nullopt;
   require_object(format, kFormat);
   const Json& type = member(format, "type");
+  // llama.cpp takes a schema beside either of OpenAI's types.
+  if ((type == "json_object" || type == "json_schema") && !member(format, "schema").is_null()) {
+    return schema_guide(payload(format, "schema"), kFormat + ".schema");
+  }
   if (type == "text" || type == "json_object") {
     allow_keys(format, kFormat, {"type"});
     return type == "text" ? std::nullopt : std::optional(GuidedDecoding{Kind::json_object});

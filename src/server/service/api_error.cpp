@@ -24,7 +24,10 @@ ApiError ApiError::from_current_exception() {
 
 ApiError ApiError::with_aliases(const FieldAliases& aliases) const {
   for (const auto& [ours, theirs] : aliases) {
-    if (field_ == ours) return {status_, problem_, std::string(theirs)};
+    if (field_ != ours) continue;
+    ApiError renamed(status_, problem_, std::string(theirs));
+    renamed.exceeds_context_ = exceeds_context_;
+    return renamed;
   }
   return *this;
 }

@@ -17,7 +17,9 @@ class ApiError : public std::runtime_error {
         status_(status),
         field_(std::move(field)),
         problem_(std::move(problem)) {}
-  explicit ApiError(const InvalidRequest& error) : ApiError(400, error.problem(), error.field()) {}
+  explicit ApiError(const InvalidRequest& error) : ApiError(400, error.problem(), error.field()) {
+    exceeds_context_ = dynamic_cast<const ContextLengthExceeded*>(&error) != nullptr;
+  }
 
   // The exception being handled: InvalidRequest is 400, Overloaded 429, and any other 500.
   static ApiError from_current_exception();
@@ -27,12 +29,14 @@ class ApiError : public std::runtime_error {
 
   int status() const { return status_; }  // As HTTP numbers it.
   const std::string& field() const { return field_; }
+  bool exceeds_context() const { return exceeds_context_; }
   bool is_temporary() const { return status_ == 429 || status_ == 503; }
 
  private:
   int status_;
   std::string field_;
   std::string problem_;
+  bool exceeds_context_ = false;
 };
 
 inline const ApiError kShuttingDown(503, "the server is shutting down");

@@ -29,6 +29,11 @@ Service::Service(Engine& engine, ServiceOptions options)
   }
 }
 
+const std::string& Service::chat_template() const {
+  const std::string& given = options_.chat_template;
+  return given.empty() ? engine_.tokenizer().info().chat_template : given;
+}
+
 std::vector<ParamSource> Service::sources(SamplingParams request,
                                           const ParamSource& protocol_defaults) const {
   std::vector<ParamSource> sources;

@@ -33,6 +33,7 @@ class Service {
   const std::string& api_key() const { return options_.api_key; }
   const MemoryBudget& memory() const { return memory_; }
   const ChatRequestBuilder& chat() const { return chat_; }
+  const std::string& chat_template() const;  // Its source, or empty.
   Metrics& metrics() { return metrics_; }
   NamedGroups& named_groups() { return named_groups_; }
 

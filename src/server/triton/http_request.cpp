@@ -85,7 +85,10 @@ Datatype written_type(std::span<const Json> items, const TensorSpec& spec) {
   if (items.front().is_boolean()) return Datatype::boolean;
   if (!items.front().is_number()) return Datatype::bytes;
   if (spec.type == Datatype::fp32) return spec.dims == Shape{1} ? Datatype::fp64 : Datatype::fp32;
-  if (!std::ranges::all_of(items, &Json::is_number_integer)) return Datatype::fp64;
+  const auto is_whole = [](const Json& item) {
+    return item.is_number_unsigned() || holds_integer<std::int64_t>(item);
+  };
+  if (!std::ranges::all_of(items, is_whole)) return Datatype::fp64;
   return std::ranges::all_of(items, &Json::is_number_unsigned) && spec.type == Datatype::uint64
              ? Datatype::uint64
              : Datatype::int64;

@@ -56,7 +56,7 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
     if (std::ranges::count(inputs, next.name, &Input::name) == 0) inputs.push_back(std::move(next));
   };
   for (const Parameter& row : parameters()) add(parameter_input(row.name, row.name));
-  for (const auto& [name, parameter] : dialect().aliases) add(parameter_input(name, parameter));
+  for (const Alias& alias : dialect().aliases) add(parameter_input(alias.name, alias.parameter));
   for (const Input& next : {
            input("beam_width", &Fields::beam_width, "best_of"),
            input("pad_id", &Fields::pad_id),
@@ -230,24 +230,22 @@ const Dialect& dialect() {
                   {"bad_words", "bad"},
                   {"bad_words_list", "bad_token_ids"}},
       // Their values are tensors, so read_rows() decides which are neutral.
-      .unsupported = {{{"lora_task_id", "lora_weights", "lora_config"},
-                       "[]",
-                       "this server has no LoRA"},
-                      {{"prompt_embedding_table", "prompt_vocab_size", "prompt_table_extra_id",
-                        "prompt_table_extra_ids", "PROMPT_TABLE_EXTRA_ID"},
-                       "[]",
-                       "this server has no prompt tables"},
-                      {{"image_input", "image_bytes_input", "video_bytes_input", "image_url_input",
-                        "image_sizes_input", "cross_attention_mask", "skip_cross_attn_blocks",
-                        "mrope_rotary_cos_sin", "mrope_position_deltas", "IMAGE_BYTES",
-                        "VIDEO_BYTES", "IMAGE_URL", "IMAGE_SIZES"},
-                       "[]",
-                       "this server has no images or video"},
-                      {{"decoder_text_input", "decoder_input_ids", "decoder_input_lengths",
-                        "encoder_input_features", "encoder_output_lengths", "DECODER_QUERY"},
-                       "[]",
-                       "this server has no encoder-decoder models"}},
-      .ignores_nulls = true};
+      .unsupported = {
+          {{"lora_task_id", "lora_weights", "lora_config"}, "[]", "this server has no LoRA"},
+          {{"prompt_embedding_table", "prompt_vocab_size", "prompt_table_extra_id",
+            "prompt_table_extra_ids", "PROMPT_TABLE_EXTRA_ID"},
+           "[]",
+           "this server has no prompt tables"},
+          {{"image_input", "image_bytes_input", "video_bytes_input", "image_url_input",
+            "image_sizes_input", "cross_attention_mask", "skip_cross_attn_blocks",
+            "mrope_rotary_cos_sin", "mrope_position_deltas", "IMAGE_BYTES", "VIDEO_BYTES",
+            "IMAGE_URL", "IMAGE_SIZES"},
+           "[]",
+           "this server has no images or video"},
+          {{"decoder_text_input", "decoder_input_ids", "decoder_input_lengths",
+            "encoder_input_features", "encoder_output_lengths", "DECODER_QUERY"},
+           "[]",
+           "this server has no encoder-decoder models"}}};
   return kDialect;
 }
 

@@ -1,7 +1,10 @@
 """LMI's error shapes and codes."""
 
+import socket
+
 import pytest
-from lmi_client import PATH, invoke, stream
+from lmi_client import PATH, invoke, lines_of, stream
+from serving import read_reply
 
 
 def error_of(reply):
@@ -81,6 +84,29 @@ def test_the_documented_defaults_can_be_spelled_out(scripted):
 def test_polling_is_refused(scripted):
     reply = scripted.post(PATH, {"inputs": "a"}, {"x-synchronous": "false"})
     assert error_of(reply).startswith("x-synchronous:")
+
+
+@pytest.mark.parametrize("body", [{"inputs": "a"}, {"prompt": "a", "max_tokens": 1}])
+@pytest.mark.parametrize("path", [PATH, "/predictions/model", "/models/model/invoke"])
+def test_the_base_model_does_not_answer_for_an_adapter(scripted, path, body):
+    header = "X-Amzn-SageMaker-Adapter-Identifier"
+    assert error_of(scripted.post(path, body, {header.lower(): "fr"})).startswith(f"{header}: LoRA")
+    assert error_of(scripted.post(f"{path}?adapter=fr", body)).startswith("adapter: LoRA")
+    assert scripted.post(path, body, {header: ""}).status == 200
+
+
+@pytest.mark.parametrize("tgi_compat", [0, 1])
+def test_a_stream_that_fails_ends_as_djls_schema_says(start_scripted, tgi_compat):
+    server = start_scripted(tgi_compat=tgi_compat)
+    server.post("/test/pause")
+    with server.send(PATH, {"inputs": "<nan>", "stream": True}) as sock:
+        assert sock.recv(15, socket.MSG_PEEK).startswith(b"HTTP/1.1 200")
+        server.post("/test/resume")
+        last = lines_of(read_reply(sock))[-1]
+    logprob, special = ("logprob", "special") if tgi_compat else ("log_prob", "special_token")
+    assert last["token"] == {"id": -1, "text": "", logprob: -1, special: True}
+    assert last["details"] == {"finish_reason": "error", "generated_tokens": None, "inputs": None}
+    assert (last["generated_text"], last["code"]) == ("", 424) and "NaN" in last["error"]
 
 
 def test_a_failed_generation(scripted):

@@ -304,3 +304,26 @@ def test_a_real_model(visit, real_server):
     page.get_by_label("Constraint").select_option("json")
     page.get_by_label("Definition").fill('{"enum": [{"city": "Paris"}]}')
     assert json.loads(generate(page)[0]) == {"city": "Paris"}
+
+
+def test_a_browser_lets_only_the_pages_of_cors_origins_in(browser, scripted, start_scripted):
+    server = start_scripted(api_key="sesame", cors_origin=scripted.url)
+    script = """async ([url, key]) => {
+      const headers = {"Authorization": `Bearer ${key}`, "Content-Type": "application/json"};
+      const body = JSON.stringify({prompt: "hi<say>", stream: true});
+      try {
+        const reply = await fetch(url, {method: "POST", headers, body});
+        return [reply.status, reply.headers.get("WWW-Authenticate"), await reply.text()];
+      } catch (error) { return error.name; }
+    }"""
+    with browser.new_context() as context:
+        page = context.new_page()
+
+        def ask(origin, key):
+            page.goto(f"{origin}/health")
+            return page.evaluate(script, [f"{server.url}/v1/completions", key])
+
+        status, _, text = ask(scripted.url, "sesame")
+        assert status == 200 and text.endswith("data: [DONE]\n\n")
+        assert ask(scripted.url, "wrong")[:2] == [401, "Bearer"]
+        assert ask(f"http://localhost:{scripted.port}", "sesame") == "TypeError"

@@ -19,7 +19,7 @@ def one(value, dtype):
 
 
 MISTAKES = {
-    "early_stopping": [one(1, np.float32), 3, one("soon", object)],
+    "early_stopping": [one(1.5, np.float32), 3, one("soon", object)],
     "max_tokens": [10**6, one(1.5, np.float64), one("2", object)],
     "runtime_top_k": [-1],
     "runtime_top_p": [1.5],
@@ -144,3 +144,9 @@ def test_compressed_bodies_are_bounded_and_whole(start_scripted):
     assert status(gzip.compress(body)[:-1], "gzip") == 400
     assert status(zlib.compress(body), "deflate") == 200
     assert status(body, "br") == 415
+
+
+@pytest.mark.parametrize("send", [send for send in TRANSPORTS if "generate" not in send.__name__])
+def test_a_tensor_that_is_declared_as_floats_is_no_integer(triton_server, send):
+    with pytest.raises(RefusedError, match=r"^early_stopping: "):
+        send(triton_server, "ensemble", PLAIN | {"early_stopping": one(1, np.float32)})

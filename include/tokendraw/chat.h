@@ -51,6 +51,18 @@ struct ChatMessage {
   std::string text() const;
 };
 
+/// A function that the model may call.
+struct Tool {
+  /// What a call gives as its name.
+  std::string name;
+  /// Tells the model what the function is for.
+  std::string description;
+  /// The text of the arguments' JSON Schema. Empty is a function that takes none.
+  std::string parameters;
+  /// Refuses a schema that cannot be enforced in full, rather than warn of it.
+  bool strict = false;
+};
+
 struct ChatOptions {
   /// Ends the prompt with the opening of the assistant's turn.
   bool add_generation_prompt = true;

@@ -23,13 +23,17 @@ set(CMAKE_INSTALL_RPATH ${CMAKE_INSTALL_RPATH} ${LLAMA_LIB_DIR} PARENT_SCOPE)
 # Reading a checkpoint needs no forward pass, so the fuzz target builds from these alone.
 set(import_sources
   gguf/keys.cpp gguf/metadata.cpp
-  import/architecture.cpp import/checkpoint.cpp import/generation_config.cpp import/gguf_writer.cpp
-  import/import.cpp import/json_value.cpp import/match_tensors.cpp import/safetensors.cpp
-  import/tokenizer_json.cpp import/tokenizer_steps.cpp)
+  import/architecture.cpp import/checkpoint.cpp import/family.cpp import/generation_config.cpp
+  import/gguf_writer.cpp import/graph.cpp import/import.cpp import/json_value.cpp
+  import/match_tensors.cpp import/pickle.cpp import/read_decoder.cpp import/rope.cpp
+  import/safetensors.cpp import/sentencepiece.cpp import/stored_tensor.cpp
+  import/tokenizer_files.cpp import/tokenizer_json.cpp import/tokenizer_steps.cpp
+  import/torch_file.cpp import/weight_type.cpp import/write_decoder.cpp import/zip_archive.cpp)
 tokendraw_library(import
   SOURCES ${import_sources}
   PUBLIC llama tokendraw_tokenizer nlohmann_json::nlohmann_json
   PRIVATE ICU::i18n ICU::uc)
+set_target_properties(tokendraw_import PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # Imports are cached under a digest of the code that wrote them, so none outlives a fix.
 file(GLOB importer_files CONFIGURE_DEPENDS gguf/* import/* ../tokenizer/*.h)

@@ -96,7 +96,7 @@ std::shared_ptr<const Tokenizer> make_tokenizer(const Metadata& metadata, const 
     throw std::runtime_error("the file has no tokenizer");
   }
   const TokenizerInfo info = info_of(vocab, metadata);
-  auto vocabulary = read_standard_vocabulary(metadata);
+  auto vocabulary = read_standard_vocabulary(metadata, vocab);
   if (!vocabulary) return std::make_shared<LlamaTokenizer>(weights, info);
   vocabulary->info = info;
   if (info.bos_id && llama_vocab_get_add_bos(vocab)) vocabulary->before = {*info.bos_id};

@@ -18,8 +18,9 @@ LoadedModel load(const std::string& name, const LoadOptions& options) {
   if (metadata.get() == nullptr) throw guard.error(failure + " as GGUF");
   const llama::Weights weights = llama::load_weights(file, metadata, options);
   if (!weights) throw guard.error(failure);
-  const llama::ContextPlan plan =
+  llama::ContextPlan plan =
       llama::plan_context(weights.get(), llama::rope_factors(metadata, options), options);
+  llama::read_yarn_ramp(metadata, plan.params);
   return {llama::make_model(weights, file, plan), llama::make_tokenizer(metadata, weights),
           llama::read_sampling(metadata), plan.summary};
 }

@@ -144,6 +144,7 @@ class BpeTokenizer final : public Tokenizer {
     if (vocabulary_.space_prefix == SpacePrefix::normalizer) {
       return std::string(kMetaspace) + replaced(text, " ", kMetaspace);
     }
+    if (vocabulary_.normalizes_spaces) return replaced(text, " ", kMetaspace);
     return vocabulary_.nfc ? to_nfc(text) : std::string(text);
   }
 

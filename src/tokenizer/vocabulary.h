@@ -45,7 +45,8 @@ struct Vocabulary {
 
   bool byte_level = true;  // Else in SentencePiece's style: characters, with byte fallback.
   bool nfc = false;
-  bool ignore_merges = false;  // A word that is a token is taken whole.
+  bool normalizes_spaces = false;  // They become "▁" before normalized tokens are sought.
+  bool ignore_merges = false;      // A word that is a token is taken whole.
   SpacePrefix space_prefix = SpacePrefix::never;
   std::vector<std::string> splits;  // Names from kSplitRules, applied in turn.
 

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -74,8 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::uint64_t promised = 0;
   try {
     Architecture model = read_settings(checkpoint);
-    match_tensors(read_safetensors(checkpoint.weight_files()), model);
-    write_gguf(model, weight_type(size % 2 == 0 ? "f32" : "q4_k"),
+    match_tensors(read_tensors(checkpoint.weight_files()), model);
+    write_gguf(model, choose_type(model, std::array{"auto", "f16", "f32", "q4_k"}[size % 4]),
                [&](std::span<const char> part, std::uint64_t total) {
                  bytes.append(part.begin(), part.end());
                  promised = total;

@@ -54,6 +54,10 @@ json describe(const LoadedModel& loaded, bool imported) {
   sampling["top_k"] = or_null(params.top_k);
   sampling["top_p"] = or_null(params.top_p);
   sampling["repetition_penalty"] = or_null(params.repetition_penalty);
+  sampling["min_p"] = or_null(params.min_p);
+  sampling["xtc_probability"] = or_null(params.xtc_probability);
+  sampling["xtc_threshold"] = or_null(params.xtc_threshold);
+  sampling["repeat_last_n"] = or_null(params.repeat_last_n);
   return result;
 }
 

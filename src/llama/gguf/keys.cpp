@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 #include <unordered_map>
+#include <utility>
 
 namespace tokendraw::llama {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 const std::string kStandard = "tokenizer.ggml.";
 const std::string kOwn = "tokendraw.tokenizer.";
 const std::string kSampling = "tokendraw.sampling.";
+const std::string kYarn = "tokendraw.yarn.";
 
 // What a value of tokenizer.ggml.pre stands for.
 struct PreTokenizer {
@@ -22,6 +24,9 @@ const std::vector<PreTokenizer> kPreTokenizers{
     {"gpt-2", {"gpt2"}},
     {"smollm", {"digit", "gpt2"}},
     {.name = "llama-bpe", .splits = {"llama3"}, .ignore_merges = true},
+    {"dbrx", {"llama3"}},
+    {"gpt-4o", {"o200k"}},
+    {"refact", {"digit", "gpt2"}},
     {.name = "qwen2", .splits = {"qwen2"}, .nfc = true},
     {.name = "tekken", .splits = {"tekken"}, .ignore_merges = true},
 };
@@ -46,7 +51,12 @@ void write_scores(const bpe::Vocabulary& vocabulary, Metadata& metadata) {
 }
 
 void write_standard(const bpe::Vocabulary& vocabulary, Metadata& metadata) {
-  const auto pre = std::ranges::find(kPreTokenizers, vocabulary.splits, &PreTokenizer::splits);
+  auto pre = std::ranges::find_if(kPreTokenizers, [&](const PreTokenizer& known) {
+    return known.splits == vocabulary.splits && known.ignore_merges == vocabulary.ignore_merges;
+  });
+  if (pre == kPreTokenizers.end()) {
+    pre = std::ranges::find(kPreTokenizers, vocabulary.splits, &PreTokenizer::splits);
+  }
   metadata.set_text(kStandard + "model", vocabulary.byte_level ? "gpt2" : "llama");
   metadata.set_text(kStandard + "pre", pre == kPreTokenizers.end() ? "default" : pre->name);
   metadata.set_texts(kStandard + "tokens", vocabulary.tokens);
@@ -92,6 +102,28 @@ void visit_sampling(Params& params, const Visitor& visit) {
   visit("no_repeat_ngram_size", params.no_repeat_ngram_size);
 }
 
+// llama.cpp's converter writes these, and its programs take them as their defaults.
+SamplingParams read_standard_sampling(const Metadata& metadata) {
+  const auto number = [&](const char* name) {
+    return metadata.number(std::string("general.sampling.") + name);
+  };
+  const auto count = [&](const char* name, double least) -> std::optional<std::int64_t> {
+    const auto value = number(name);
+    if (!value) return std::nullopt;
+    return static_cast<std::int64_t>(std::clamp<double>(*value, least, INT32_MAX));
+  };
+  SamplingParams params;
+  if (const auto temperature = number("temp")) params.temperature = std::max(*temperature, 0.0);
+  params.top_k = count("top_k", 0);
+  params.top_p = number("top_p");
+  params.min_p = number("min_p");
+  params.xtc_probability = number("xtc_probability");
+  params.xtc_threshold = number("xtc_threshold");
+  params.repetition_penalty = number("penalty_repeat");
+  params.repeat_last_n = count("penalty_last_n", -1);
+  return params;
+}
+
 }  // namespace
 
 void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& metadata) {
@@ -112,6 +144,7 @@ void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& me
   }
   metadata.set_integers(kOwn + "added", added);
   metadata.set_flag(kOwn + "nfc", vocabulary.nfc);
+  metadata.set_flag(kOwn + "normalizes_spaces", vocabulary.normalizes_spaces);
   metadata.set_flag(kOwn + "ignore_merges", vocabulary.ignore_merges);
   metadata.set_count(kOwn + "space_prefix", static_cast<std::size_t>(vocabulary.space_prefix));
   metadata.set_texts(kOwn + "splits", vocabulary.splits);
@@ -131,6 +164,7 @@ std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata
                                 (flags & kNormalized) != 0});
   }
   vocabulary.nfc = metadata.flag(kOwn + "nfc").value_or(false);
+  vocabulary.normalizes_spaces = metadata.flag(kOwn + "normalizes_spaces").value_or(false);
   vocabulary.ignore_merges = metadata.flag(kOwn + "ignore_merges").value_or(false);
   vocabulary.space_prefix = static_cast<bpe::SpacePrefix>(*space_prefix);
   vocabulary.splits = metadata.texts(kOwn + "splits");
@@ -145,7 +179,8 @@ std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata
   return vocabulary;
 }
 
-std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata) {
+std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata,
+                                                        const llama_vocab* loaded) {
   const auto pre = std::ranges::find(kPreTokenizers, metadata.text(kStandard + "pre").value_or(""),
                                      &PreTokenizer::name);
   if (pre == kPreTokenizers.end() || metadata.text(kStandard + "model") != "gpt2") {
@@ -156,10 +191,16 @@ std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata
   vocabulary.ignore_merges = pre->ignore_merges;
   vocabulary.nfc = pre->nfc;
   for (std::size_t id = 0; id < vocabulary.types.size(); ++id) {
-    const bpe::TokenType type = vocabulary.types[id];
+    if (std::cmp_greater_equal(id, llama_vocab_n_tokens(loaded))) break;
+    const llama_token_attr repaired = llama_vocab_get_attr(loaded, static_cast<TokenId>(id));
+    bpe::TokenType& type = vocabulary.types[id];
+    if ((repaired & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0) type = bpe::TokenType::user_defined;
+    if ((repaired & LLAMA_TOKEN_ATTR_CONTROL) != 0) type = bpe::TokenType::control;
     if (type == bpe::TokenType::control || type == bpe::TokenType::user_defined ||
         type == bpe::TokenType::unknown) {
-      vocabulary.added.push_back({static_cast<TokenId>(id)});
+      vocabulary.added.push_back({static_cast<TokenId>(id),
+                                  (repaired & LLAMA_TOKEN_ATTR_LSTRIP) != 0,
+                                  (repaired & LLAMA_TOKEN_ATTR_RSTRIP) != 0});
     }
   }
   return vocabulary;
@@ -172,11 +213,21 @@ void write_sampling(const SamplingParams& params, Metadata& metadata) {
 }
 
 SamplingParams read_sampling(const Metadata& metadata) {
-  SamplingParams params;
+  SamplingParams params = read_standard_sampling(metadata);
   visit_sampling(params, [&]<typename T>(const char* name, std::optional<T>& value) {
     if (const auto number = metadata.number(kSampling + name)) value = static_cast<T>(*number);
   });
   return params;
+}
+
+void write_yarn_ramp(double beta_fast, double beta_slow, Metadata& metadata) {
+  metadata.set_float(kYarn + "beta_fast", beta_fast);
+  metadata.set_float(kYarn + "beta_slow", beta_slow);
+}
+
+void read_yarn_ramp(const Metadata& metadata, llama_context_params& params) {
+  if (const auto beta = metadata.number(kYarn + "beta_fast")) params.yarn_beta_fast = *beta;
+  if (const auto beta = metadata.number(kYarn + "beta_slow")) params.yarn_beta_slow = *beta;
 }
 
 }  // namespace tokendraw::llama

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <llama.h>
+
 #include <optional>
 
 #include "llama/gguf/metadata.h"
@@ -16,11 +18,18 @@ void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& me
 // What write_vocabulary() wrote; nothing for a file from another converter.
 std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata);
 
-// The tokens and the steps of another converter's file, if we know its pre-tokenizer. The caller
-// supplies the special ids, for which libllama has defaults.
-std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata);
+// The tokens and the steps of another converter's file, if we know its pre-tokenizer. The tokens'
+// types are those of `loaded`, where libllama has repaired them. The caller supplies the special
+// ids.
+std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata,
+                                                        const llama_vocab* loaded);
 
 void write_sampling(const SamplingParams& params, Metadata& metadata);
+// What write_sampling() wrote, or another converter's general.sampling keys.
 SamplingParams read_sampling(const Metadata& metadata);
+
+// For most architectures libllama takes YaRN's ramp from the context's parameters, not the file.
+void write_yarn_ramp(double beta_fast, double beta_slow, Metadata& metadata);
+void read_yarn_ramp(const Metadata& metadata, llama_context_params& params);
 
 }  // namespace tokendraw::llama

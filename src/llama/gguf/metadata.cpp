@@ -1,5 +1,8 @@
 #include "llama/gguf/metadata.h"
 
+#include <array>
+#include <charconv>
+#include <cmath>
 #include <stdexcept>
 
 namespace tokendraw::llama {
@@ -8,6 +11,30 @@ namespace {
 void check_type(const std::string& key, gguf_type found, gguf_type wanted) {
   if (found != wanted) {
     throw std::runtime_error("the key " + key + " must hold " + gguf_type_name(wanted));
+  }
+}
+
+// 0.6F was written for 0.6, not for 0.60000002384.
+double shortest_decimal(float value) {
+  std::array<char, 32> text{};
+  const char* end = std::to_chars(text.data(), text.data() + text.size(), value).ptr;
+  double result = value;
+  std::from_chars(text.data(), end, result);
+  return result;
+}
+
+std::optional<double> number_at(const gguf_context* context, std::int64_t index) {
+  switch (gguf_get_kv_type(context, index)) {
+    case GGUF_TYPE_FLOAT64:
+      return gguf_get_val_f64(context, index);
+    case GGUF_TYPE_FLOAT32:
+      return shortest_decimal(gguf_get_val_f32(context, index));
+    case GGUF_TYPE_INT32:
+      return gguf_get_val_i32(context, index);
+    case GGUF_TYPE_UINT32:
+      return gguf_get_val_u32(context, index);
+    default:
+      return std::nullopt;
   }
 }
 
@@ -42,8 +69,9 @@ std::optional<std::uint32_t> Metadata::count(const std::string& key) const {
 }
 
 std::optional<double> Metadata::number(const std::string& key) const {
-  if (const auto index = find(key, GGUF_TYPE_FLOAT64)) return gguf_get_val_f64(get(), *index);
-  return std::nullopt;
+  const std::int64_t index = gguf_find_key(get(), key.c_str());
+  const std::optional<double> value = index < 0 ? std::nullopt : number_at(get(), index);
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
 std::vector<std::string> Metadata::texts(const std::string& key) const {

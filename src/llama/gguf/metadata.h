@@ -21,6 +21,7 @@ class Metadata {
   std::optional<std::string> text(const std::string& key) const;
   std::optional<bool> flag(const std::string& key) const;
   std::optional<std::uint32_t> count(const std::string& key) const;
+  // Of any usual type. Such keys are advice, so one that is no finite number counts as missing.
   std::optional<double> number(const std::string& key) const;
   std::vector<std::string> texts(const std::string& key) const;
   std::vector<std::int32_t> integers(const std::string& key) const;

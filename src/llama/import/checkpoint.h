@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -7,8 +8,19 @@
 #include <vector>
 
 #include "llama/import/json_value.h"
+#include "llama/import/stored_tensor.h"
 
 namespace tokendraw::llama {
+
+// Where transformers looks for the weights, in order.
+inline constexpr std::array<const char*, 4> kWeightFiles{
+    "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+    "pytorch_model.bin.index.json"};
+
+struct WeightFile {
+  std::filesystem::path path;
+  bool is_safetensors = true;  // Else PyTorch's.
+};
 
 // The files of a checkpoint, in a folder or on the hub.
 struct Checkpoint {
@@ -25,7 +37,10 @@ struct Checkpoint {
 
   // Every file but the weights that an import reads.
   std::vector<std::filesystem::path> settings_files() const;
-  std::vector<std::filesystem::path> weight_files() const;
+  std::vector<WeightFile> weight_files() const;
 };
+
+// Reads where the tensors lie. Throws std::runtime_error if a file is damaged.
+StoredTensors read_tensors(const std::vector<WeightFile>& files);
 
 }  // namespace tokendraw::llama

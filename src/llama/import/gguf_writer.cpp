@@ -1,33 +1,12 @@
 #include "llama/import/gguf_writer.h"
 
-#include <llama.h>
-
 #include <algorithm>
-#include <array>
 #include <cfloat>
 #include <cmath>
-#include <ranges>
 #include <stdexcept>
 
 namespace tokendraw::llama {
 namespace {
-
-constexpr std::array<WeightType, 8> kWeightTypes{{
-    {"f32", GGML_TYPE_F32, GGML_TYPE_F32, GGML_TYPE_F32, LLAMA_FTYPE_ALL_F32},
-    {"f16", GGML_TYPE_F16, GGML_TYPE_F16, GGML_TYPE_F16, LLAMA_FTYPE_MOSTLY_F16},
-    {"bf16", GGML_TYPE_BF16, GGML_TYPE_BF16, GGML_TYPE_BF16, LLAMA_FTYPE_MOSTLY_BF16},
-    {"q8_0", GGML_TYPE_Q8_0, GGML_TYPE_Q8_0, GGML_TYPE_Q8_0, LLAMA_FTYPE_MOSTLY_Q8_0},
-    {"q6_k", GGML_TYPE_Q6_K, GGML_TYPE_Q8_0, GGML_TYPE_Q8_0, LLAMA_FTYPE_MOSTLY_Q6_K},
-    {"q5_0", GGML_TYPE_Q5_0, GGML_TYPE_Q5_0, GGML_TYPE_Q8_0, LLAMA_FTYPE_MOSTLY_Q5_0},
-    {"q4_k", GGML_TYPE_Q4_K, GGML_TYPE_Q5_0, GGML_TYPE_Q8_0, LLAMA_FTYPE_MOSTLY_Q4_K_S},
-    {"q4_0", GGML_TYPE_Q4_0, GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, LLAMA_FTYPE_MOSTLY_Q4_0},
-}};
-
-constexpr std::int64_t kSlabElements = 1 << 18;
-constexpr float kMaxHalf = 65504;
-
-// f16's steps end at 2^-24, so below this a matrix would keep few more bits than bf16 has.
-constexpr float kLeastHalfScale = 0x1p-12F;
 
 // A tensor as it lies in the GGUF file.
 struct Layout {
@@ -38,9 +17,9 @@ struct Layout {
 
 Layout layout_of(const TensorRule& rule, const WeightType& type) {
   if (rule.shape.size() == 1) return {1, rule.shape[0], GGML_TYPE_F32};
-  const std::int64_t rows = rule.shape[rule.transposed ? 1 : 0];
+  const std::int64_t rows = rule.transposed ? rule.shape[1] : rule.rows();
   const std::int64_t columns = rule.shape[rule.transposed ? 0 : 1];
-  if (rule.target == "position_embd.weight") return {rows, columns, GGML_TYPE_F32};
+  if (rule.stays_f32) return {rows, columns, GGML_TYPE_F32};
   const ggml_type wanted = rule.target.starts_with("blk.") ? type.matrices : type.embeddings;
   for (const ggml_type candidate : {wanted, type.narrow_matrices}) {
     if (columns % ggml_blck_size(candidate) == 0) return {rows, columns, candidate};
@@ -103,7 +82,7 @@ void convert(const TensorRule& rule, const Layout& layout, const Emit& emit) {
   for (std::int64_t row = 0; row < layout.rows; row += slab_rows) {
     const Layout slab{std::min(slab_rows, layout.rows - row), layout.columns, layout.type};
     values.resize(slab.rows * slab.columns);
-    rule.stored.read(row * slab.columns, values);
+    rule.read(row * slab.columns, values);
     check_range(rule, values, slab.type);
     if (rule.transposed) values = transposed(values, slab.columns);
     if (head > 1) values = paired(values, head, rule.shape.size() == 1 ? 1 : slab.columns);
@@ -114,40 +93,7 @@ void convert(const TensorRule& rule, const Layout& layout, const Emit& emit) {
   }
 }
 
-bool fits_f16(const TensorRule& matrix) {
-  const std::int64_t size = matrix.shape[0] * matrix.shape[1];
-  std::vector<float> values;
-  float largest = 0;
-  for (std::int64_t first = 0; first < size; first += kSlabElements) {
-    values.resize(std::min(kSlabElements, size - first));
-    matrix.stored.read(first, values);
-    for (const float value : values) largest = std::max(largest, std::abs(value));
-  }
-  return largest == 0 || (largest >= kLeastHalfScale && largest <= kMaxHalf);
-}
-
 }  // namespace
-
-const WeightType& automatic_type(const Architecture& architecture) {
-  // Vectors stay in f32 under every type.
-  auto matrices = architecture.tensors |
-                  std::views::filter([](const TensorRule& rule) { return rule.shape.size() == 2; });
-  const auto is_wide = [](const TensorRule& rule) { return rule.stored.dtype == "F32"; };
-  const auto fits = [](const TensorRule& rule) {
-    return rule.stored.dtype == "F16" || fits_f16(rule);
-  };
-  if (std::ranges::any_of(matrices, is_wide)) return weight_type("f32");
-  return weight_type(std::ranges::all_of(matrices, fits) ? "f16" : "bf16");
-}
-
-const WeightType& weight_type(std::string_view name) {
-  std::string names = "auto";
-  for (const WeightType& type : kWeightTypes) {
-    if (type.name == name) return type;
-    names.append(", ").append(type.name);
-  }
-  throw std::runtime_error("dtype \"" + std::string(name) + "\" is not supported: only " + names);
-}
 
 void write_gguf(Architecture& architecture, const WeightType& type, const ByteSink& sink) {
   Metadata& metadata = architecture.metadata;
@@ -160,8 +106,9 @@ void write_gguf(Architecture& architecture, const WeightType& type, const ByteSi
     total += GGML_PAD(bytes_of(layout), alignment);
   };
   for (const TensorRule& rule : architecture.tensors) add(rule.target, layout_of(rule, type));
-  const std::span<const float> factors = architecture.rope_factors;
-  if (!factors.empty()) add("rope_freqs.weight", {1, std::ssize(factors), GGML_TYPE_F32});
+  for (const auto& [name, values] : architecture.constants) {
+    add(name, {1, std::ssize(values), GGML_TYPE_F32});
+  }
 
   std::vector<char> header(gguf_get_meta_size(metadata.get()));
   gguf_get_meta_data(metadata.get(), header.data());
@@ -177,8 +124,10 @@ void write_gguf(Architecture& architecture, const WeightType& type, const ByteSi
     convert(rule, layout_of(rule, type), emit);
     pad();
   }
-  emit({reinterpret_cast<const char*>(factors.data()), factors.size_bytes()});
-  pad();
+  for (const auto& [name, values] : architecture.constants) {
+    emit({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+    pad();
+  }
 }
 
 }  // namespace tokendraw::llama

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -111,14 +112,16 @@ fs::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
   const std::string settings_version = version_of(files);
   std::optional<Architecture> model;
   if (!fs::exists(folder)) model = read_settings(checkpoint);
-  const std::vector<fs::path> weights = checkpoint.weight_files();
+  const std::vector<WeightFile> weight_files = checkpoint.weight_files();
+  std::vector<fs::path> weights(weight_files.size());
+  std::ranges::transform(weight_files, weights.begin(), &WeightFile::path);
   const std::string weights_version = version_of(weights);
 
   const std::string version = digest(settings_version + weights_version);
   const std::string stem = std::string(is_automatic(dtype) ? "auto" : dtype) + "-" + version;
   if (const auto found = find_whole(folder, stem)) return *found;
   if (!model) model = read_settings(checkpoint);
-  match_tensors(read_safetensors(weights), *model);
+  match_tensors(read_tensors(weight_files), *model);
 
   fs::create_directories(folder);
   const File held = lock(folder / "lock");
@@ -126,8 +129,7 @@ fs::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
   const fs::path partial = folder / "partial";
   fs::path target;
   try {
-    write_file(partial, *model, is_automatic(dtype) ? automatic_type(*model) : weight_type(dtype),
-               progress);
+    write_file(partial, *model, choose_type(*model, dtype), progress);
     target = folder / whole_name(stem, fs::file_size(partial));
     if (version_of(files) != settings_version || version_of(weights) != weights_version) {
       throw std::runtime_error("the checkpoint changed while it was imported");

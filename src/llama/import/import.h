@@ -1,7 +1,7 @@
 // Converts a Hugging Face checkpoint to a GGUF file, once, with no Python:
 //
 //   config.json      -> architecture.h   -+
-//   *.safetensors    -> safetensors.h    -+-> gguf_writer.h -> a file in the cache
+//   the weights      -> checkpoint.h     -+-> gguf_writer.h -> a file in the cache
 //   tokenizer*.json  -> tokenizer_json.h -+
 #pragma once
 

@@ -1,3 +1,4 @@
+#include <set>
 #include <stdexcept>
 
 #include "llama/import/architecture.h"
@@ -22,40 +23,74 @@ bool is_derived(const std::string& name) {
   throw std::runtime_error("the tensor " + name + " " + problem);
 }
 
+// The classes that wrap a language model each add to the front of its tensors' names.
+std::string bare_name(std::string_view name) {
+  for (;;) {
+    const std::string_view first = name.substr(0, name.find('.') + 1);
+    if (first != "model." && first != "language_model." && first != "transformer.") {
+      return std::string(name);
+    }
+    name.remove_prefix(first.size());
+  }
+}
+
+// "layers.3" or "lm_head".
+std::string module_of(const std::string& name) {
+  const std::size_t dot = name.find('.');
+  const bool is_layer = name.starts_with("layers.") || name.starts_with("h.");
+  return name.substr(0, is_layer ? name.find('.', dot + 1) : dot);
+}
+
+void check_tensor(const TensorRule& rule) {
+  if (!rule.stored.is_float()) {
+    refuse_tensor(rule.source, "has the type " + rule.stored.dtype +
+                                   ", which is not supported: only F64, F32, F16, BF16");
+  }
+  if (rule.stored.shape != rule.shape) {
+    refuse_tensor(rule.source, "has the shape " + to_string(rule.stored.shape) +
+                                   ", but config.json implies " + to_string(rule.shape));
+  }
+}
+
 }  // namespace
 
-void match_tensors(StoredTensors stored, Architecture& architecture) {
+void match_tensors(const StoredTensors& stored, Architecture& architecture) {
+  std::map<std::string, std::string> full_names;
+  for (const auto& [name, tensor] : stored) {
+    const auto [entry, is_new] = full_names.emplace(bare_name(name), name);
+    if (!is_new) refuse_tensor(name, "is there as " + entry->second + " too");
+  }
   std::vector<TensorRule>& rules = architecture.tensors;
-  const auto name_of = [&](const TensorRule& rule) {
-    const bool is_bare = rule.source == "lm_head.weight" || stored.contains(rule.source);
-    return is_bare ? rule.source : architecture.prefix + rule.source;
-  };
+  std::set<std::string> modules, known;
+  for (const TensorRule& rule : rules) {
+    modules.insert(module_of(rule.source));
+    known.insert(rule.source);
+  }
+
   // Either of two tied matrices may be the one saved. libllama ties them if it finds no output.
   if (architecture.tied_embeddings) {
-    if (!stored.contains(rules.back().source)) {
+    if (!full_names.contains(rules.back().source)) {
       rules.pop_back();
-    } else if (!stored.contains(name_of(rules.front()))) {
+    } else if (!full_names.contains(rules.front().source)) {
       rules.front().source = rules.back().source;
       rules.pop_back();
     }
   }
   for (TensorRule& rule : rules) {
-    rule.source = name_of(rule);
-    const auto entry = stored.extract(rule.source);
-    if (!entry) refuse_tensor(rule.source, "is missing");
-    rule.stored = entry.mapped();
-    if (!rule.stored.is_float()) {
-      refuse_tensor(rule.source, "has the type " + rule.stored.dtype +
-                                     ", which is not supported: only F32, F16, BF16");
+    const auto entry = full_names.find(rule.source);
+    if (entry == full_names.end()) {
+      const bool is_output = rule.source == "lm_head.weight";
+      refuse_tensor((is_output ? "" : architecture.prefix) + rule.source, "is missing");
     }
-    if (rule.stored.shape != rule.shape) {
-      refuse_tensor(rule.source, "has the shape " + to_string(rule.stored.shape) +
-                                     ", but config.json implies " + to_string(rule.shape));
-    }
+    rule.source = entry->second;
+    rule.stored = stored.at(rule.source);
+    check_tensor(rule);
   }
-  for (const auto& [name, tensor] : stored) {
-    if (!is_derived(name))
+  // Other modules, such as a vision tower or a value head, take no part in the logits.
+  for (const auto& [bare, name] : full_names) {
+    if (!known.contains(bare) && modules.contains(module_of(bare)) && !is_derived(name)) {
       refuse_tensor(name, "is no part of the model that config.json describes");
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "llama/import/family.h"
 #include "llama/import/tokenizer_steps.h"
 #include "tokenizer/bpe_tokenizer.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMaxTokenBytes = 4096;
 
-// Gathers the tokens, which up to three files list.
+// Gathers the tokens, which up to four files list.
 class TokenTable {
  public:
   TokenTable(bpe::Vocabulary& vocabulary, std::int64_t rows)
@@ -29,6 +30,14 @@ class TokenTable {
     if (id >= rows_) return;
     put(token["content"].text(), static_cast<TokenId>(id), token);
     mark_added(static_cast<TokenId>(id), token, token["special"].flag_or(false));
+  }
+
+  // added_tokens.json gives only a name and an id. Its token is special if it is named too.
+  void add_bare(const std::string& name, const JsonValue& field) {
+    const std::int64_t id = field.integer(0, INT32_MAX);
+    if (id >= rows_ || added_.contains(static_cast<TokenId>(id))) return;
+    put(name, static_cast<TokenId>(id), field);
+    bare_.push_back(static_cast<TokenId>(id));
   }
 
   // A token that is named, as in additional_special_tokens, is special unless a list has it.
@@ -57,6 +66,9 @@ class TokenTable {
   }
 
   void finish() {
+    for (const TokenId id : bare_) {
+      if (!added_.contains(id)) mark_added(id, JsonValue(), false);
+    }
     for (const auto& [id, token] : added_) vocabulary_.added.push_back(token);
   }
 
@@ -88,6 +100,7 @@ class TokenTable {
   std::int64_t rows_;
   std::map<std::string, TokenId> ids_;
   std::map<TokenId, bpe::AddedToken> added_;
+  std::vector<TokenId> bare_;
 };
 
 void read_listed_tokens(const TokenizerFiles& files, TokenTable& table) {
@@ -102,6 +115,9 @@ void read_listed_tokens(const TokenizerFiles& files, TokenTable& table) {
         if (error != std::errc() || end != key.data() + key.size()) token.fail("is not an id");
         table.add_listed(token, id);
       });
+  if (files.config["added_tokens_decoder"] || files.origin == "tokenizer.json") return;
+  files.added_tokens.for_each_field(
+      [&](const std::string& name, const JsonValue& id) { table.add_bare(name, id); });
 }
 
 void read_named_tokens(const TokenizerFiles& files, TokenTable& table, TokenizerInfo& info) {
@@ -110,21 +126,26 @@ void read_named_tokens(const TokenizerFiles& files, TokenTable& table, Tokenizer
     const bool is_old = !files.config["added_tokens_decoder"] && files.special_tokens.has_key(role);
     return is_old ? files.special_tokens : files.config;
   };
-  const auto add = [&](const char* role, const char* fallback) {
+  const auto add = [&](const char* role, std::string fallback) {
+    if (fallback.empty()) fallback = files.tokenizer["roles"][role].text_or("");
     return table.add_role(file_with(role)[role], file_with(role).has_key(role) ? "" : fallback);
   };
   struct Defaults {
-    const char *bos = "", *eos = "", *unk = "";
+    const char *bos = "", *eos = "", *unk = "", *pad = "", *mask = "";
   } defaults;
   const char* const end_of_text = "<|endoftext|>";
   const TokenizerClass kind = tokenizer_class(files);
   if (kind == TokenizerClass::gpt2) defaults = {end_of_text, end_of_text, end_of_text};
   if (kind == TokenizerClass::qwen2) defaults = {"", end_of_text, end_of_text};
   if (kind == TokenizerClass::llama) defaults = {"<s>", "</s>", "<unk>"};
+  if (kind == TokenizerClass::gemma) defaults = {"<bos>", "<eos>", "<unk>", "<pad>", "<mask>"};
   info.bos_id = add("bos_token", defaults.bos);
   info.eos_id = add("eos_token", defaults.eos);
   add("unk_token", defaults.unk);
-  for (const char* role : {"sep_token", "pad_token", "cls_token", "mask_token"}) add(role, "");
+  add("sep_token", "");
+  add("pad_token", defaults.pad);
+  add("cls_token", "");
+  add("mask_token", defaults.mask);
   for (const char* role : {"additional_special_tokens", "extra_special_tokens"}) {
     const JsonValue list = file_with(role)[role];
     if (list.is_object()) {
@@ -135,7 +156,8 @@ void read_named_tokens(const TokenizerFiles& files, TokenTable& table, Tokenizer
   }
 }
 
-void read_bytes(const TokenizerFiles& files, const TokenTable& table, bpe::Vocabulary& vocabulary) {
+void read_byte_tokens(const TokenizerFiles& files, const TokenTable& table,
+                      bpe::Vocabulary& vocabulary) {
   const JsonValue model = files.tokenizer["model"];
   const bool drops_unknown = tokenizer_class(files) != TokenizerClass::from_file ||
                              (!model["unk_token"] && !model["byte_fallback"].flag_or(false));
@@ -150,15 +172,25 @@ void read_bytes(const TokenizerFiles& files, const TokenTable& table, bpe::Vocab
 }
 
 // tokenizers saved a merge as "LEFT RIGHT" until 0.20, and saves it as a pair since.
-std::string read_merge(const JsonValue& merge) {
+void add_merge(const JsonValue& merge, bpe::Vocabulary& vocabulary) {
   std::string text = merge.is_text() ? merge.text() : merge.at(0).text() + " " + merge.at(1).text();
-  if (std::ranges::count(text, ' ') != 1) merge.refuse("two tokens without spaces");
-  return text;
+  if (std::ranges::count(text, ' ') == 1) return vocabulary.merges.push_back(std::move(text));
+  // A pair with a space in it never applies, since spaces are replaced before any merging.
+  if (merge.is_text()) merge.refuse("two tokens without spaces");
+}
+
+// Without a tokenizer.json and its post-processor, these settings count.
+void read_added_ends(const JsonValue& config, bpe::Vocabulary& vocabulary) {
+  const TokenizerInfo& info = vocabulary.info;
+  if (info.bos_id && config["add_bos_token"].flag_or(false)) vocabulary.before = {*info.bos_id};
+  if (info.eos_id && config["add_eos_token"].flag_or(false)) vocabulary.after = {*info.eos_id};
 }
 
 std::string read_chat_template(const Checkpoint& checkpoint, const JsonValue& config) {
   if (const auto file = checkpoint.find("chat_template.jinja")) return read_text(*file);
-  const JsonValue source = config["chat_template"];
+  JsonValue source = config["chat_template"];
+  // A multimodal checkpoint's processor may be the only one to have it.
+  if (!source) source = checkpoint.optional_json("chat_template.json")["chat_template"];
   if (!source.is_array()) return source.text_or("");
   std::string found;
   source.for_each_item([&](const JsonValue& named) {
@@ -172,6 +204,7 @@ std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue&
                                   const bpe::Vocabulary& vocabulary) {
   JsonValue listed = checkpoint.optional_json("generation_config.json")["eos_token_id"];
   if (!listed) listed = model_config["eos_token_id"];
+  if (!listed) listed = find_text_model(model_config).config["eos_token_id"];
   std::vector<TokenId> ids;
   if (vocabulary.info.eos_id) ids.push_back(*vocabulary.info.eos_id);
   const auto add = [&](const JsonValue& value) {
@@ -193,13 +226,7 @@ std::vector<TokenId> read_eos_ids(const Checkpoint& checkpoint, const JsonValue&
 }  // namespace
 
 bpe::Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) {
-  if (!checkpoint.find("tokenizer.json")) {
-    throw std::runtime_error(
-        "tokenizer.json is missing; transformers' AutoTokenizer writes one with save_pretrained");
-  }
-  const TokenizerFiles files{checkpoint.json("config.json"), checkpoint.json("tokenizer.json"),
-                             checkpoint.optional_json("tokenizer_config.json"),
-                             checkpoint.optional_json("special_tokens_map.json")};
+  const TokenizerFiles files = read_tokenizer_files(checkpoint);
   const JsonValue model = files.tokenizer["model"];
   if (model["type"].text_or("BPE") != "BPE") model["type"].refuse("BPE");
   if (!model["merges"]) model["merges"].fail("is missing");
@@ -209,14 +236,14 @@ bpe::Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows) 
   TokenTable table(vocabulary, rows);
   read_listed_tokens(files, table);
   read_named_tokens(files, table, vocabulary.info);
-  read_bytes(files, table, vocabulary);
+  read_byte_tokens(files, table, vocabulary);
   table.finish();
-  model["merges"].for_each_item(
-      [&](const JsonValue& merge) { vocabulary.merges.push_back(read_merge(merge)); });
+  if (files.origin != "tokenizer.json") read_added_ends(files.config, vocabulary);
+  model["merges"].for_each_item([&](const JsonValue& merge) { add_merge(merge, vocabulary); });
   try {
     bpe::make_tokenizer(vocabulary);
   } catch (const std::exception& error) {
-    throw std::runtime_error(std::string("tokenizer.json is damaged: ") + error.what());
+    throw std::runtime_error(files.origin + " is damaged: " + error.what());
   }
   vocabulary.info.chat_template = read_chat_template(checkpoint, files.config);
   vocabulary.info.eos_ids = read_eos_ids(checkpoint, files.model_config, vocabulary);

@@ -1,7 +1,9 @@
 #include "llama/import/tokenizer_steps.h"
 
 #include <algorithm>
+#include <stdexcept>
 
+#include "llama/import/family.h"
 #include "tokenizer/split_rules.h"
 
 namespace tokendraw::llama {
@@ -23,13 +25,22 @@ bool is_byte_level(const JsonValue& tokenizer) {
                              [](const JsonValue& step) { return is(step, "ByteLevel"); });
 }
 
+bool is_about_spaces(const JsonValue& step, std::string_view type) {
+  return is(step, type) && step["pattern"]["String"].text_or("") == " ";
+}
+
 void read_normalizer(const JsonValue& normalizer, bpe::Vocabulary& vocabulary) {
   const std::vector<JsonValue> steps = steps_of(normalizer, "normalizers");
-  if (steps.size() == 2 && !vocabulary.byte_level && is(steps[0], "Prepend") &&
-      steps[0]["prepend"].text() == "▁" && is(steps[1], "Replace") &&
-      steps[1]["pattern"]["String"].text_or("") == " " && steps[1]["content"].text() == "▁") {
-    vocabulary.space_prefix = bpe::SpacePrefix::normalizer;
-    return;
+  if (!steps.empty() && !vocabulary.byte_level && is_about_spaces(steps.back(), "Replace") &&
+      steps.back()["content"].text() == "▁") {
+    if (steps.size() == 1) {
+      vocabulary.normalizes_spaces = true;
+      return;
+    }
+    if (steps.size() == 2 && is(steps[0], "Prepend") && steps[0]["prepend"].text() == "▁") {
+      vocabulary.space_prefix = bpe::SpacePrefix::normalizer;
+      return;
+    }
   }
   for (const JsonValue& step : steps) {
     if (!is(step, "NFC")) step["type"].refuse("NFC, or SentencePiece's Prepend and Replace");
@@ -40,12 +51,19 @@ void read_normalizer(const JsonValue& normalizer, bpe::Vocabulary& vocabulary) {
 std::string split_rule(const JsonValue& step) {
   if (is(step, "Digits")) return step["individual_digits"].flag_or(false) ? "digit" : "digits";
   if (!is(step, "Split")) step["type"].refuse("Split and Digits before ByteLevel");
-  if (step["behavior"].text() != "Isolated") step["behavior"].refuse("Isolated");
-  if (step["invert"].flag_or(false)) step["invert"].refuse();
-  const JsonValue pattern = step["pattern"]["Regex"];
-  const auto* rule =
-      std::ranges::find(bpe::kSplitRules, pattern.text_or(""), &bpe::SplitRule::pattern);
-  if (rule == bpe::kSplitRules.end()) pattern.refuse("those of GPT-2, Llama 3, Qwen2 and Mistral");
+  const JsonValue field = step["pattern"]["Regex"];
+  std::string pattern;  // Some files have the line breaks themselves for their escapes.
+  for (const char letter : field.text_or("")) {
+    pattern += letter == '\r' ? "\\r" : letter == '\n' ? "\\n" : std::string(1, letter);
+  }
+  const auto* rule = std::ranges::find(bpe::kSplitRules, pattern, &bpe::SplitRule::pattern);
+  if (rule == bpe::kSplitRules.end()) {
+    field.refuse("those of GPT-2, GPT-4o, Llama 3, Qwen2 and Mistral");
+  }
+  // To remove all but the matches is to isolate them, if they leave nothing between them.
+  const bool keeps_matches = step["behavior"].text() == "Removed" &&
+                             step["invert"].flag_or(false) && !rule->name.starts_with("digit");
+  if (!keeps_matches && step["behavior"].text() != "Isolated") step["behavior"].refuse("Isolated");
   return std::string(rule->name);
 }
 
@@ -65,14 +83,19 @@ void read_byte_level(const JsonValue& pre_tokenizer, bpe::Vocabulary& vocabulary
 
 void read_metaspace(const JsonValue& pre_tokenizer, bpe::Vocabulary& vocabulary) {
   const std::vector<JsonValue> steps = steps_of(pre_tokenizer, "pretokenizers");
-  const bool is_in_normalizer = vocabulary.space_prefix == bpe::SpacePrefix::normalizer;
-  if (steps.empty() && is_in_normalizer) return;
+  const bool is_in_normalizer =
+      vocabulary.normalizes_spaces || vocabulary.space_prefix == bpe::SpacePrefix::normalizer;
+  // Gemma splits at spaces, of which its normalizer has left none.
+  const bool does_nothing =
+      steps.empty() || (steps.size() == 1 && is_about_spaces(steps[0], "Split") &&
+                        !steps[0]["invert"].flag_or(false));
+  if (is_in_normalizer && does_nothing) return;
   for (const JsonValue& step : steps) {
     if (!is(step, "Metaspace")) step["type"].refuse("ByteLevel or Metaspace");
   }
   if (steps.size() != 1) pre_tokenizer.refuse("ByteLevel or one Metaspace");
   const JsonValue& step = steps[0];
-  if (is_in_normalizer) step["type"].refuse("without a Prepend normalizer");
+  if (is_in_normalizer) step["type"].refuse("without a normalizer for spaces");
   if (step["replacement"].text() != "▁") step["replacement"].refuse("▁");
   if (step["split"].flag_or(true)) step["split"].refuse("false");
   const std::string scheme = step["prepend_scheme"].text_or("always");
@@ -126,13 +149,12 @@ void read_post_processor(const JsonValue& processor, bpe::Vocabulary& vocabulary
 }  // namespace
 
 TokenizerClass tokenizer_class(const TokenizerFiles& files) {
-  const std::string model_type = files.model_config["model_type"].text();
-  if (model_type == "mistral") return TokenizerClass::from_file;
+  const Family& family = find_text_model(files.model_config).family;
   const JsonValue named = files.config["tokenizer_class"] ? files.config["tokenizer_class"]
                                                           : files.model_config["tokenizer_class"];
-  std::string name = named.text_or(model_type == "gpt2" ? "GPT2Tokenizer" : "TokenizersBackend");
+  std::string name =
+      named && !family.forces_tokenizer ? named.text() : std::string(family.tokenizer);
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  if (model_type == "qwen2") name = "Qwen2Tokenizer";
 
   // Some checkpoints name a class of the wrong kind, whose steps would garble their tokens.
   const bool byte_level = is_byte_level(files.tokenizer);
@@ -142,8 +164,9 @@ TokenizerClass tokenizer_class(const TokenizerFiles& files) {
   if (name == "GPT2Tokenizer") return if_fits(byte_level, TokenizerClass::gpt2);
   if (name == "Qwen2Tokenizer") return if_fits(byte_level, TokenizerClass::qwen2);
   if (name == "LlamaTokenizer") return if_fits(!byte_level, TokenizerClass::llama);
+  if (name == "GemmaTokenizer") return if_fits(!byte_level, TokenizerClass::gemma);
   if (name != "PreTrainedTokenizer" && name != "TokenizersBackend") {
-    named.refuse("the GPT-2, Llama, Qwen2 and generic tokenizers");
+    named.refuse("the Gemma, GPT-2, Llama, Qwen2 and generic tokenizers");
   }
   return TokenizerClass::from_file;
 }
@@ -156,7 +179,14 @@ void read_steps(const TokenizerFiles& files, bpe::Vocabulary& vocabulary) {
   const JsonValue prefix = files.config["add_prefix_space"];
   switch (tokenizer_class(files)) {
     case TokenizerClass::from_file:
+      if (files.origin == "vocab.json") {
+        throw std::runtime_error(
+            "tokenizer.json is missing, and vocab.json does not say how to split text");
+      }
       read_file_steps(files.tokenizer, vocabulary);
+      break;
+    case TokenizerClass::gemma:
+      vocabulary.normalizes_spaces = true;
       break;
     case TokenizerClass::gpt2:
       vocabulary.splits = {"gpt2"};

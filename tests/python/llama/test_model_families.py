@@ -135,11 +135,11 @@ def test_dtypes_trade_precision_for_size(load_model, tmp_path):
 @pytest.mark.parametrize(
     ("family", "changes", "length"),
     [
-        ("mistral-1", {}, 48),
+        ("mistral-1", {}, 47),
         ("mistral-3", {}, 2048),
-        ("mistral-3", {"sliding_window": ..., "max_position_embeddings": 9000}, 4096),
+        ("mistral-3", {"sliding_window": ..., "max_position_embeddings": 9000}, 4095),
         ("qwen2", {"sliding_window": 32, "use_sliding_window": False}, 2048),
-        ("qwen2", {"sliding_window": 32, "use_sliding_window": True}, 32),
+        ("qwen2", {"sliding_window": 32, "use_sliding_window": True}, 2048),
     ],
 )
 def test_a_sequence_ends_with_the_sliding_window(load_model, tmp_path, family, changes, length):

@@ -35,7 +35,11 @@ def greedy(probe, prompts):
 
 @pytest.mark.parametrize(
     ("name", "eos_ids"),
-    [("HuggingFaceTB/SmolLM2-135M-Instruct", [2]), ("distilbert/distilgpt2", [50256])],
+    [
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", [2]),
+        ("distilbert/distilgpt2", [50256]),
+        ("ibm-granite/granite-4.0-350m", [100257]),
+    ],
 )
 def test_ids_and_greedy_tokens_equal_transformers(load_model, name, eos_ids):
     probe = load_model(name, home=None)

@@ -17,7 +17,10 @@ def gguf(architecture, settings, shapes, **split):
         kind, code = {int: (4, "<I"), float: (6, "<f"), np.uint16: (2, "<H")}[type(value)]
         return kind, struct.pack(code, value)
 
-    keys = {f"{architecture}.{key}": value for key, value in (SETTINGS | settings).items()}
+    keys = {
+        key if key.startswith("general.") else f"{architecture}.{key}": value
+        for key, value in (SETTINGS | settings).items()
+    }
     keys |= {"general.architecture": architecture, "tokenizer.ggml.model": "llama"}
     keys |= {"tokenizer.ggml.tokens": [f"<0x{byte:02X}>" for byte in range(256)]}
     keys |= {f"split.{key.replace('_', '.')}": value for key, value in split.items()}

@@ -220,6 +220,12 @@ std::string_view other_attributes(const Value& value) {
       return " clear copy fromkeys pop popitem setdefault update ";
     case Kind::view:
       return " isdisjoint mapping ";
+    case Kind::generator:
+      return " close gi_code gi_frame gi_running gi_suspended gi_yieldfrom send throw ";
+    case Kind::function:  // A macro's, and those of the classes dict and cycler.
+      return " arguments caller catch_kwargs catch_varargs explicit_caller name"
+             " clear copy fromkeys get items keys pop popitem setdefault update values"
+             " current next reset ";
     default:
       return "";
   }
@@ -244,8 +250,7 @@ std::shared_ptr<List> dict_items(const Dict& dict) {
 }
 
 std::optional<Value> find_method(const Value& subject, std::string_view name) {
-  if (subject.is_markup() || subject.is(Kind::function) || subject.is(Kind::generator) ||
-      name.starts_with("__") || is_listed(other_attributes(subject), name)) {
+  if (subject.is_markup() || name.starts_with("__") || is_listed(other_attributes(subject), name)) {
     unsupported("the attribute '" + std::string(name) + "' of this " + subject.type_name());
   }
   Builtin method = nullptr;

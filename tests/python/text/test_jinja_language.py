@@ -41,6 +41,7 @@ CORNERS = [
     "{{ 9007199254740993 == 9007199254740992.0 }}{{ 9007199254740993 > 9007199254740992.0 }}",
     "{{ '%s is %d%%' % ('a', 1) }}{{ '{}{{{k}}}'.format(1, k=2) }}{{ '%s' | format(xs) }}",
     "{{ 'yes' if [] | select else 'no' }}{{ absent is iterable }}{{ absent | length }}",
+    "{{ (d | items).type is defined }}{{ d.items.type is defined }}{{ d[(d | items).type] }}",
     "{{ strftime_now('%Y %% é') }}{{ tools, documents, bos_token, eos_token }}",
 ]
 

@@ -15,6 +15,7 @@ set_target_properties(tokendraw_grammar tokendraw_matcher PROPERTIES UNITY_BUILD
 tokendraw_executable(tokendraw-guide-worker
   SOURCES
     grammar/regex.cpp grammar/regex_parser.cpp worker/ebnf.cpp worker/main.cpp
+    schema/argument_tags.cpp worker/tool_arguments.cpp
     schema/containers.cpp schema/document.cpp schema/formats.cpp schema/json_grammar.cpp
     schema/numbers.cpp schema/satisfy.cpp schema/shape.cpp schema/solver.cpp schema/violate.cpp
     worker/to_grammar.cpp
@@ -24,7 +25,7 @@ target_include_directories(tokendraw-guide-worker SYSTEM PRIVATE ${TOKENDRAW_XGR
 set_target_properties(tokendraw-guide-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 get_target_property(worker_sources tokendraw-guide-worker SOURCES)
 foreach(source ${worker_sources})
-  if(source MATCHES "^schema/|to_grammar")
+  if(source MATCHES "^schema/|to_grammar|tool_arguments")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP schema)
   else()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP grammar)

@@ -193,7 +193,6 @@ class GuideWriter {
       const ArgumentTypes& types = syntax_.tools.at(tool.name);
       Json::object_t named;
       for (const auto& [key, bits] : types.named) named.emplace_back(key, type_names(bits));
-      format["style"] = "tagged";
       format["arguments"]["tags"] = {
           {"before_key", tags->before_key},         {"before_string", tags->before_string},
           {"before_json", tags->before_json},       {"after_value", tags->after_value},

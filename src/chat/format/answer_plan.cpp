@@ -9,7 +9,17 @@
 namespace tokendraw::chat {
 namespace {
 
-// A tool that describes no parameters takes none.
+// As a schema, one that lists no property takes any. As a function, it takes none.
+bool has_no_parameters(const Json& schema) {
+  const auto says_nothing = [](const auto& entry) {
+    const auto& [key, value] = entry;
+    return key == "type" || key == "title" || key == "description" || key == "$schema" ||
+           ((key == "properties" || key == "required") && value.empty());
+  };
+  return (schema.empty() || schema.contains("properties")) &&
+         std::ranges::all_of(schema.get_ref<const Json::object_t&>(), says_nothing);
+}
+
 Json schema_of(const Tool& tool) {
   Json schema = tool.parameters.empty() ? Json::object() : parse_json(tool.parameters, "tools");
   const Json& type = member(schema, "type");
@@ -18,7 +28,7 @@ Json schema_of(const Tool& tool) {
     throw InvalidRequest("tools", "the parameters of " + describe_json(tool.name) +
                                       " must be the JSON Schema of an object");
   }
-  if (schema.empty()) schema["properties"] = Json::object();
+  if (has_no_parameters(schema)) schema["additionalProperties"] = false;
   schema["type"] = "object";
   return schema;
 }

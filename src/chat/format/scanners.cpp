@@ -85,7 +85,8 @@ void ScalarReader::push(char byte, std::string& json) {
 
 void ScalarReader::finish(std::string& json) {
   if (!is_string_) {
-    const bool is_number = is_numeric_ && is_json_number(undecided_, (types_ & kNumberValue) != 0);
+    const bool is_whole = (types_ & (kNumberValue | kStringValue)) == kStringValue;
+    const bool is_number = is_numeric_ && is_json_number(undecided_, !is_whole);
     const std::string_view value = is_number ? undecided_ : word(true);
     json += value;
     if (!value.empty()) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,12 +14,21 @@ class GuideError : public std::runtime_error {
 
   GuideError(std::string_view keyword, const std::string& path, const std::string& problem)
       : std::runtime_error("`" + std::string(keyword) + "` at " + path + ": " + problem),
-        has_location_(true) {}
+        location_(std::make_shared<const Location>(Location{std::string(keyword), path})) {}
 
-  bool has_location() const { return has_location_; }
+  bool has_location() const { return location_ != nullptr; }
+
+  // Only if it has a location.
+  const std::string& keyword() const { return location_->keyword; }
+  const std::string& path() const { return location_->path; }
 
  private:
-  bool has_location_ = false;
+  struct Location {
+    std::string keyword;
+    std::string path;
+  };
+
+  std::shared_ptr<const Location> location_;  // Shared, so that copying the error cannot throw.
 };
 
 // Runs `work`. A GuideError that names no keyword yet is thrown again with this one and its path.

@@ -14,7 +14,14 @@ std::int64_t less(std::int64_t count, std::int64_t used) {
 
 }  // namespace
 
-Containers::Containers(GrammarRules& rules) : rules_(rules) {
+Containers::Containers(GrammarRules& rules, const std::optional<std::string>& spacing)
+    : rules_(rules) {
+  if (spacing) {
+    layout_ = Language::empty_text;
+    colon_ = text(":" + *spacing);
+    comma_ = text("," + *spacing);
+    return;
+  }
   Languages& languages = rules.languages();
   const Language space = languages.repeat(text(" "), 0, 1);
   const Language indent = languages.unite({languages.repeat(text(" "), 0, kMaxIndentSpaces),
@@ -65,6 +72,21 @@ Rule Containers::array(const std::vector<Rule>& first, Rule other, CountRange co
 
 Rule Containers::object(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
                         CountRange count) {
+  const Symbol some = members(named, unnamed, count, comma_);
+  // A key that comes twice counts once, which only a minimum above 1 can tell.
+  return bracketed("{}", {Rule{some.id}}, some.min == 0, unnamed && count.min > 1);
+}
+
+Rule Containers::run(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
+                     CountRange count) {
+  // Only JSON's keys can be made to differ, so these count as one.
+  if (unnamed) unnamed->key_count = std::min<std::int64_t>(unnamed->key_count, 1);
+  return rules_.add({members(named, unnamed, count, Language::empty_text)});
+}
+
+// A rule for one member or more, which is optional if there may be none.
+Symbol Containers::members(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
+                           CountRange count, Language comma) {
   const auto size = std::ssize(named);
   if (!unnamed && count.max >= size) count.max = kUnbounded;
   // Counts beyond this one make no difference.
@@ -83,13 +105,14 @@ Rule Containers::object(const std::vector<Member>& named, std::optional<UnnamedM
     std::vector<Symbol> new_rests;
     for (std::int64_t written = 0; written <= std::min(i, top); ++written) {
       const Rule start = new_starts.emplace_back(rules_.add());
-      new_rests.emplace_back(after_comma(start), i < last_required || written < count.min, 1);
+      new_rests.emplace_back(rules_.add({comma, start}), i < last_required || written < count.min,
+                             1);
       if (written == count.max) continue;
       if (i < size) {
         rules_.allow(start, {named[i].rule, rests[std::min(written + 1, top)]});
         if (!named[i].required) rules_.allow(start, {starts[written]});
       } else if (unnamed && written + unnamed->key_count >= count.min) {
-        const Symbol more(after_comma(unnamed->rule), count.min - written - 1,
+        const Symbol more(rules_.add({comma, unnamed->rule}), count.min - written - 1,
                           less(count.max, written + 1));
         rules_.allow(start, {unnamed->rule, more});
       }
@@ -97,9 +120,7 @@ Rule Containers::object(const std::vector<Member>& named, std::optional<UnnamedM
     starts = std::move(new_starts);
     rests = std::move(new_rests);
   }
-  // A key that comes twice counts once, which only a minimum above 1 can tell.
-  return bracketed("{}", {starts[0]}, last_required == 0 && count.min == 0,
-                   unnamed && count.min > 1);
+  return {starts[0], last_required > 0 || count.min > 0, 1};
 }
 
 }  // namespace tokendraw::guide

@@ -23,7 +23,8 @@ struct UnnamedMembers {
 // bracket, there may be one space, or one newline with a bounded indent; after a colon, one space.
 class Containers {
  public:
-  explicit Containers(GrammarRules& rules);
+  // With a `spacing`, the only whitespace is that, after each comma and colon.
+  Containers(GrammarRules& rules, const std::optional<std::string>& spacing);
 
   Symbol literal(const Json& value);
   Rule member(const Symbol& key, Rule value);
@@ -34,7 +35,13 @@ class Containers {
   Rule object(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
               CountRange count);
 
+  // The same members with no brackets around them and nothing between them.
+  Rule run(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
+           CountRange count);
+
  private:
+  Symbol members(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
+                 CountRange count, Language comma);
   Language text(std::string_view text) { return rules_.languages().literal(text); }
   Rule after_comma(Rule element);
   Rule bracketed(const char* brackets, std::vector<Symbol> content, bool may_be_empty,

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "guide/grammar/guide_error.h"
+#include "guide/schema/argument_tags.h"
 #include "guide/schema/containers.h"
 #include "guide/schema/numbers.h"
 #include "guide/schema/solver.h"
@@ -14,11 +15,12 @@ namespace {
 
 class JsonGrammar {
  public:
-  JsonGrammar(GrammarRules& rules, const Json& schema, const std::string& path)
-      : root_{{&schema}}, document_(schema, path), rules_(rules) {}
+  JsonGrammar(GrammarRules& rules, const Json& schema, const std::string& path,
+              const JsonStyle& style)
+      : root_{{&schema}}, document_(schema, path), style_(style), rules_(rules) {}
 
   Rule add() {
-    const Rule root = value(root_, Spellings::all);
+    const Rule root = style_.is_object ? root_object() : value(root_, Spellings::all);
     for (; !unwritten_.empty(); unwritten_.pop_front()) {
       const auto& [key, rule] = *unwritten_.front();
       for (const Shape& shape : solver_.solve(key.first)) write(shape, key.second, rule);
@@ -38,6 +40,19 @@ class JsonGrammar {
       unwritten_.push_back(&*entry);
     }
     return entry->second;
+  }
+
+  Rule root_object() {
+    const Rule rule = rules_.add();
+    for (Shape shape : solver_.solve(root_)) {
+      shape.types &= kObject;
+      if (style_.tags == nullptr) {
+        write(shape, Spellings::all, rule);
+      } else if (shape.types != 0) {
+        rules_.allow(rule, {tagged_object(shape)});
+      }
+    }
+    return rule;
   }
 
   // Runs `work`, and blames a GuideError on the first of these keywords that the shape has, or
@@ -153,7 +168,45 @@ class JsonGrammar {
       named.push_back(
           {containers_.member(containers_.literal(property.name), content), property.required});
     }
-    return containers_.object(named, unnamed_members(shape, spellings), shape.members);
+    const auto unnamed = unnamed_members(shape, [&](Language keys, const Conditions& conditions) {
+      return containers_.member(json_string(keys, Spellings::one), value(conditions, spellings));
+    });
+    return containers_.object(named, unnamed, shape.members);
+  }
+
+  Rule tagged_object(const Shape& shape) {
+    if (shape.values) throw GuideError("tagged arguments cannot be held to an enum as a whole");
+    ArgumentTags tags(rules_, *style_.tags);
+    std::vector<Member> named;
+    for (const Property& property : shape.properties) {
+      if (property.absent) continue;
+      named.push_back({tagged_member(tags, languages_.literal(property.name), &property.name,
+                                     solver_.member_conditions(shape, property.name)),
+                       property.required});
+    }
+    const auto unnamed = unnamed_members(shape, [&](Language keys, const Conditions& conditions) {
+      return tagged_member(tags, keys, nullptr, conditions);
+    });
+    return containers_.run(named, unnamed, shape.members);
+  }
+
+  Rule tagged_member(ArgumentTags& tags, Language keys, const std::string* name,
+                     const Conditions& conditions) {
+    const Types types = tags.types_of(name);
+    const Rule json = rules_.add();
+    std::vector<Language> strings;
+    for (Shape shape : solver_.solve(conditions)) {
+      blaming_any(shape, {"pattern", "format", "minLength", "maxLength"},
+                  [&] { strings.push_back(text_of(shape)); });
+      shape.types &= types & ~kString;
+      write(shape, Spellings::all, json);
+      for (const Json& word : {Json(nullptr), Json(false), Json(true)}) {
+        if (solver_.admits(shape, word) && (!shape.values || has_value(*shape.values, word))) {
+          rules_.allow(json, {tags.other_spelling(word)});
+        }
+      }
+    }
+    return tags.member(tags.writable_keys(keys, name), types, languages_.unite(strings), json);
   }
 
   // The keys that the shape allows and does not name.
@@ -175,7 +228,8 @@ class JsonGrammar {
 
   // Keys fall into those of exactly one pattern, and those of none. A schema that lists its keys
   // gets the latter only if it asks for them: a model would fill them with anything.
-  std::optional<UnnamedMembers> unnamed_members(const Shape& shape, Spellings spellings) {
+  template <class WriteMember>
+  std::optional<UnnamedMembers> unnamed_members(const Shape& shape, WriteMember write_member) {
     std::set<std::optional<std::string>> classes;
     bool lists_keys = false;
     for (const Json* rule : shape.key_rules) {
@@ -210,8 +264,7 @@ class JsonGrammar {
                                                 solver_.pattern(*other, Interpretation::wide)));
       }
       keys.push_back(languages_.intersect(limits));
-      const Language key = json_string(keys.back(), Spellings::one);
-      rules_.allow(members, {containers_.member(key, value(conditions, spellings))});
+      rules_.allow(members, {write_member(keys.back(), conditions)});
     }
     if (keys.empty()) return std::nullopt;
     check_minimum(shape.members.min);
@@ -248,18 +301,20 @@ class JsonGrammar {
 
   const Conditions root_;
   const Document document_;
+  const JsonStyle& style_;
   GrammarRules& rules_;
   Languages& languages_ = rules_.languages();
   Solver solver_{document_, languages_};
-  Containers containers_{rules_};
+  Containers containers_{rules_, style_.spacing};
   Values values_;
   std::deque<const Values::value_type*> unwritten_;
 };
 
 }  // namespace
 
-Rule add_schema(GrammarRules& rules, const Json& schema, const std::string& path) {
-  return JsonGrammar(rules, schema, path).add();
+Rule add_schema(GrammarRules& rules, const Json& schema, const std::string& path,
+                const JsonStyle& style) {
+  return JsonGrammar(rules, schema, path, style).add();
 }
 
 }  // namespace tokendraw::guide

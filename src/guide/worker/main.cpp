@@ -60,7 +60,9 @@ void serve() {
                                {request->begin() + 2, request->end()}};
     Message reply;
     try {
-      reply = {kCompiled, pack(to_grammar(guide, tokens))};
+      std::vector<std::string> warnings;
+      reply = {kCompiled, pack(to_grammar(guide, tokens, &warnings))};
+      for (const std::string& warning : warnings) reply.push_back(one_line(warning, 600));
       if (reply[1].size() > kMaxCompiledBytes) {
         throw GuideError("the guide is too complex: its compiled form is over 64 MiB");
       }

@@ -6,6 +6,7 @@
 #include "guide/grammar/regex.h"
 #include "guide/schema/json_grammar.h"
 #include "guide/worker/ebnf.h"
+#include "guide/worker/tool_arguments.h"
 #include "text/utf8.h"
 
 namespace tokendraw::guide {
@@ -43,7 +44,8 @@ bool is_set(const Json& object, const char* key) {
 // replaced by a placeholder first.
 class TagLowering {
  public:
-  TagLowering(GrammarRules& rules, const TokenTexts& tokens) : rules_(rules), tokens_(tokens) {}
+  TagLowering(GrammarRules& rules, const TokenTexts& tokens, std::vector<std::string>& warnings)
+      : rules_(rules), tokens_(tokens), warnings_(warnings) {}
 
   Rule add(Json tag) {
     const bool has_structures = is_set(tag, "structures");
@@ -83,7 +85,7 @@ class TagLowering {
       for (const char* key : {"excludes", "max_whitespace_cnt"}) {
         if (is_set(format, key)) throw GuideError(key, path, "cannot be enforced with a schema");
       }
-      format = placeholder(add_schema(rules_, *schema, path + "/json_schema"));
+      format = placeholder(add_schema_format(format, *schema, path));
     } else if (pattern != nullptr && pattern->is_string() && may_be("regex")) {
       format = placeholder(blaming("pattern", path, [&] { return add_regex(rules_, *pattern); }));
     } else {
@@ -95,6 +97,19 @@ class TagLowering {
           (type && type->is_string() && read_string(*type).find("token") != std::string::npos);
       for (const auto& [key, part] : format.items()) lower(part, path + "/" + key);
     }
+  }
+
+  // `spacing` and `arguments` are our own keys, for src/chat/format.
+  Rule add_schema_format(const Json& format, const Json& schema, const std::string& path) {
+    JsonStyle style;
+    if (const Json* spacing = member(format, "spacing")) {
+      if (*spacing != "" && *spacing != " ")
+        throw GuideError("spacing", path, "must be a space or empty");
+      style.spacing = read_string(*spacing);
+    }
+    const Json* tool = member(format, "arguments");
+    return tool != nullptr ? add_tool_arguments(rules_, schema, *tool, style, warnings_)
+                           : add_schema(rules_, schema, path + "/json_schema", style);
   }
 
   // {"structures": [{"begin", "schema", "end"}], "triggers"} as a format.
@@ -122,6 +137,7 @@ class TagLowering {
 
   GrammarRules& rules_;
   const TokenTexts& tokens_;
+  std::vector<std::string>& warnings_;
   Placeholders placeholders_;
   bool names_tokens_ = false;
 };
@@ -135,16 +151,19 @@ void collect_strings(const Json& value, std::string& text) {
 
 }  // namespace
 
-Grammar to_grammar(const GuidedDecoding& guide, const TokenTexts& tokens) {
+Grammar to_grammar(const GuidedDecoding& guide, const TokenTexts& tokens,
+                   std::vector<std::string>* warnings) {
   using enum GuidedDecoding::Kind;
+  std::vector<std::string> unheard;
   GrammarRules rules;
   Rule root{};
   std::string text;
   if (guide.kind == json || guide.kind == structural_tag) {
     Json value = parse_json(guide.guide);
     collect_strings(value, text);
-    root = guide.kind == json ? add_schema(rules, value, "#")
-                              : TagLowering(rules, tokens).add(std::move(value));
+    root = guide.kind == json
+               ? add_schema(rules, value, "#")
+               : TagLowering(rules, tokens, warnings ? *warnings : unheard).add(std::move(value));
   } else if (guide.kind == json_object) {
     root = add_schema(rules, {{"type", "object"}}, "#");
   } else if (guide.kind == choice) {

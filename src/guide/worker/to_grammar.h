@@ -6,7 +6,9 @@
 
 namespace tokendraw::guide {
 
-// Throws GuideError, or one of xgrammar's exceptions, if the guide cannot be enforced.
-Grammar to_grammar(const GuidedDecoding& guide, const TokenTexts& tokens);
+// Throws GuideError, or one of xgrammar's exceptions, if the guide cannot be enforced. What it
+// leaves out of the schemas of tools that are not strict, it adds to `warnings`.
+Grammar to_grammar(const GuidedDecoding& guide, const TokenTexts& tokens,
+                   std::vector<std::string>* warnings = nullptr);
 
 }  // namespace tokendraw::guide

@@ -16,6 +16,17 @@ endfunction()
 tokendraw_library(fuzz_replay SOURCES replay.cpp)
 
 tokendraw_fuzzer(template LINK tokendraw_jinja)
+if(TOKENDRAW_LIBFUZZER)
+  # Only the parser's files, as for `request` below.
+  set(parser answer_format answer_guide answer_parser answer_plan argument_types named_formats scanners)
+  list(TRANSFORM parser REPLACE ".+" "chat/format/\\0.cpp")
+  list(APPEND parser json/parse.cpp json/values.cpp)
+  list(TRANSFORM parser PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  tokendraw_fuzzer(answer ${parser} LINK tokendraw_params nlohmann_json::nlohmann_json)
+  set_target_properties(answer_fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+else()
+  tokendraw_fuzzer(answer LINK tokendraw_chat tokendraw_json)
+endif()
 
 # Targets that need the program's libraries go below this line.
 if(NOT TOKENDRAW_PROGRAM)

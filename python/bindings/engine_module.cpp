@@ -212,7 +212,8 @@ void bind_settings(nb::module_& module) {
       });
 }
 
-void start(PythonEngine* self, EngineSettings settings, Progress progress) {
+void start(PythonEngine* self, EngineSettings settings, Progress progress, Notice notice) {
+  settings.load.notice = std::move(notice);
   settings.load.progress = std::move(progress);
   const ReleasedGil released;
   new (self) PythonEngine(start_engine(settings), settings.chat.chat_template);
@@ -239,7 +240,7 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
         self->options.variables = std::move(variables);  // Parsing would round a long integer.
       });
   nb::class_<PythonEngine>(module, "Engine")
-      .def("__init__", start, "settings"_a, "progress"_a)
+      .def("__init__", start, "settings"_a, "progress"_a, "notice"_a)
       .def_prop_ro("generation_config", &PythonEngine::generation_config)
       .def("submit", &PythonEngine::submit, "prompt"_a.none(), "params"_a, "signal"_a,
            "processors"_a, "draft"_a.none())

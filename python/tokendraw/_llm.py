@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import numbers
 import os
 import threading
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Prompt = str | Sequence[int]
 Conversation = Sequence[Mapping[str, Any]]
 ParamsForAll = SamplingParams | Sequence[SamplingParams] | None
+
+_log = logging.getLogger("tokendraw")
 
 _NO_ENGINE = (
     "this tokendraw was built without libllama, so it has the sampler but not LLM. In a clone of"
@@ -58,7 +61,7 @@ class LLM:
         options.setdefault("draft_dtype", options.get("dtype"))
         for name, value in options.items():
             settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
-        self._engine = native.Engine(settings, ProgressBar().update)
+        self._engine = native.Engine(settings, ProgressBar().update, _log.warning)
         has_defaults = settings["generation_config"] == "auto"
         self._defaults = self._engine.generation_config if has_defaults else None
         self._native = native

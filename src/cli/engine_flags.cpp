@@ -10,7 +10,7 @@ namespace tokendraw::cli {
 
 Option model_argument(EngineSettings& settings) {
   return text_option("model", &settings.model, "MODEL",
-                     "A Hugging Face name, NAME:FILE.gguf, a checkpoint folder or a GGUF file");
+                     "A Hugging Face name or URL, NAME:Q4_K_M, a checkpoint folder or a GGUF file");
 }
 
 Option& flag_named(Options& flags, std::string_view name) {
@@ -32,6 +32,7 @@ StartedEngine start_with_progress(EngineSettings settings) {
     throw InvalidRequest("MODEL", "is missing; try HuggingFaceTB/SmolLM2-135M-Instruct");
   }
   settings.load.progress = show_bytes_progress;
+  settings.load.notice = note;
   StartedEngine started = start_engine(settings);
   clear_progress();
   return started;

@@ -1,17 +1,10 @@
 #include "hub/download.h"
 
-#include <chrono>
-#include <thread>
-
 #include "hub/files.h"
-#include "hub/http.h"
 #include "text/digest.h"
 
 namespace tokendraw::hub {
 namespace {
-
-constexpr int kMaxStalls = 4;
-constexpr std::chrono::milliseconds kFirstPause{250};
 
 // SHA-256 of a large file; of any other, the SHA-1 that Git gives it.
 std::string checksum_of(const std::filesystem::path& path, const RemoteFile& file) {
@@ -27,9 +20,8 @@ std::string checksum_of(const std::filesystem::path& path, const RemoteFile& fil
   return hex;
 }
 
-// Resumes after a broken connection, until several tries in a row bring no new bytes.
-void fill(File& part, const Settings& settings, const Download& download,
-          const Progress& progress) {
+// Resumes after a broken connection.
+void fill(File& part, Client& client, const Download& download) {
   const std::string task = "Downloading " + download.subject;
   const std::uint64_t total = download.file.size;
   const auto write = [&](std::uint64_t offset, std::string_view bytes) {
@@ -37,29 +29,23 @@ void fill(File& part, const Settings& settings, const Download& download,
       throw std::runtime_error(download.subject + ": the hub sent more bytes than it had listed");
     }
     part.write_at(offset, bytes);
-    progress(task, offset + bytes.size(), total);
+    client.hooks().progress(task, offset + bytes.size(), total);
   };
-  for (int stalls = 0; part.size() < total;) {
-    const std::uint64_t before = part.size();
-    try {
-      http_get(settings, download.subject, download.url_path, before, write);
-      if (part.size() < total) throw Unreachable(download.subject + ": the download ended early");
-    } catch (const Unreachable&) {
-      stalls = part.size() > before ? 0 : stalls + 1;
-      if (stalls == kMaxStalls) throw;
-      std::this_thread::sleep_for(kFirstPause * ((1 << stalls) - 1));
-    }
-  }
+  const auto get_the_rest = [&] {
+    if (part.size() < total) client.get(download.subject, download.url_path, part.size(), write);
+    if (part.size() < total) throw Unreachable(download.subject + ": the download ended early");
+  };
+  client.with_retries(get_the_rest, [&] { return part.size(); });
 }
 
 }  // namespace
 
-void download_blob(const Settings& settings, const Download& download, const Progress& progress) {
+void download_blob(Client& client, const Download& download) {
   const std::filesystem::path part_path = download.blob.string() + ".incomplete";
   File part(part_path);
   // Bytes left by an earlier process may be corrupt, so a resumed download gets a second try.
   for (int tries = part.size() > 0 ? 2 : 1; tries > 0; --tries) {
-    fill(part, settings, download, progress);
+    fill(part, client, download);
     if (checksum_of(part_path, download.file) == download.file.checksum()) {
       part.publish_as(download.blob);
       return;

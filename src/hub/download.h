@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "hub/client.h"
 #include "hub/listing.h"
-#include "tokendraw/load.h"
 
 namespace tokendraw::hub {
 
@@ -17,6 +17,6 @@ struct Download {
 
 // Continues BLOB.incomplete, and names it BLOB once its checksum is right. The caller holds the
 // blob's lock.
-void download_blob(const Settings& settings, const Download& download, const Progress& progress);
+void download_blob(Client& client, const Download& download);
 
 }  // namespace tokendraw::hub

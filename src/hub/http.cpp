@@ -2,10 +2,12 @@
 
 #include <curl/curl.h>
 
-#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <exception>
 #include <memory>
+
+#include "hub/text.h"
 
 namespace tokendraw::hub {
 namespace {
@@ -28,6 +30,19 @@ struct Transfer {
     const bool present = curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK;
     return present ? printable(found->value) : "";
   }
+
+  // RateLimit reads "api";r=0;t=55 when no requests remain for 55 s.
+  std::chrono::seconds asked_wait() const {
+    std::string limit = header("RateLimit");
+    std::erase(limit, ' ');
+    constexpr std::string_view kSpent = ";r=0;t=";
+    if (const std::size_t at = limit.find(kSpent); at != limit.npos && status() == 429) {
+      return std::chrono::seconds(std::strtol(limit.c_str() + at + kSpent.size(), nullptr, 10));
+    }
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+    return std::chrono::seconds(retry_after);
+  }
 };
 
 std::size_t receive(char* data, std::size_t /*always_one*/, std::size_t size, void* context) {
@@ -44,7 +59,7 @@ std::size_t receive(char* data, std::size_t /*always_one*/, std::size_t size, vo
   }
 }
 
-void configure_connection(CURL* curl, const Settings& settings) {
+void configure_connection(CURL* curl, const Settings& settings, bool sends_token) {
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "tokendraw");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -62,9 +77,10 @@ void configure_connection(CURL* curl, const Settings& settings) {
   set_text(CURLOPT_PROXY_CAINFO, settings.ca_file);
   set_text(CURLOPT_CAPATH, settings.ca_folder);
   set_text(CURLOPT_PROXY, settings.proxy);
+  if (!sends_token) return;
   // libcurl drops credentials when a redirect changes the host, the port or the scheme.
   set_text(CURLOPT_XOAUTH2_BEARER, settings.token);
-  if (!settings.token.empty()) curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+  curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 }
 
 [[noreturn]] void throw_http_error(const Transfer& transfer, const Settings& settings,
@@ -74,20 +90,23 @@ void configure_connection(CURL* curl, const Settings& settings) {
   const std::string reply = " (HTTP " + std::to_string(status) + " from " + settings.endpoint +
                             (said.empty() ? "" : ": " + said) + ")";
   if (status >= 500 || status == 408 || status == 429) {
-    throw Unreachable(subject + ": the hub is not answering requests now" + reply);
+    throw Unreachable(subject + ": the hub is not answering requests now" + reply,
+                      transfer.asked_wait());
   }
+  const std::string code = transfer.header("X-Error-Code");
   const std::string token_advice =
       settings.token.empty() ? "set HF_TOKEN" : "check that your token is valid and has access";
-  if (transfer.header("X-Error-Code") == "GatedRepo") {
-    throw std::runtime_error(subject + ": the model is gated; accept its terms on the hub, and " +
-                             token_advice + reply);
+  std::string problem = "the hub refused the request";
+  if (code == "GatedRepo") {
+    problem = "the model is gated; accept its terms on the hub, and " + token_advice;
+  } else if (code == "RevisionNotFound") {
+    problem = "it has no such revision; name a branch, a tag or a commit";
+  } else if (status == 401 || status == 403 || status == 404) {
+    // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
+    problem = "not found; check the name, or for a private model " + token_advice;
   }
-  // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
-  if (status == 401 || status == 403 || status == 404) {
-    throw std::runtime_error(subject + ": not found; check the name, or for a private model " +
-                             token_advice + reply);
-  }
-  throw std::runtime_error(subject + ": the hub refused the request" + reply);
+  if (status == 401) throw Unauthorized(subject + ": " + problem + reply);
+  throw std::runtime_error(subject + ": " + problem + reply);
 }
 
 // Only the query is taken from the link, so that it cannot lead the token elsewhere.
@@ -100,14 +119,14 @@ std::string next_page_query(const std::string& links) {
 
 }  // namespace
 
-std::string http_get(const Settings& settings, const std::string& subject, const std::string& path,
-                     std::uint64_t offset, const BodySink& sink) {
+std::string http_get(const Settings& settings, bool sends_token, const std::string& subject,
+                     const std::string& path, std::uint64_t offset, const BodySink& sink) {
   std::array<char, CURL_ERROR_SIZE> detail{};
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
   if (curl == nullptr) throw std::runtime_error("libcurl could not start");
   Transfer transfer{curl, sink, offset};
-  configure_connection(curl, settings);
+  configure_connection(curl, settings, sends_token);
   curl_easy_setopt(curl, CURLOPT_URL, (settings.endpoint + path).c_str());
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
@@ -118,26 +137,18 @@ std::string http_get(const Settings& settings, const std::string& subject, const
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code == CURLE_HTTP_RETURNED_ERROR) throw_http_error(transfer, settings, subject);
   if (code != CURLE_OK) {
-    std::string cause = printable(detail[0] != '\0' ? detail.data() : curl_easy_strerror(code));
-    if (code == CURLE_PEER_FAILED_VERIFICATION) cause += "; SSL_CERT_FILE names the roots to trust";
-    throw Unreachable(subject + ": cannot download from " + settings.endpoint + ": " + cause);
+    const std::string message =
+        subject + ": cannot download from " + settings.endpoint + ": " +
+        printable(detail[0] != '\0' ? detail.data() : curl_easy_strerror(code));
+    // No wait mends a wrong setting.
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+      throw std::runtime_error(message + "; SSL_CERT_FILE names the roots to trust");
+    }
+    if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT)
+      throw std::runtime_error(message);
+    throw Unreachable(message);
   }
   return next_page_query(transfer.header("Link"));
-}
-
-std::string escape_path(std::string_view path) {
-  const std::unique_ptr<char, void (*)(void*)> text(
-      curl_easy_escape(nullptr, path.data(), static_cast<int>(path.size())), curl_free);
-  std::string escaped = text.get();
-  for (std::size_t at = 0; (at = escaped.find("%2F", at)) != std::string::npos;) {
-    escaped.replace(at, 3, "/");
-  }
-  return escaped;
-}
-
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
 }
 
 }  // namespace tokendraw::hub

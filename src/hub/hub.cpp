@@ -7,7 +7,7 @@
 
 #include "hub/download.h"
 #include "hub/files.h"
-#include "hub/http.h"
+#include "hub/text.h"
 
 namespace tokendraw::hub {
 namespace {
@@ -38,26 +38,52 @@ std::runtime_error not_cached(const std::string& subject, const Settings& settin
 
 }  // namespace
 
-Repository::Repository(std::string name, Progress progress)
-    : name_(std::move(name)),
-      progress_(std::move(progress)),
-      folder_(settings_.cache / folder_name(name_)) {
-  if (!progress_) progress_ = [](auto...) {};
-  const std::string commit = read_file(folder_ / "refs/main").substr(0, 40);
-  if (!is_commit(commit) || !fs::is_directory(folder_ / "snapshots" / commit)) {
-    if (settings_.offline) throw not_cached(name_, settings_);
-    list_from_hub("");
-  } else if (auto listing = load_listing(tree_file(commit), commit)) {
-    use(std::move(*listing));
-  } else {
-    // huggingface_hub caches single files without a listing, so there may be more than these.
-    list_snapshot(commit);
-    try {
-      if (!settings_.offline) list_from_hub(commit);
-    } catch (const std::runtime_error&) {
-      if (files_.empty()) throw;  // Otherwise do without the hub, or with a read-only cache.
-    }
+Repository::Repository(const Reference& reference, Hooks hooks)
+    : client_(std::move(hooks)),
+      name_(reference.repository),
+      revision_(reference.revision),
+      folder_(client_.settings().cache / folder_name(name_)) {
+  if (!stays_inside(revision_)) {
+    throw std::runtime_error(name_ + ": " + printable(revision_) + " cannot be a revision");
   }
+  const std::string commit = is_commit(revision_) ? revision_ : read_file(ref_file()).substr(0, 40);
+  if (!is_commit(commit) || !fs::is_directory(folder_ / "snapshots" / commit)) {
+    if (refresh()) return;
+    throw not_cached(revision_ == "main" ? name_ : name_ + ": revision " + revision_,
+                     client_.settings());
+  }
+  if (auto listing = load_listing(tree_file(commit), commit)) {
+    use(std::move(*listing));
+    if (commit == revision_) may_refresh_ = false;
+    return;
+  }
+  // huggingface_hub caches single files without a listing, so there may be more than these.
+  list_snapshot(commit);
+  try {
+    if (may_refresh_) list_from_hub(commit);
+  } catch (const std::runtime_error&) {
+    // Do without the hub, or with a read-only cache.
+    if (files_.empty()) refresh();
+  }
+}
+
+bool Repository::refresh() {
+  if (!std::exchange(may_refresh_, false)) return false;
+  client_.with_retries([&] { list_from_hub(revision_); });
+  must_save_ref_ = !is_commit(revision_);
+  return true;
+}
+
+bool Repository::is_cached(const std::string& file) const {
+  const auto found = listing_.files.find(file);
+  if (found == listing_.files.end()) return false;
+  // Its blob may have come with another commit.
+  return fs::exists(snapshot_file(file)) ||
+         (found->second.has_checksum() && fs::exists(folder_ / "blobs" / found->second.checksum()));
+}
+
+fs::path Repository::snapshot_file(const std::string& file) const {
+  return folder_ / "snapshots" / listing_.commit / file;
 }
 
 fs::path Repository::tree_file(const std::string& commit) const {
@@ -70,10 +96,8 @@ void Repository::use(Listing listing) {
   for (const auto& [file, remote] : listing_.files) files_.push_back(file);
 }
 
-void Repository::list_from_hub(const std::string& commit) {
-  use(request_listing(settings_, name_, commit));
-  may_change_commit_ = !commit.empty();
-  must_save_ref_ = commit.empty();
+void Repository::list_from_hub(const std::string& revision) {
+  use(request_listing(client_, name_, revision));
   save_listing(tree_file(listing_.commit), listing_);
 }
 
@@ -87,17 +111,15 @@ void Repository::list_snapshot(const std::string& commit) {
 }
 
 fs::path Repository::fetch(const std::string& file) {
-  // It may have been added since the model was cached.
-  if (!listing_.files.contains(file) && may_change_commit_ && !settings_.offline) list_from_hub("");
-  may_change_commit_ = false;
-  const bool is_listed = listing_.files.contains(file);
-  fs::path link = folder_ / "snapshots" / listing_.commit / file;
-  if (!is_listed || !fs::exists(link)) {
-    if (settings_.offline) throw not_cached(name_ + "/" + file, settings_);
-    if (!is_listed) throw std::runtime_error(name_ + " has no file named " + file);
-    download(file, link);
-  }
-  if (std::exchange(must_save_ref_, false)) replace_file(folder_ / "refs/main", listing_.commit);
+  if (!listing_.files.contains(file)) refresh();
+  may_refresh_ = false;
+  fs::path link = snapshot_file(file);
+  if (client_.settings().offline && !is_cached(file))
+    throw not_cached(name_ + "/" + file, client_.settings());
+  if (!listing_.files.contains(file))
+    throw std::runtime_error(name_ + " has no file named " + file);
+  if (!fs::exists(link)) download(file, link);
+  if (std::exchange(must_save_ref_, false)) replace_file(ref_file(), listing_.commit);
   return link;
 }
 
@@ -114,14 +136,16 @@ void Repository::download(const std::string& file, const fs::path& link) {
     const auto fail = [&](auto...) {
       throw std::runtime_error(request.subject + ": the hub lists no valid checksum for it");
     };
-    http_get(settings_, request.subject, request.url_path, 0, fail);
+    client_.get(request.subject, request.url_path, 0, fail);
     fail();
   }
 
-  File lock(settings_.cache / ".locks" / folder_.filename() / (remote.checksum() + ".lock"));
-  lock.lock(
-      [&] { progress_("Waiting for another download of " + request.subject, 0, remote.size); });
-  if (!fs::exists(request.blob)) download_blob(settings_, request, progress_);
+  File lock(client_.settings().cache / ".locks" / folder_.filename() /
+            (remote.checksum() + ".lock"));
+  lock.lock([&] {
+    client_.hooks().progress("Waiting for another download of " + request.subject, 0, remote.size);
+  });
+  if (!fs::exists(request.blob)) download_blob(client_, request);
   if (!fs::exists(link)) {
     fs::create_directories(link.parent_path());
     fs::remove(link);  // A dangling link, if its blob was deleted.

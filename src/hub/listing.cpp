@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "hub/files.h"
-#include "hub/http.h"
+#include "hub/text.h"
 
 namespace tokendraw::hub {
 namespace {
@@ -18,13 +17,6 @@ constexpr int kTreeFormatVersion = 1;
 
 bool is_hex(std::string_view text, std::size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == text.npos;
-}
-
-bool stays_inside(const std::string& name) {
-  const std::filesystem::path path = name;
-  const auto is_plain = [](const auto& part) { return part != "" && part != "." && part != ".."; };
-  return !name.empty() && printable(name) == name && path.is_relative() &&
-         std::ranges::all_of(path, is_plain);
 }
 
 bool has_all_checksums(const Listing& listing) {
@@ -52,25 +44,26 @@ bool RemoteFile::has_checksum() const { return is_hex(checksum(), lfs_sha256.emp
 
 bool is_commit(std::string_view text) { return is_hex(text, 40); }
 
-Listing request_listing(const Settings& settings, const std::string& name, std::string commit) {
+Listing request_listing(Client& client, const std::string& name, const std::string& revision) {
   const auto unusable = [&](const std::string& why) {
-    return Unreachable(name + ": " + settings.endpoint + " did not answer as a hub does: " + why);
+    return std::runtime_error(name + ": " + client.settings().endpoint +
+                              " did not answer as a hub does: " + why);
   };
   std::size_t total_bytes = 0;
   std::string query;
   const auto get = [&](const std::string& path) {
     std::string body;
-    query = http_get(settings, name, "/api/models/" + name + path, 0,
-                     [&](std::uint64_t, std::string_view bytes) {
-                       total_bytes += bytes.size();
-                       if (total_bytes > kMaxListingBytes) throw unusable("the list is too long");
-                       body += bytes;
-                     });
+    query = client.get(name, "/api/models/" + name + path, 0,
+                       [&](std::uint64_t, std::string_view bytes) {
+                         total_bytes += bytes.size();
+                         if (total_bytes > kMaxListingBytes) throw unusable("the list is too long");
+                         body += bytes;
+                       });
     return json::parse(body);
   };
   try {
-    Listing listing{std::move(commit)};
-    if (listing.commit.empty()) listing.commit = get("/revision/main").at("sha");
+    Listing listing{revision};
+    if (!is_commit(revision)) listing.commit = get("/revision/" + escape(revision)).at("sha");
     if (!is_commit(listing.commit)) throw unusable("the commit id is malformed");
     query = "?recursive=true&expand=false";
     for (int pages = 0; !query.empty(); ++pages) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "hub/settings.h"
+#include "hub/client.h"
 
 namespace tokendraw::hub {
 
@@ -32,8 +32,8 @@ struct Listing {
 
 bool is_commit(std::string_view text);
 
-// Lists `commit`, or the main branch if that is empty.
-Listing request_listing(const Settings& settings, const std::string& name, std::string commit);
+// Lists a commit, or the one that a branch or a tag now stands for. It tries once.
+Listing request_listing(Client& client, const std::string& name, const std::string& revision);
 
 // These two use the format of huggingface_hub's trees/COMMIT.json. A listing that is damaged or
 // lacks a checksum is neither loaded nor saved.

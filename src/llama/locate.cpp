@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "hub/hub.h"
+#include "hub/gguf.h"
 #include "llama/import/import.h"
 
 namespace tokendraw::llama {
@@ -29,21 +29,29 @@ fs::path import_cached(const Checkpoint& checkpoint, const LoadOptions& options)
   return import_checkpoint(checkpoint, options.dtype, hub::home() / "tokendraw", options.progress);
 }
 
-// Names the GGUF files, if any, of a place where a checkpoint was expected.
+// `files` are sorted, and `folder` is empty or ends in a slash.
+bool is_checkpoint(const std::vector<std::string>& files, const std::string& folder) {
+  const auto has = [&](const char* file) {
+    return std::ranges::binary_search(files, folder + file);
+  };
+  return has("config.json") && std::ranges::any_of(kWeightFiles, has);
+}
+
+// Names the GGUF files, if any, of a folder where a checkpoint was expected.
 void refuse_gguf_collection(const std::vector<std::string>& files, const std::string& prefix) {
-  const auto has = [&](const char* file) { return std::ranges::count(files, file) > 0; };
-  const bool is_checkpoint =
-      has("config.json") && (has("model.safetensors") || has("model.safetensors.index.json"));
   std::string choices;
   for (const std::string& file : files) {
     if (file.ends_with(".gguf")) choices += "\n  " + prefix + file;
   }
-  if (!is_checkpoint && !choices.empty()) {
+  if (!is_checkpoint(files, "") && !choices.empty()) {
     throw std::runtime_error("name one of its GGUF files:" + choices);
   }
 }
 
 fs::path locate_local(const fs::path& path, const LoadOptions& options) {
+  if (!options.revision.empty() && options.revision != "main") {
+    throw std::runtime_error("revision is for models on the hub, and this is a local path");
+  }
   if (fs::is_directory(path)) {
     std::vector<std::string> files;
     for (const auto& entry : fs::directory_iterator(path)) files.push_back(entry.path().filename());
@@ -59,18 +67,25 @@ fs::path locate_local(const fs::path& path, const LoadOptions& options) {
   return path;
 }
 
-// libllama finds the other parts of NAME-00001-of-00003.gguf beside the first.
-fs::path fetch_gguf(hub::Repository& repository, const std::string& file) {
-  fs::path path = repository.fetch(file);
-  const std::size_t number = file.rfind("-00001-of-");
-  if (number == std::string::npos) return path;
-  for (const std::string& part : std::vector(repository.files())) {
-    if (part.size() == file.size() && part.starts_with(file.substr(0, number + 1)) &&
-        part.ends_with(file.substr(number + 6))) {
-      repository.fetch(part);
-    }
+// A repository's checkpoint, if the selector is empty or a folder that has one; else a GGUF file.
+fs::path locate_on_hub(const hub::Reference& reference, const LoadOptions& options) {
+  hub::Repository repository(reference, {options.progress, options.notice});
+  const std::string folder = reference.selector.empty() ? "" : reference.selector + "/";
+  const auto has_checkpoint = [&] { return is_checkpoint(repository.files(), folder); };
+  if (!has_checkpoint() && !hub::has_gguf_model(repository)) repository.refresh();
+  if (!has_checkpoint() && (!folder.empty() || hub::has_gguf_model(repository))) {
+    if (hub::has_gguf_model(repository)) refuse_dtype(options);
+    return hub::fetch_gguf(repository, reference.selector);
   }
-  return path;
+  const auto find = [&](const std::string& file) -> std::optional<fs::path> {
+    if (!std::ranges::binary_search(repository.files(), folder + file)) return std::nullopt;
+    return repository.fetch(folder + file);
+  };
+  // Each revision has its own import, or two that are in use would keep replacing each other.
+  std::string identity = reference.repository;
+  if (reference.revision != "main") identity += "@" + reference.revision;
+  if (!folder.empty()) identity += ":" + reference.selector;
+  return import_cached({identity, find}, options);
 }
 
 }  // namespace
@@ -78,22 +93,10 @@ fs::path fetch_gguf(hub::Repository& repository, const std::string& file) {
 fs::path locate_gguf(const std::string& name, const LoadOptions& options) {
   if (!is_automatic(options.dtype)) weight_type(options.dtype);
   if (fs::exists(name)) return locate_local(name, options);
-  const std::size_t colon = name.find(':');
-  const std::string hub_name = name.substr(0, colon);
-  if (looks_like_path(hub_name)) throw std::runtime_error("no such file or folder");
-  if (colon != std::string::npos) {
-    if (!name.ends_with(".gguf")) throw std::runtime_error("after the colon comes FILE.gguf");
-    refuse_dtype(options);
+  if (!hub::is_url(name) && looks_like_path(name.substr(0, name.find_first_of(":@")))) {
+    throw std::runtime_error("no such file or folder");
   }
-
-  hub::Repository repository(hub_name, options.progress);
-  if (colon != std::string::npos) return fetch_gguf(repository, name.substr(colon + 1));
-  refuse_gguf_collection(repository.files(), name + ":");
-  const auto find = [&](const std::string& file) -> std::optional<fs::path> {
-    if (!std::ranges::binary_search(repository.files(), file)) return std::nullopt;
-    return repository.fetch(file);
-  };
-  return import_cached({name, find}, options);
+  return locate_on_hub(hub::parse_reference(name, options.revision), options);
 }
 
 }  // namespace tokendraw::llama

@@ -15,6 +15,8 @@ Options option_table(EngineSettings& settings, bool for_server) {
   // A row: the name, the field, its values, what it means and, if it starts unset, what that does.
   // clang-format off
   add_group(table, "MODEL", {
+      text_option("revision", &load.revision, "NAME",
+          "The branch, tag or commit of a model on the hub", "main"),
       text_option("dtype", &load.dtype, "TYPE",
           "The type of imported weights, such as f32 or q8_0", "auto, the checkpoint's width"),
       count_option("threads", &load.threads, {1, 512},
@@ -59,6 +61,8 @@ Options option_table(EngineSettings& settings, bool for_server) {
   add_group(table, "SPECULATIVE DECODING", {
       text_option("draft_model", &settings.draft_model, "MODEL",
           "A smaller model with the same vocabulary, to draft tokens", "none"),
+      text_option("draft_revision", &settings.draft_revision, "NAME",
+          "The draft model's branch, tag or commit", "main"),
       text_option("draft_dtype", &settings.draft_dtype, "TYPE",
           "The type of the draft model's imported weights", "auto; in Python, dtype"),
       count_option("ngram_draft_size", &engine.ngram_draft_size, {0, 16},

@@ -21,6 +21,7 @@ json or_null(const std::optional<T>& value) {
 LoadOptions options_from(const json& given, bool& imported) {
   LoadOptions options;
   options.dtype = given.value("dtype", "");
+  options.revision = given.value("revision", "");
   options.cache_dtype = given.value("cache_dtype", "");
   options.threads = given.value("threads", 1);
   options.max_seq_len = given.value("max_seq_len", 0);

@@ -155,7 +155,7 @@ def test_a_keyword_of_llm_sets_that_option_alone(monkeypatch, row):
     class StartedError(Exception):
         """Carries the settings out, in place of an engine."""
 
-    def start(settings, progress):
+    def start(settings, progress, notice):
         raise StartedError({each.name: settings[each.name] for each in SHARED_ROWS})
 
     def values(**options):

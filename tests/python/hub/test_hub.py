@@ -6,10 +6,12 @@ import ssl
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from hub_probe import HubProbe
 from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
-from huggingface_hub.utils import WeakFileLock
+from huggingface_hub.utils import WeakFileLock, http_backoff
 from mock_hub import NAME, MockHub, checksum
 
 WEIGHTS = random.Random(0).randbytes(300_000)
@@ -22,37 +24,12 @@ def hub():
         yield hub
 
 
-class Client:
-    def __init__(self, probe, hub, home):
-        self.probe, self.home = probe, home
-        self.env = hub.environment(home)
-        self.cache = home / ".cache/huggingface/hub"
-        self.folder = self.cache / "models--owner--model"
-        self.blob = self.folder / "blobs" / checksum(WEIGHTS)
-        self.part = self.blob.with_suffix(".incomplete")
-
-    def start(self, *files, name=NAME, **env):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-        return subprocess.Popen([self.probe, name, *files], env=self.env | env, **pipes)
-
-    def finish(self, process, status=0):
-        out, err = process.communicate(timeout=120)
-        assert process.returncode == status, err
-        return out.splitlines() if status == 0 else err
-
-    def run(self, *files, **env):
-        return self.finish(self.start(*files, **env))
-
-    def read(self, file, **env):
-        return Path(self.run(file, **env)[0]).read_bytes()
-
-    def error(self, *files, **env):
-        return self.finish(self.start(*files, **env), status=1)
-
-
 @pytest.fixture
 def client(bin_dir, hub, tmp_path):
-    return Client(bin_dir / "hub_probe", hub, tmp_path)
+    client = HubProbe(bin_dir / "hub_probe", hub, tmp_path)
+    client.blob = client.folder / "blobs" / checksum(WEIGHTS)
+    client.part = client.blob.with_suffix(".incomplete")
+    return client
 
 
 def wait_for_line(process, text):
@@ -144,6 +121,75 @@ def test_broken_connections_and_server_errors_are_retried(client, hub):
     client.run("config.json")
     hub.cut_at, hub.failures = 50_000, [503, 429]
     assert client.read("weights") == WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("failures", "headers", "sleeps"),
+    [
+        ([503], {}, [1]),
+        ([500, 502, 504, 408, 429], {}, [1, 2, 4, 8, 8]),
+        ([429], {"Retry-After": "5"}, [6]),
+        ([429], {"RateLimit": '"api"; r=0; t=55', "Retry-After": "5"}, [56]),
+        ([429], {"RateLimit": '"api";r=10;t=55'}, [1]),
+        ([503, 503], {"Retry-After": "soon"}, [1, 2]),
+    ],
+)
+def test_waits_are_those_of_huggingface_hub(client, hub, monkeypatch, failures, headers, sleeps):
+    hub.failure_headers = headers
+    for step in ("the listing", "a download"):
+        hub.failures = list(failures)
+        client.run("config.json" if step == "the listing" else "weights")
+        assert client.sleeps == sleeps
+        assert client.notices[-1].endswith(f"; trying again in {sleeps[-1]} s")
+    theirs, hub.failures = [], list(failures)
+    monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=theirs.append))
+    http_backoff("GET", f"{hub.url}/api/models/{NAME}/revision/main")
+    assert theirs == sleeps
+
+
+def test_retries_end(client, hub):
+    hub.failures = [503] * 6
+    assert "not answering requests now (HTTP 503" in client.error()
+    assert len(hub.requests) == 6
+    hub.failures, hub.failure_headers = [429], {"Retry-After": "3600"}
+    assert "asks to wait 3600 s" in client.error() and client.sleeps == []
+    client.error(name="other/model")
+    assert client.sleeps == []
+
+
+def test_a_download_that_keeps_moving_is_never_given_up(client, hub):
+    hub.cut_at = 30_000
+    assert client.read("weights") == WEIGHTS and client.sleeps == [1] * 9
+
+
+def test_a_public_model_is_read_without_a_stale_token(client, hub):
+    hub.stale_token = "stale"
+    assert client.read("weights", HF_TOKEN="stale") == WEIGHTS
+    assert client.notices == [f"the hub rejected your token, so {NAME} is read without it"]
+    assert hub.headers_seen("hub", "Authorization").count("Bearer stale") == 1
+    assert "check that your token is valid" in client.error(name="other/model", HF_TOKEN="stale")
+
+
+@pytest.mark.parametrize("revision", ["v1.0", "refs/pr/7", "c" * 40])
+def test_a_revision_is_pinned_and_cached_as_huggingface_hub_does_it(client, hub, revision):
+    hub.revisions[revision] = ("c" * 40, {"config.json": b"old", "weights": WEIGHTS})
+    name = f"{NAME}@{revision}"
+    assert "HF_HUB_OFFLINE" in client.error("config.json", name=name, HF_HUB_OFFLINE="1")
+    assert client.read("config.json", name=name) == b"old"
+    assert client.read("config.json") == b"{}"
+    client.run("weights")
+    hub.requests.clear()
+    [path] = client.run("config.json", name=name)
+    offline = {"cache_dir": client.cache, "local_files_only": True, "revision": revision}
+    assert hf_hub_download(NAME, "config.json", **offline) == path
+    assert client.read("weights", name=name, HF_HUB_OFFLINE="1") == WEIGHTS
+    assert hub.requests == [] and scan_cache_dir(client.cache).warnings == []
+
+
+def test_a_wrong_revision_is_named(client, hub):
+    for revision in ("v9", "d" * 40):
+        assert "no such revision" in client.error(name=f"{NAME}@{revision}")
+    assert "cannot be a revision" in client.error(name=f"{NAME}@../../x")
 
 
 @pytest.mark.parametrize("honours_range", [True, False])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tokendraw as td
 from mock_hub import NAME, MockHub
 from model_probe import ProbeError
 from tiny_checkpoints import edit_json, save
@@ -120,7 +121,49 @@ def test_a_gguf_file_in_parts(load_model, hub):
         for i in range(2)
     }
     hub.files |= parts | {"other.gguf": b""}
-    with pytest.raises(ProbeError, match=f"name one of its GGUF files:\n  {NAME}:m-00001"):
-        _ = load_model(NAME).info
+    with pytest.raises(ProbeError, match=f"name one of:\n  {NAME}:m-00001"):
+        _ = load_model(f"{NAME}:Q4_0").info
     assert load_model(f"{NAME}:m-00001-of-00002.gguf").logits([1]).shape == (1, 256)
     assert fetched(hub) == set(parts)
+
+
+def test_each_revision_and_folder_has_its_own_import(load_model, hub, tmp_path):
+    save("qwen2", tmp_path / "new")
+    save("tinyllama", tmp_path / "old")
+    old = {file.name: file.read_bytes() for file in (tmp_path / "old").iterdir()}
+    publish(hub, tmp_path / "new")
+    hub.files |= {f"step-1/{name}": content for name, content in old.items()}
+    hub.files["m-Q4_K_M.gguf"] = b"a checkpoint comes first"
+    hub.revisions["v1"] = ("c" * 40, old)
+    probes = [load_model(NAME), load_model(NAME, revision="v1"), load_model(f"{NAME}:step-1")]
+    new, pinned, in_folder = (probe.logits([1]).tolist() for probe in probes)
+    assert new != pinned == in_folder
+    assert not load_model(f"hf.co/{NAME}").info["imported"]
+    assert not load_model(f"https://huggingface.co/{NAME}/tree/v1").info["imported"]
+    for model, options, cause in [
+        (f"{NAME}@v1", {"revision": "v2"}, "has the revision v1, not v2"),
+        (tmp_path / "old", {"revision": "v1"}, "revision is for models on the hub"),
+        (f"{NAME}:q4_k_m", {"dtype": "q8_0"}, "dtype is for checkpoints"),
+        (f"{NAME}@v1:Q4_K_M", {}, "name the repository alone"),
+    ]:
+        with pytest.raises(ProbeError, match=cause):
+            _ = load_model(model, **options).info
+
+
+def test_the_program_and_python_pin_a_gguf_repository_and_say_what_they_took(
+    program, hub, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    model = gguf("llama", ATTENTION, two_layers(LLAMA))
+    hub.revisions["v1"] = (
+        "c" * 40,
+        {"config.json": b"{}", "m-Q8_0.gguf": model, "m-F16.gguf": b""},
+    )
+    hub.revisions["v2"] = ("d" * 40, {"draft.gguf": model})
+    said = f"{NAME}: using m-Q8_0.gguf; to choose, add :F16, :Q8_0"
+    flags = ["--revision=v1", f"--draft-model={NAME}", "--draft-revision=v2", "--threads=1"]
+    line = b'{"prompt": [1, 2], "max_tokens": 1}'
+    _, err = program.run("generate", NAME, "--input", "-", *flags, stdin=line)
+    assert f"tokendraw: {said}\n" in err and f"tokendraw: {NAME}: using draft.gguf\n" in err
+    with td.LLM(NAME, revision="v1", threads=1):
+        assert caplog.messages == [said]

@@ -41,19 +41,35 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(url.path)
         hub.requests.append((self.server.role, self.path, self.headers))
         if hub.failures:
-            self.reply(hub.failures.pop())
+            self.reply(hub.failures.pop(), headers=hub.failure_headers)
+        elif hub.stale_token and self.headers["Authorization"] == f"Bearer {hub.stale_token}":
+            self.reply(401, headers={"X-Error-Message": "Invalid credentials"})
         elif self.server.role == "storage":
-            self.send_content(hub.files[path[1:]])
+            _, commit, name = path.split("/", 2)
+            if self.find_revision(commit):
+                self.send_content(self.files[name])
         elif path.startswith(f"/api/models/{NAME}/revision/"):
-            self.reply(200, json.dumps({"id": NAME, "sha": hub.commit}).encode())
+            if self.find_revision(url.path.split("/")[6]):
+                self.reply(200, json.dumps({"id": NAME, "sha": self.commit}).encode())
         elif path.startswith(f"/api/models/{NAME}/tree/"):
-            self.send_page(url.path, int(parse_qs(url.query).get("cursor", [0])[0]))
+            if self.find_revision(url.path.split("/")[6]):
+                self.send_page(url.path, int(parse_qs(url.query).get("cursor", [0])[0]))
         elif path.startswith(f"/{NAME}/resolve/"):
-            self.resolve(path.split("/", 5)[5])
+            if self.find_revision(url.path.split("/")[4]):
+                self.resolve(unquote(url.path.split("/", 5)[5]))
         else:
             self.reply(401, headers={"X-Error-Code": "RepoNotFound"})
 
     do_HEAD = do_GET
+
+    def find_revision(self, escaped):
+        hub = self.server.hub
+        for name, (commit, files) in (hub.revisions | {"main": (hub.commit, hub.files)}).items():
+            if unquote(escaped) in (name, commit):
+                self.commit, self.files = commit, files
+                return True
+        self.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
+        return False
 
     def has_access(self):
         token = self.server.hub.gate_token
@@ -62,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
     def send_page(self, path, cursor):
         hub = self.server.hub
         entries = [{"type": "directory", "path": "folder", "oid": "0" * 40, "size": 0}]
-        for name, content in hub.files.items():
+        for name, content in self.files.items():
             entry = {"type": "file", "path": name, "size": len(content), "oid": git_sha1(content)}
             if is_large(content):
                 oid = checksum(content) if self.has_access() else "*" * 64
@@ -76,11 +92,12 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server.hub
         if not self.has_access():
             return self.reply(401, headers={"X-Error-Code": "GatedRepo"})
-        content = hub.files[name]
-        facts = {"X-Repo-Commit": hub.commit, "X-Linked-Size": len(content)}
+        content = self.files[name]
+        facts = {"X-Repo-Commit": self.commit, "X-Linked-Size": len(content)}
         facts["X-Linked-Etag"] = facts["ETag"] = f'"{checksum(content)}"'
         if is_large(content):
-            return self.reply(302, headers={"Location": f"{hub.storage_url}/{quote(name)}"} | facts)
+            location = f"{hub.storage_url}/{self.commit}/{quote(name)}"
+            return self.reply(302, headers={"Location": location} | facts)
         return self.reply(200, content, facts)
 
     def send_content(self, content):
@@ -100,10 +117,13 @@ class MockHub:
     def __init__(self, files, tls=None):
         self.files = dict(files)
         self.commit = "a" * 40
+        self.revisions = {}  # Other branches and tags: name -> (commit, files).
+        self.stale_token = None  # It gets 401, even for a public model.
         self.requests = []  # (role, path, headers)
         self.gate_token = None
         self.listed_as = {}  # Overrides of a file's entry in the listing.
         self.failures = []  # Statuses for the next requests.
+        self.failure_headers = {}
         self.damage = lambda content: content
         self.honours_range = True
         self.cut_at = None  # A large file's connection breaks after this many bytes,

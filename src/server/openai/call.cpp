@@ -148,6 +148,7 @@ Call read_call(const Json& body, Endpoint endpoint) {
   Call call{read_reply_options(body, endpoint)};
   endpoint == Endpoint::chat ? read_chat_fields(body, call) : read_completion_fields(body, call);
   add_user_to_salt(body, call.params);
+  apply_max_new_tokens(body, call.params, call.aliases);
   if (auto guide = read_response_format(member(body, "response_format"))) {
     if (call.params.guided_decoding) {
       throw InvalidRequest("response_format", "cannot be combined with guided_decoding");

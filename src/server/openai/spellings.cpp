@@ -54,6 +54,12 @@ Dialect llama_cpp_spellings() {
   };
 }
 
+// It passes on a task's settings for transformers.
+Dialect lm_eval_spellings() {
+  return {.own = {"max_new_tokens"},
+          .unsupported = {{{"num_beams"}, "[1]", "is spelled use_beam_search and best_of here"}}};
+}
+
 template <typename T>
 void extend(std::vector<T>& list, const std::vector<T>& more) {
   list.insert(list.end(), more.begin(), more.end());
@@ -62,13 +68,21 @@ void extend(std::vector<T>& list, const std::vector<T>& more) {
 }  // namespace
 
 Dialect with_other_spellings(Dialect dialect) {
-  for (const Dialect& other : {vllm_spellings(), llama_cpp_spellings()}) {
+  for (const Dialect& other : {vllm_spellings(), llama_cpp_spellings(), lm_eval_spellings()}) {
+    extend(dialect.own, other.own);
     extend(dialect.ignored, other.ignored);
     extend(dialect.aliases, other.aliases);
     extend(dialect.placeholders, other.placeholders);
     extend(dialect.unsupported, other.unsupported);
   }
   return dialect;
+}
+
+void apply_max_new_tokens(const Json& body, SamplingParams& params, FieldAliases& aliases) {
+  const auto most = optional_member<std::int64_t>(body, "max_new_tokens");
+  if (!most || *most >= params.max_tokens.value_or(INT64_MAX)) return;
+  params.max_tokens = most;
+  aliases.emplace(aliases.begin(), "max_tokens", "max_new_tokens");
 }
 
 }  // namespace tokendraw::server::openai

@@ -50,6 +50,9 @@ def applied(server, path, body):
         ({"logit_bias": [[5, 1], [6, 2], [5, 0.5]]}, {"logit_bias": {"5": 1.5, "6": 2}}),
         ({"mirostat": 0, "mirostat_tau": 5, "cache_prompt": True, "n_probs": 0, "lora": []}, {}),
         ({"thinking_token_budget": -1, "reasoning_budget_tokens": -1}, {}),
+        # lm-eval
+        ({"max_tokens": 256, "max_new_tokens": 4, "num_beams": 1}, {"max_tokens": 4}),
+        ({"max_new_tokens": 1024, "max_tokens": 256}, {"max_tokens": 256}),
         # TensorRT-LLM
         ({"bad_token_ids": [5, 6]}, {"bad_token_ids": [[5], [6]]}),
         # Any

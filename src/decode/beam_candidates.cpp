@@ -86,6 +86,14 @@ std::optional<BeamCandidates::Ranked> BeamCandidates::next() {
   return Ranked{best.parent, rows_[best.parent].best[best.place]};
 }
 
+std::vector<BeamCandidates::Ranked> BeamCandidates::peek(std::size_t count) {
+  std::vector<Cursor> heap = heap_;
+  std::vector<Ranked> ranked;
+  while (ranked.size() < count && !heap_.empty()) ranked.push_back(*next());
+  heap_ = std::move(heap);
+  return ranked;
+}
+
 void BeamCandidates::push(double parent_key, std::size_t parent, std::size_t place) {
   if (place == results_[parent].count) return;
   heap_.push_back({parent_key + rows_[parent].best[place].score, parent_key, parent, place});

@@ -41,6 +41,7 @@ class BeamCandidates {
   // In a tie the better parent comes first, then the lower id.
   void rank(std::span<const BeamNode> parents, double diversity_rate);
   std::optional<Ranked> next();
+  std::vector<Ranked> peek(std::size_t count);  // What next() would give, and still will.
 
  private:
   // A beam's best candidate that next() has not yet given.

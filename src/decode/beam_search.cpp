@@ -75,16 +75,35 @@ class BeamSearch::Impl {
 
   RowStatus step(Sampler& sampler, const LogitsView& logits, std::span<const std::size_t> rows,
                  BeamMasks masks, bool is_normalized) {
+    const RowStatus status = rank(sampler, logits, rows, masks, is_normalized);
+    return status == RowStatus::ok ? extend() : status;
+  }
+
+  RowStatus rank(Sampler& sampler, const LogitsView& logits, std::span<const std::size_t> rows,
+                 BeamMasks masks, bool is_normalized) {
     check_shape(logits, rows, masks);
-    try {
+    return abandoning_on_failure([&] {
       add_beams(rows, masks, is_normalized);
-      const RowStatus status = advance(sampler, logits);
-      if (status != RowStatus::ok) abandon();
-      return status;
-    } catch (...) {
-      abandon();
-      throw;
+      find_candidates(sampler, logits);
+      candidates_.rank(live_, diversity_rate_);
+      is_ranked_ = candidates_.status() == RowStatus::ok;
+      return candidates_.status();
+    });
+  }
+
+  std::span<const BeamNode> ranked() {
+    ranked_.clear();
+    if (!is_ranked_) return {};
+    for (const auto& [parent, candidate] : candidates_.peek(depth_for(next_width()))) {
+      ranked_.push_back(
+          {parent, candidate.token, live_[parent].cumulative_logprob + candidate.score});
     }
+    return ranked_;
+  }
+
+  RowStatus extend() {
+    if (!std::exchange(is_ranked_, false)) throw std::logic_error("extend: call rank() first");
+    return abandoning_on_failure([&] { return advance(); });
   }
 
   std::vector<TokenId> tokens_of(std::size_t beam) const {
@@ -136,11 +155,25 @@ class BeamSearch::Impl {
 
   std::size_t next_width() const { return widths_[std::min(length_, widths_.size() - 1)]; }
 
-  RowStatus advance(Sampler& sampler, const LogitsView& logits) {
-    const std::size_t width = next_width();
-    find_candidates(sampler, logits);
-    if (const RowStatus status = candidates_.status(); status != RowStatus::ok) return status;
+  template <typename Work>
+  RowStatus abandoning_on_failure(const Work& work) {
+    try {
+      const RowStatus status = work();
+      if (status != RowStatus::ok) abandon();
+      return status;
+    } catch (...) {
+      abandon();
+      throw;
+    }
+  }
 
+  // How many of the best candidates a step looks at.
+  std::size_t depth_for(std::size_t width) const {
+    return std::max<std::size_t>(2, 1 + eos_count_ + stop_id_count_) * width;
+  }
+
+  RowStatus advance() {
+    const std::size_t width = next_width();
     ++length_;
     kept_.clear();
     replace_live(choose_children(width));
@@ -180,8 +213,7 @@ class BeamSearch::Impl {
   // Returns the best `width` candidates that go on. As in transformers, one that ends becomes a
   // finished hypothesis only if it is among the best `width` of all.
   std::vector<Child> choose_children(std::size_t width) {
-    candidates_.rank(live_, diversity_rate_);
-    const std::size_t depth = std::max<std::size_t>(2, 1 + eos_count_ + stop_id_count_) * width;
+    const std::size_t depth = depth_for(width);
     std::vector<Child> children;
     for (std::size_t rank = 0; rank < depth && children.size() < width; ++rank) {
       const auto next = candidates_.next();
@@ -209,7 +241,8 @@ class BeamSearch::Impl {
   // Only accepting it, on a fork, can tell.
   static Ending ending_after(const SequenceState& state, TokenId token) {
     const Ending ending = state.ending_after(token);
-    return ending == Ending::length && state.constraint() ? state.fork().accept(token) : ending;
+    return ending == Ending::length && state.can_exhaust_grammar() ? state.fork().accept(token)
+                                                                   : ending;
   }
 
   Ending run_hook(BeamToken& token, Ending ending) const {
@@ -308,6 +341,8 @@ class BeamSearch::Impl {
   std::vector<Tip> finished_;  // Best first.
   std::vector<BeamNode> kept_;
   decode::BeamCandidates candidates_;
+  bool is_ranked_ = false;
+  std::vector<BeamNode> ranked_;
   std::vector<decode::TokenMask> joined_masks_;
 };
 
@@ -334,6 +369,16 @@ RowStatus BeamSearch::step_on_logprobs(const LogitsView& logprobs,
   return impl_->step(sampler, logprobs, rows, masks, true);
 }
 
+RowStatus BeamSearch::rank(Sampler& sampler, const LogitsView& logits,
+                           std::span<const std::size_t> rows) {
+  return impl_->rank(sampler, logits, rows, {}, false);
+}
+
+std::span<const BeamNode> BeamSearch::ranked() const { return impl_->ranked(); }
+RowStatus BeamSearch::extend() { return impl_->extend(); }
+const SequenceState& BeamSearch::state_of(std::size_t beam) const {
+  return impl_->states_.at(beam);
+}
 bool BeamSearch::finished() const { return impl_->live_.empty(); }
 std::size_t BeamSearch::length() const { return impl_->length_; }
 std::size_t BeamSearch::max_width() const { return std::ranges::max(impl_->widths_); }

@@ -43,6 +43,10 @@ std::size_t checked_size(const SamplingParams& params, const Vocabulary& vocabul
     throw InvalidRequest("token_healing",
                          "needs a tokenizer; take the last token back, and set first_token_ids");
   }
+  if (params.thinking_token_budget && !vocabulary.force_next) {
+    throw InvalidRequest("thinking_token_budget",
+                         "needs a tokenizer and the model's markers; set force_next");
+  }
   if (params.guided_decoding && !has_constraint) {
     throw InvalidRequest("guided_decoding", "needs a Constraint that was compiled from it");
   }
@@ -53,6 +57,13 @@ Filters first_filters(const SamplingParams& params, std::size_t vocab_size) {
   const Strategy strategy = params.strategy(vocab_size);
   const bool samples = strategy != Strategy::greedy && strategy != Strategy::beam_search;
   return samples ? filters_of(params) : Filters{.temperature = 0};
+}
+
+// Whether some text could ban the token.
+bool may_ban(const SamplingParams& params, TokenId id) {
+  const auto ends_in_it = [id](const auto& word) { return !word.empty() && word.back() == id; };
+  return params.no_repeat_ngram_size > 0 ||
+         (params.bad_token_ids && std::ranges::any_of(*params.bad_token_ids, ends_in_it));
 }
 
 }  // namespace
@@ -84,6 +95,9 @@ Rules::Rules(const SamplingParams& params, const Vocabulary& vocabulary, bool ha
   set_mask(params, vocabulary, has_constraint);
   set_first_mask(vocabulary.first_token_ids);
   set_bias(params);
+  can_exhaust_grammar = has_constraint && std::ranges::all_of(end_ids, [&](TokenId id) {
+                          return !allows(mask, id) || !first_mask.empty() || may_ban(params, id);
+                        });
   if (!params.bad_token_ids) return;
   for (const auto& word : *params.bad_token_ids) {
     if (word.size() > 1) bad_words.add(word);

@@ -38,11 +38,12 @@ struct Rules {
   std::vector<TokenEdit> sparse_bias;
   BadWords bad_words;
 
-  std::vector<TokenId> eos_ids;   // Sorted.
-  std::vector<TokenId> stop_ids;  // Sorted.
-  std::vector<TokenId> end_ids;   // Both.
-  bool eos_ends;                  // False under ignore_eos, unless there is a grammar.
-  std::size_t min_tokens;         // 0 under a grammar, which alone decides when EOS may come.
+  std::vector<TokenId> eos_ids;      // Sorted.
+  std::vector<TokenId> stop_ids;     // Sorted.
+  std::vector<TokenId> end_ids;      // Both.
+  bool eos_ends;                     // False under ignore_eos, unless there is a grammar.
+  bool can_exhaust_grammar = false;  // Whether a complete text may find every end id banned.
+  std::size_t min_tokens;            // 0 under a grammar, which alone decides when EOS may come.
   std::size_t max_tokens;
 
   double top_p_decay;

@@ -44,7 +44,9 @@ class SequenceState::Impl {
         constraint_(std::move(constraint)),
         edits_(params, rules_->sparse_bias, checked_prompt(prompt, vocabulary.size),
                vocabulary.size),
+        force_next_(vocabulary.force_next),
         filters_(rules_->filters) {
+    note_forced_token(-1);
     const bool bans_ngrams = params.no_repeat_ngram_size > 0;
     if (bans_ngrams || decode::uses_dry(params) || edits_.has_window()) text_.emplace(prompt);
     if (bans_ngrams) ngrams_.emplace(*params.no_repeat_ngram_size, *text_);
@@ -62,6 +64,7 @@ class SequenceState::Impl {
 
   RowParams next_row() {
     if (ending_ != Ending::none) throw std::logic_error("next_row: the sequence has ended");
+    if (!forced_mask_.empty()) return row_with({.mask = forced_mask_});
     prepare();
     RowEdits edits{constraint_.get() ? grammar_mask_ : rules_->mask_at(length_), rules_->dense_bias,
                    edits_.list(), edits_.penalties()};
@@ -69,7 +72,7 @@ class SequenceState::Impl {
       if (!healing_edits_) healing_edits_.emplace(edits, spared_token());
       edits = healing_edits_->with_mask(edits.mask);
     }
-    return {filters_, rules_->seed, index_, static_cast<std::uint32_t>(length_), edits};
+    return row_with(edits);
   }
 
   Ending accept(TokenId token) {
@@ -82,6 +85,7 @@ class SequenceState::Impl {
       if (constraint_.get()) constraint_.get()->accept(token);
       remember(token);
       decay_top_p(token);
+      note_forced_token(token);
       is_prepared_ = false;
       ending_ = grammar_is_exhausted() ? Ending::grammar : ending;
     } else {
@@ -103,6 +107,20 @@ class SequenceState::Impl {
 
   // The token that healing took back, at the first step. Otherwise -1.
   TokenId spared_token() const { return length_ == 0 ? rules_->taken_back : -1; }
+
+  RowParams row_with(const RowEdits& edits) const {
+    return {filters_, rules_->seed, index_, static_cast<std::uint32_t>(length_), edits};
+  }
+
+  void note_forced_token(TokenId last) {
+    if (!force_next_) return;
+    forced_mask_.clear();
+    const std::optional<TokenId> forced = force_next_(last);
+    if (!forced) return;
+    check_ids("force_next", {&*forced, 1}, rules_->vocab_size);
+    forced_mask_.resize(mask_words(rules_->vocab_size));
+    decode::allow(forced_mask_, *forced);
+  }
 
   void remember(TokenId token) {
     edits_.count(token);
@@ -158,13 +176,14 @@ class SequenceState::Impl {
 
   // A complete text must not fail because the model has no EOS id, or because that id is banned.
   bool grammar_is_exhausted() {
-    if (!constraint_.get() || !constraint_.get()->is_complete()) return false;
+    if (!rules_->can_exhaust_grammar || !constraint_.get()->is_complete()) return false;
     prepare();
     return !decode::allows_any(grammar_mask_);
   }
 
   // Refuses a request whose first draw has no token, and names the rule that took the last one.
   void check_first_step() {
+    if (!forced_mask_.empty()) return;
     prepare();
     if (constraint_.get() && decode::allows_any(grammar_mask_)) return;
     if (!constraint_.get() && (edits_.list().empty() || spared_token() >= 0)) return;
@@ -197,6 +216,8 @@ class SequenceState::Impl {
   std::vector<TokenId> bans_;    // Scratch.
   decode::TokenMask grammar_mask_;
   bool is_prepared_ = false;
+  std::function<std::optional<TokenId>(TokenId)> force_next_;
+  decode::TokenMask forced_mask_;  // Empty unless the next token is forced.
   Filters filters_;
   std::uint32_t index_ = 0;
   std::size_t length_ = 0;
@@ -223,6 +244,7 @@ SequenceState SequenceState::fork(std::uint32_t index) const {
 RowParams SequenceState::next_row() { return impl_->next_row(); }
 Ending SequenceState::accept(TokenId token) { return impl_->accept(token); }
 Ending SequenceState::ending_after(TokenId token) const { return impl_->ending_after(token); }
+bool SequenceState::can_exhaust_grammar() const { return impl_->rules_->can_exhaust_grammar; }
 Ending SequenceState::ending() const { return impl_->ending_; }
 std::size_t SequenceState::length() const { return impl_->length_; }
 std::uint64_t SequenceState::seed() const { return impl_->rules_->seed; }

@@ -17,8 +17,14 @@ inline bool allows_any(std::span<const std::uint32_t> mask) {
   return std::ranges::any_of(mask, [](std::uint32_t word) { return word != 0; });
 }
 
-inline void allow(TokenMask& mask, TokenId id) { mask[id / 32] |= 1U << (id % 32); }
-inline void forbid(TokenMask& mask, TokenId id) { mask[id / 32] &= ~(1U << (id % 32)); }
+inline bool allows(std::span<const std::uint32_t> mask, TokenId id) {
+  return (mask[id / 32] >> (id % 32) & 1) != 0;
+}
+
+inline void allow(std::span<std::uint32_t> mask, TokenId id) { mask[id / 32] |= 1U << (id % 32); }
+inline void forbid(std::span<std::uint32_t> mask, TokenId id) {
+  mask[id / 32] &= ~(1U << (id % 32));
+}
 
 inline void intersect(TokenMask& mask, const TokenMask& other) {
   for (std::size_t word = 0; word < mask.size(); ++word) mask[word] &= other[word];

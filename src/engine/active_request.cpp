@@ -77,6 +77,10 @@ void ActiveRequest::advance(Pass& pass) {
   decode(pass);
 }
 
+bool ActiveRequest::is_late() const {
+  return std::ranges::any_of(sequences_, &ActiveSequence::is_late);
+}
+
 void ActiveRequest::check(RowStatus status) const {
   if (status == RowStatus::ok) return;
   if (status == RowStatus::nothing_left) {
@@ -131,6 +135,7 @@ std::optional<Output> ActiveRequest::collect(Usage::Time now) {
     if (output.token_ids.empty()) continue;
     if (usage.completion_tokens == 0) usage.first_token = now;
     usage.completion_tokens += output.token_ids.size();
+    usage.reasoning_tokens += output.reasoning_tokens;
     usage.last_token = now;
   }
   pending_output_.strategy = prepared_.strategy;

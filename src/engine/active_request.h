@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "engine/kv_cache.h"
@@ -18,6 +19,7 @@ namespace tokendraw::engine {
 struct ActiveSequence {
   std::vector<TokenId> tokens;  // The prompt and the output.
   bool needs_row = true;        // False once it has ended, or while a beam waits for the others.
+  bool is_late = false;         // It has its row, and sits steps out until its guide is ready.
   KvSequence kv;
   KvSequence draft_kv;           // In the draft model's cache,
   std::size_t draft_agreed = 0;  // where at least this many tokens are right.
@@ -31,7 +33,15 @@ struct ActiveSequence {
 
   std::size_t uncomputed() const { return tokens.size() - kv.length(); }
 
+  void sit_out() {
+    needs_row = false;
+    is_late = true;
+  }
+
+  void rejoin() { needs_row |= std::exchange(is_late, false); }
+
   void release_cache() {
+    rejoin();  // Its row will be computed again.
     kv.keep_for_reuse();
     draft_kv.keep_for_reuse();
   }
@@ -45,7 +55,8 @@ class ActiveRequest {
   ActiveRequest(const ActiveRequest&) = delete;
   virtual ~ActiveRequest() = default;
 
-  // Makes the decoding state. This is the last check that may throw InvalidRequest.
+  // Makes the decoding state, with a PrefetchedGuide or null. This is the last check that may throw
+  // InvalidRequest.
   void start(std::unique_ptr<Constraint> constraint);
 
   // Accepts another engine's prefill. Throws InvalidRequest if it is of another prompt or model.
@@ -76,11 +87,19 @@ class ActiveRequest {
   virtual Proposal propose(std::size_t /*sequence*/, std::size_t /*count*/) { return {}; }
   virtual const SequenceState* state(std::size_t /*sequence*/) const { return nullptr; }
 
+  // Asks for the masks at its drafts' positions, which are then made during the forward pass.
+  virtual void prefetch_masks() {}
+
   // Consumes its sequences' rows of logits. Draws are batched across requests: advance() adds them
   // to pass.draws, and take() gets each result. After an accepted draft token, take() adds the
   // next.
   void advance(Pass& pass);
   virtual void take(std::size_t /*sequence*/, const RowResult& /*result*/, Pass& /*pass*/) {}
+
+  // Whether any sequence is late, whether one now has what it waited for, and what takes its step.
+  bool is_late() const;
+  virtual bool can_resume() const { return false; }
+  virtual void resume(const Pass& /*pass*/) {}
 
   // Runs `work` unless it has finished. An exception fails this request alone.
   template <typename Work>

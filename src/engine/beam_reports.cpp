@@ -12,7 +12,6 @@ BeamReports::BeamReports(const PreparedRequest& prepared, const Constraint* cons
       processed_(prepared.params.logprobs &&
                  prepared.params.logprobs_mode == LogprobsMode::processed),
       start_(prepared) {
-  if (constraint) start_.start(*constraint);
   if (processed_ || start_.needs_grammar()) {
     states_.emplace_back(prepared.params, prepared.prompt, prepared.vocabulary,
                          constraint ? constraint->fork() : nullptr);
@@ -34,14 +33,22 @@ const BeamReports::Report& BeamReports::report_of(const BeamToken& token) {
   return *std::any_cast<const std::shared_ptr<Report>&>(token.data);
 }
 
+bool BeamReports::can_send(std::span<const BeamToken> prefix) {
+  return !prefix.empty() && !report_of(prefix.back()).sequence_text.is_undecided();
+}
+
 bool BeamReports::on_token(const BeamExtension& extension) {
   BeamToken& token = extension.token;
   const auto report = std::make_shared<Report>(
       extension.previous ? report_of(*extension.previous).sequence_text : start_);
-  std::optional<SequenceState> state;
-  if (start_.needs_grammar()) state.emplace(states_[token.parent].fork()).accept(token.token);
-  report->stop = report->sequence_text.push(token.token, extension.ending,
-                                            state ? state->constraint() : nullptr, report->text);
+  if (needs_grammar()) report->sequence_text.follow(*states_[token.parent].constraint());
+  const auto completes = [&] {
+    const std::unique_ptr<Constraint> grammar = states_[token.parent].constraint()->fork();
+    grammar->accept(token.token);
+    return grammar->is_complete();
+  };
+  report->stop =
+      report->sequence_text.push(token.token, extension.ending, completes, report->released);
   report->record.token = token.token;
   token.data = report;
   fresh_.push_back({report, token.parent, token.score});
@@ -118,7 +125,9 @@ void BeamReports::append(std::span<const BeamToken> tokens, SequenceOutput& outp
   for (const BeamToken& token : tokens) {
     const Report& report = report_of(token);
     output.token_ids.push_back(token.token);
-    output.text += report.text;
+    output.text += report.released.text;
+    output.reasoning += report.released.reasoning;
+    output.reasoning_tokens += report.released.reasoning_tokens;
     if (prepared_.params.logprobs) {
       output.logprobs.push_back(report.record);
       output.token_texts.push_back(report.sequence_text.token_text());
@@ -134,7 +143,7 @@ void BeamReports::end(const Hypothesis& hypothesis, SequenceOutput& output) cons
   output.beam_score = hypothesis.score;
   if (hypothesis.tokens.empty()) return set_ending(output, hypothesis.ending, 0, nullptr);
   const Report& last = report_of(hypothesis.tokens.back());
-  SequenceText(last.sequence_text).finish(output.text);
+  SequenceText(last.sequence_text).finish(output);
   set_ending(output, hypothesis.ending, hypothesis.tokens.back().token, last.stop);
 }
 

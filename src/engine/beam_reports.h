@@ -23,6 +23,12 @@ class BeamReports {
   RowStatus after_step(const Pass& pass, const LogitsView& logits,
                        std::span<const std::size_t> rows, std::span<const BeamNode> live);
 
+  // Whether the hooks may ask the guide about the position after a candidate.
+  bool needs_grammar() const { return start_.needs_grammar(); }
+
+  // False while the tokens may yet turn out to open reasoning.
+  static bool can_send(std::span<const BeamToken> prefix);
+
   void append(std::span<const BeamToken> tokens, SequenceOutput& output) const;
 
   // Adds the text that was held back, the reasons and the scores.
@@ -31,7 +37,7 @@ class BeamReports {
  private:
   struct Report {
     SequenceText sequence_text;  // After this token.
-    std::string text;            // What this token released.
+    SequenceOutput released;     // The text and the reasoning that this token made final.
     const std::string* stop = nullptr;
     LogprobRecord record;
     std::shared_ptr<const std::vector<float>> logits;

@@ -3,6 +3,7 @@
 
 #include "engine/active_request.h"
 #include "engine/beam_reports.h"
+#include "engine/prefetched_guide.h"
 
 namespace tokendraw::engine {
 namespace {
@@ -11,6 +12,15 @@ namespace {
 class BeamRequest : public ActiveRequest {
  public:
   using ActiveRequest::ActiveRequest;
+
+  bool can_resume() const override {
+    return is_late() && std::ranges::none_of(sequences(), &ActiveSequence::needs_row) &&
+           std::ranges::all_of(awaited_, &PrefetchedGuide::is_ready);
+  }
+
+  void resume(const Pass& pass) override {
+    if (step(pass, waiting_logits())) go_on();
+  }
 
  private:
   void begin(std::unique_ptr<Constraint> constraint) override {
@@ -21,19 +31,66 @@ class BeamRequest : public ActiveRequest {
   }
 
   void decode(Pass& pass) override {
-    if (!search_->finished()) {
-      const std::optional<LogitsView> logits = gather_rows(pass);
-      if (!logits) return;
+    if (search_->finished()) return go_on();
+    if (const PrefetchedGuide* guide = guide_of(0)) guide->queue().earn_step();
+    const std::optional<LogitsView> logits = gather_rows(pass);
+    if (!logits) return;
+    if (step(pass, *logits)) return go_on();
+    gather_rows(pass, true);
+    for (ActiveSequence& beam : sequences()) {
+      if (beam.rows > 0) beam.sit_out();
+    }
+  }
+
+  const PrefetchedGuide* guide_of(std::size_t beam) const {
+    return PrefetchedGuide::of(search_->state_of(beam));
+  }
+
+  // False if the guide is late. The next call then goes on from where this one stopped.
+  bool step(const Pass& pass, const LogitsView& logits) {
+    if (!is_ranked_) {
+      awaited_.clear();
+      for (std::size_t beam = 0; beam < sequences().size() && guide_of(beam); ++beam) {
+        awaited_.push_back(*guide_of(beam));
+      }
+      if (!await_guide()) return false;
       {
         const Stopwatch watch(pass.stats.sampler_seconds);
-        check(search_->step(pass.sampler, *logits, rows_));
+        check(search_->rank(pass.sampler, logits, rows_));
       }
-      check(reports_->after_step(pass, *logits, rows_, search_->live()));
-      const std::span<const BeamNode> kept = search_->kept();
-      if (prepared().trace_beams)
-        pending_output().beam_steps.emplace_back(kept.begin(), kept.end());
-      hypotheses_ended_ += std::ranges::count_if(kept, &BeamNode::finished);
+      is_ranked_ = true;
+      ask_about_candidates();
     }
+    if (!await_guide()) return false;
+    is_ranked_ = false;
+    {
+      const Stopwatch watch(pass.stats.sampler_seconds);
+      check(search_->extend());
+    }
+    check(reports_->after_step(pass, logits, rows_, search_->live()));
+    awaited_.clear();
+    const std::span<const BeamNode> kept = search_->kept();
+    if (prepared().trace_beams) pending_output().beam_steps.emplace_back(kept.begin(), kept.end());
+    hypotheses_ended_ += std::ranges::count_if(kept, &BeamNode::finished);
+    return true;
+  }
+
+  bool await_guide() const {
+    return std::ranges::all_of(awaited_,
+                               [](const auto& guide) { return guide.await(GuideWork::draw); });
+  }
+
+  // If the guide has a say in whether a candidate ends, the step needs the position after each.
+  void ask_about_candidates() {
+    if (!reports_->needs_grammar() && !search_->state_of(0).can_exhaust_grammar()) return;
+    for (const BeamNode& candidate : search_->ranked()) {
+      const Ending ending = search_->state_of(candidate.parent).ending_after(candidate.token);
+      if (ending == Ending::eos || ending == Ending::stop_token) continue;
+      awaited_.push_back(guide_of(candidate.parent)->after(candidate.token, GuideWork::draw));
+    }
+  }
+
+  void go_on() {
     if (search_->finished()) {
       send_results(false);
       sequences().front().release_cache();  // One is enough to keep the prompt.
@@ -45,9 +102,10 @@ class BeamRequest : public ActiveRequest {
   }
 
   // A row for every beam, placed by rows_. Beams that do not fit in one pass wait for the others.
-  std::optional<LogitsView> gather_rows(const Pass& pass) {
+  // With `must_copy`, the rows outlast the pass in any case.
+  std::optional<LogitsView> gather_rows(const Pass& pass, bool must_copy = false) {
     std::vector<ActiveSequence>& beams = sequences();
-    const bool in_one_pass = std::ranges::all_of(beams, &ActiveSequence::rows);
+    const bool in_one_pass = !must_copy && std::ranges::all_of(beams, &ActiveSequence::rows);
     const std::size_t size = pass.logits.vocab_size;
     waiting_rows_.resize(in_one_pass ? 0 : beams.size() * size);
     rows_.resize(beams.size());
@@ -60,7 +118,11 @@ class BeamRequest : public ActiveRequest {
     }
     if (in_one_pass) return pass.logits;
     if (std::ranges::any_of(beams, &ActiveSequence::needs_row)) return std::nullopt;
-    return LogitsView{.data = waiting_rows_.data(), .rows = beams.size(), .vocab_size = size};
+    return waiting_logits();
+  }
+
+  LogitsView waiting_logits() const {
+    return {waiting_rows_.data(), sequences().size(), prepared().vocabulary.size};
   }
 
   // A parent's last child takes over its KV sequence, and the others share its cells.
@@ -94,6 +156,7 @@ class BeamRequest : public ActiveRequest {
   // only when there is a hypothesis for it.
   void send_shared_prefix() {
     const std::span<const BeamToken> prefix = search_->shared_prefix();
+    if (!BeamReports::can_send(prefix)) return;
     const std::size_t count =
         std::min(prepared().returned(), sequences().size() + hypotheses_ended_);
     for (std::size_t index = 0; index < count; ++index) {
@@ -126,6 +189,8 @@ class BeamRequest : public ActiveRequest {
   std::optional<BeamSearch> search_;
   std::vector<std::size_t> rows_;
   std::vector<float> waiting_rows_;
+  std::vector<PrefetchedGuide> awaited_;  // The positions that the step needs next.
+  bool is_ranked_ = false;
   std::vector<std::size_t> sent_;  // Tokens, for each output that has begun.
   std::size_t hypotheses_ended_ = 0;
 };

@@ -23,6 +23,24 @@ bool engine::Wakeup::rings_within(std::chrono::nanoseconds time) {
   return ringing_.wait_for(lock, time, [&] { return rung_; });
 }
 
+void engine::Wakeup::wait(const std::function<bool(bool)>& is_over,
+                          std::optional<std::chrono::steady_clock::time_point> deadline) {
+  std::unique_lock lock(mutex_);
+  const auto ends = [&] { return is_over(rung_); };
+  if (deadline) {
+    ringing_.wait_until(lock, *deadline, ends);
+  } else {
+    ringing_.wait(lock, ends);
+  }
+}
+
+void engine::Wakeup::nudge() {
+  // Taking the lock keeps this from falling between a waiter's question and its sleep.
+  mutex_.lock();
+  mutex_.unlock();
+  ringing_.notify_one();
+}
+
 void Generation::Channel::send(Output&& chunk) {
   const bool last = chunk.finished;
   {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
+#include <optional>
 
 #include "tokendraw/engine.h"
 
@@ -18,6 +21,12 @@ class Wakeup {
   bool answer(bool wait);
 
   bool rings_within(std::chrono::nanoseconds time);  // Does not reset it.
+
+  // Blocks until `is_over`, which is told whether it has rung, and is asked again after each ring()
+  // and nudge().
+  void wait(const std::function<bool(bool rung)>& is_over,
+            std::optional<std::chrono::steady_clock::time_point> deadline = std::nullopt);
+  void nudge();
 
  private:
   std::mutex mutex_;

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/prefetched_guide.h"
+
 namespace tokendraw::engine {
 
 void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft) {
@@ -110,6 +112,11 @@ void DraftModel::draw(Sampler& sampler, EngineStats& stats) {
   std::vector<RowParams> rows;
   rows.reserve(drafting_.size());
   for (Drafting& drafting : drafting_) {
+    if (!await_mask(drafting.state, GuideWork::draft)) {
+      drafting.count = 0;
+      rows.emplace_back();
+      continue;
+    }
     RowEdits& edits = rows.emplace_back(drafting.state.next_row()).edits;
     edits.bias = edits.bias.first(std::min(edits.bias.size(), logits->vocab_size));
     std::span<const std::uint32_t>& seen = edits.penalties.mask;
@@ -123,12 +130,13 @@ void DraftModel::draw(Sampler& sampler, EngineStats& stats) {
 
   std::vector<Drafting> asked = std::exchange(drafting_, {});
   for (std::size_t i = 0; i < asked.size(); ++i) {
-    if (results[i].status != RowStatus::ok) continue;
+    if (results[i].status != RowStatus::ok || asked[i].count == 0) continue;
     Drafting& drafting = asked[i];
     const TokenId token = results[i].token;
     ActiveSequence& sequence = *drafting.sequence;
     sequence.draft.push_back(token);
-    if (sequence.draft.size() == drafting.count || drafting.state.accept(token) != Ending::none)
+    if (sequence.draft.size() == drafting.count ||
+        accept_draft(drafting.state, token) != Ending::none)
       continue;
     feed(token, sequence, sequence.draft_kv.length(), true);
     drafting_.push_back(std::move(drafting));

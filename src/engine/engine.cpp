@@ -5,6 +5,7 @@
 //   engine's thread     receive(): wait for its grammar and hand-over, give it to the Scheduler
 //                       ┌─▶ Scheduler::plan(): who holds the KV cache, and which tokens run
 //                       │   Stepper::step(): drafts, one forward pass, and every request's draws
+//                       │     while the GuidePool's threads make the masks
 //                       └── send_outputs(): a chunk to each request's Channel
 //                          │
 //   caller's thread     Generation::poll(), next() or wait()
@@ -17,6 +18,8 @@
 #include <utility>
 
 #include "engine/channel.h"
+#include "engine/prefetched_guide.h"
+#include "engine/reasoning.h"
 #include "engine/step.h"
 #include "guide/compiler.h"
 #include "options/table.h"
@@ -69,6 +72,7 @@ class Engine::Impl {
         model_(std::move(model)),
         tokenizer_(std::move(tokenizer)),
         seal_(make_seal(options_.handover_key, *model_)),
+        guide_pool_(options_.guides.token_time, wakeup_, [this] { return is_alone(); }),
         compiler_(tokenizer_, options_.guides),
         cache_(*model_, *tokenizer_, options_),
         thread_([this] { loop(); }) {}
@@ -90,13 +94,8 @@ class Engine::Impl {
     const HandoverSource source = request.handover_source;
     Arrival arrival{activate(std::move(request))};
     const std::shared_ptr<Generation::Channel> channel = arrival.active->prepared().channel;
-    if (const auto& guide = arrival.active->prepared().params.guided_decoding) {
-      const auto promise = std::make_shared<std::promise<CompileResult>>();
-      arrival.grammar = promise->get_future();
-      arrival.ticket = compiler_.compile(*guide, [promise, wakeup = wakeup_](CompileResult result) {
-        promise->set_value(std::move(result));
-        wakeup->ring();
-      });
+    if (arrival.active->prepared().params.guided_decoding) {
+      request_grammar(arrival);
     } else {
       arrival.active->start(nullptr);
     }
@@ -158,6 +157,28 @@ class Engine::Impl {
     return active;
   }
 
+  // The grammar is ready once it has compiled and has its first mask.
+  void request_grammar(Arrival& arrival) {
+    guide_pool_.start();
+    const engine::PreparedRequest& prepared = arrival.active->prepared();
+    const auto promise = std::make_shared<std::promise<CompileResult>>();
+    arrival.grammar = promise->get_future();
+    const auto deliver = [promise, wakeup = wakeup_](CompileResult result) {
+      promise->set_value(std::move(result));
+      wakeup->ring();
+    };
+    const auto start = [this, deliver, reasoning = prepared.reasoning,
+                        vocab_size = prepared.vocabulary.size](CompileResult result) {
+      if (!result.constraint) return deliver(std::move(result));
+      std::unique_ptr<Constraint> guide = std::move(result.constraint);
+      if (reasoning) guide = engine::after_reasoning(reasoning, std::move(guide));
+      engine::PrefetchedGuide::start(
+          guide_pool_, std::move(guide), vocab_size,
+          [deliver](std::unique_ptr<Constraint> first) { deliver({std::move(first)}); });
+    };
+    arrival.ticket = compiler_.compile(*prepared.params.guided_decoding, start);
+  }
+
   void request_handover(Arrival& arrival, const HandoverSource& source) const {
     auto promise = std::make_shared<std::promise<HandoverPtr>>();
     arrival.handover = promise->get_future();
@@ -189,19 +210,38 @@ class Engine::Impl {
         receive();
         send_outputs();
       }
+      if (stepper_.resume()) send_outputs();
       if (scheduler_.idle()) continue;
       const auto started = Clock::now();
+      bool ran = false;
       {
         const engine::Stopwatch watch(stats_.step_seconds);
         const std::size_t spare_tokens = scheduler_.plan();
         publish(0);
-        stepper_.step(spare_tokens);
-        ++stats_.steps;
+        ran = stepper_.step(spare_tokens);
+        stats_.steps += ran ? 1 : 0;
       }
+      if (ran) guide_pool_.start_step(Clock::now() - started);
       const std::size_t running = scheduler_.running().size();
       send_outputs();
       if (scheduler_.running().size() < running) await_follow_up(Clock::now() - started);
+      if (!ran) await_late_guides();
     }
+  }
+
+  void await_late_guides() {
+    const auto& running = scheduler_.running();
+    if (std::ranges::none_of(running, &ActiveRequest::is_late)) return;
+    wakeup_->wait([&](bool rung) {
+      return rung || std::ranges::any_of(running, &ActiveRequest::can_resume);
+    });
+  }
+
+  // Whether waiting for the running request's guide would keep nothing else waiting.
+  bool is_alone() const {
+    const std::scoped_lock lock(mutex_);
+    return unfinished_ == 1 && !closing_ &&
+           !scheduler_.running().front()->prepared().channel->cancelled;
   }
 
   // An agent's next request comes a moment after its last reply. A short pause lets it join the
@@ -303,7 +343,8 @@ class Engine::Impl {
   const std::shared_ptr<const Tokenizer> tokenizer_;
   const std::optional<HandoverSeal> seal_;
   const std::shared_ptr<engine::Wakeup> wakeup_ = std::make_shared<engine::Wakeup>();
-  GuideCompiler compiler_;
+  engine::GuidePool guide_pool_;
+  GuideCompiler compiler_;  // Its callbacks use the pool.
   const engine::TokenIndex token_index_{*tokenizer_, model_->limits().vocab_size};
 
   // Only the engine's thread touches these.

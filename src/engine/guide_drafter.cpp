@@ -23,6 +23,7 @@ GuideDrafter::GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size,
     : tokenizer_(&tokenizer), vocab_size_(vocab_size), rates_(kGroundPriors, shared_rates) {}
 
 void GuideDrafter::follow(TokenId token) {
+  pending_.reset();
   last_piece_ = tokenizer_->piece(token);
   layout_.append(last_piece_);
   if (expected_.empty()) return;
@@ -33,19 +34,38 @@ void GuideDrafter::follow(TokenId token) {
   expected_.resize(hit ? expected_.size() - 1 : 0);
 }
 
-Proposal GuideDrafter::propose(std::size_t count, const Constraint& grammar) {
-  if (expected_.empty()) {
-    Lookahead ahead{layout_};
-    for (std::size_t round = 0; round < kLookaheadRounds && ahead.text.size() < kLookaheadBytes;
-         ++round) {
-      const std::optional<std::string> forced = grammar.forced_after(ahead.text);
-      if (!forced || (forced->empty() && !guess_at_choice(ahead, grammar))) break;
-      ahead.append(*forced, Ground::forced);
+void GuideDrafter::prepare(const PrefetchedGuide& guide) {
+  if (!expected_.empty() || pending_ || guide.queue().is_slow()) return;
+  pending_ = std::make_shared<Pending>();
+  guide.look_ahead([copy = *this](const Constraint* grammar) mutable {
+    try {
+      if (grammar) copy.look_ahead(*grammar);
+    } catch (const std::exception&) {
+      copy.expected_.clear();  // A tokenizer or a grammar that fails here only costs a draft.
     }
-    // If the last token would have merged with this text, the model has chosen another cut.
-    if (!ahead.text.empty() && !tokenize(ahead, last_piece_, Ground::forced)) {
-      tokenize(ahead, "\n", Ground::usual);
-    }
+    copy.pending_->expected = std::move(copy.expected_);
+    copy.pending_->is_done = true;
+  });
+}
+
+void GuideDrafter::look_ahead(const Constraint& grammar) {
+  Lookahead ahead{layout_};
+  for (std::size_t round = 0; round < kLookaheadRounds && ahead.text.size() < kLookaheadBytes;
+       ++round) {
+    const std::optional<std::string> forced = grammar.forced_after(ahead.text);
+    if (!forced || (forced->empty() && !guess_at_choice(ahead, grammar))) break;
+    ahead.append(*forced, Ground::forced);
+  }
+  // If the last token would have merged with this text, the model has chosen another cut.
+  if (!ahead.text.empty() && !tokenize(ahead, last_piece_, Ground::forced)) {
+    tokenize(ahead, "\n", Ground::usual);
+  }
+}
+
+Proposal GuideDrafter::propose(std::size_t count, const PrefetchedGuide& guide) {
+  prepare(guide);
+  if (pending_ && guide.queue().await(pending_->is_done, GuideWork::look_ahead)) {
+    expected_ = pending_->expected;
   }
   Proposal proposal;
   for (const auto& [token, ground] : expected_ | std::views::reverse | std::views::take(count)) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/json_layout.h"
+#include "engine/prefetched_guide.h"
 #include "engine/proposal.h"
-#include "tokendraw/constraint.h"
 #include "tokendraw/tokenizer.h"
 
 namespace tokendraw::engine {
@@ -18,7 +20,12 @@ class GuideDrafter {
   GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, SharedRates& shared_rates);
 
   void follow(TokenId token);
-  Proposal propose(std::size_t count, const Constraint& grammar);
+
+  // Has the guide's threads work out the next proposal, unless there is one.
+  void prepare(const PrefetchedGuide& guide);
+
+  // Nothing if that work is late.
+  Proposal propose(std::size_t count, const PrefetchedGuide& guide);
 
  private:
   // Why a token is expected, the surest first. Each has its own acceptance rate.
@@ -47,6 +54,13 @@ class GuideDrafter {
     void append(std::string_view more, Ground ground);
   };
 
+  // The work that prepare() asked for.
+  struct Pending {
+    std::vector<Expected> expected;
+    std::atomic<bool> is_done = false;
+  };
+
+  void look_ahead(const Constraint& grammar);
   static bool guess_at_choice(Lookahead& ahead, const Constraint& grammar);
   bool tokenize(const Lookahead& ahead, std::string_view before, Ground first);
 
@@ -55,6 +69,7 @@ class GuideDrafter {
   JsonLayout layout_;
   std::string_view last_piece_ = "\n";
   std::vector<Expected> expected_;  // The next token last.
+  std::shared_ptr<Pending> pending_;
   bool cuts_words_oddly_ = false;
   SourceRates rates_;
 };

@@ -45,6 +45,8 @@ struct Pass {
     return {static_cast<const float*>(logits.row(index)), logits.vocab_size};
   }
 
+  Pass over(const LogitsView& other) const { return {other, sampler, draws, stats}; }
+
   void sample(const LogitsView& from, std::span<const RowParams> rows,
               std::span<RowResult> results) const {
     const Stopwatch watch(stats.sampler_seconds);

@@ -7,6 +7,7 @@
 #include "decode/dry.h"
 #include "decode/fresh_seed.h"
 #include "engine/bad_words.h"
+#include "engine/reasoning.h"
 #include "params/validate.h"
 #include "text/digest.h"
 #include "tokendraw/draft.h"
@@ -197,6 +198,7 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
   fit_length(prepared.params, room);
   tokenize_bad_words(prepared.params, tokenizer);
   spell_dry_breakers(prepared, index);
+  prepare_reasoning(request.reasoning, prepared, index);
   if (prepared.params.logprob_count())
     prepared.params.logprobs = prepared.params.logprobs.value_or(0);
   if (!prepared.params.seed) prepared.params.seed = decode::fresh_seed();

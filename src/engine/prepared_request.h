@@ -9,6 +9,8 @@
 
 namespace tokendraw::engine {
 
+struct Reasoning;
+
 // A request that has been tokenized and found to fit.
 struct PreparedRequest {
   std::vector<TokenId> prompt;
@@ -24,6 +26,7 @@ struct PreparedRequest {
   bool drafts = false;
   std::size_t ngram_draft_size = 0;
   Vocabulary vocabulary;
+  std::shared_ptr<const Reasoning> reasoning;  // Null if the model cannot reason.
   const Tokenizer* tokenizer = nullptr;
   EngineRates* acceptance_rates = nullptr;
   std::string model_digest;  // If it makes or takes a hand-over.
@@ -33,6 +36,7 @@ struct PreparedRequest {
   std::shared_ptr<Generation::Channel> channel;
 
   std::size_t returned() const { return params.n.value_or(1); }
+  std::size_t healed_bytes() const { return taken_back ? tokenizer->piece(*taken_back).size() : 0; }
 };
 
 // Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.

@@ -55,7 +55,7 @@ void Proposer::index_prompt() {
   if (!unindexed_.empty()) ngrams_->append(std::exchange(unindexed_, {}));
 }
 
-void Proposer::follow(std::span<const TokenId> output) {
+void Proposer::follow(std::span<const TokenId> output, bool is_answer) {
   const TokenId token = output.back();
   if (cursor_) {
     const std::span<const TokenId> next = cursor_->ahead(1);
@@ -70,16 +70,16 @@ void Proposer::follow(std::span<const TokenId> output) {
     }
     ngrams_->append(token);
   }
-  if (guide_) guide_->follow(token);
+  if (guide_ && is_answer) guide_->follow(token);
 }
 
-Proposal Proposer::propose(std::size_t count, const Constraint* grammar) {
+Proposal Proposer::propose(std::size_t count, const PrefetchedGuide* guide) {
   index_prompt();
   std::array<Proposal, 3> proposals;
   if (cursor_) proposals[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
   if (ngrams_)
     proposals[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
-  if (guide_) proposals[2] = guide_->propose(count, *grammar);
+  if (guide_ && guide) proposals[2] = guide_->propose(count, *guide);
   return std::move(*std::ranges::max_element(proposals, {}, expected_tokens));
 }
 

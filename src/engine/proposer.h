@@ -21,11 +21,16 @@ class Proposer {
   // not made sooner, since it would take much memory in a long queue.
   void index_prompt();
 
-  // Moves past the last token of `output`.
-  void follow(std::span<const TokenId> output);
+  // Moves past the last token of `output`. The guide sees it only if it `is_answer`.
+  void follow(std::span<const TokenId> output, bool is_answer = true);
 
-  // The most promising proposal, of at most `count` tokens.
-  Proposal propose(std::size_t count, const Constraint* grammar);
+  // Starts the guide's part of the next proposal, on its own threads.
+  void prepare(const PrefetchedGuide& guide) {
+    if (guide_) guide_->prepare(guide);
+  }
+
+  // The most promising proposal, of at most `count` tokens. `guide` is null if it has no say.
+  Proposal propose(std::size_t count, const PrefetchedGuide* guide);
 
   // Whether the output so far is a proper prefix of the caller's draft.
   bool follows_callers_draft() const { return cursor_ && cursor_->unbroken(); }

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "decode/named_logprobs.h"
 #include "engine/active_request.h"
+#include "engine/prefetched_guide.h"
 #include "engine/proposer.h"
 #include "engine/sequence_text.h"
 #include "tokendraw/draft.h"
@@ -22,6 +24,16 @@ struct Sample {
   double logprob = 0;  // The sum of those reported.
   double raw_logprob = 0;
   std::size_t accepted = 0;  // Of this step's draft.
+
+  // Under a guide: the positions of the draft, and the one after a token that has yet to be taken.
+  std::vector<PrefetchedGuide> drafted;
+  std::optional<PrefetchedGuide> next;
+  // While it is late: its row of logits, and its draw if that is what waits for `next`.
+  std::vector<float> late_row;
+  std::optional<RowResult> late_draw;
+
+  const PrefetchedGuide* guide() const { return PrefetchedGuide::of(state); }
+  const PrefetchedGuide* answer_guide() const { return text.is_answering() ? guide() : nullptr; }
 };
 
 // A greedy or sampled request. It has one sequence during prefill, and then branches.
@@ -37,16 +49,48 @@ class SampledRequest : public ActiveRequest {
   std::size_t max_draft_len(std::size_t sequence) const override {
     const SequenceState& state = samples_[sequence].state;
     if (samples_.size() < prepared().width || state.ending() != Ending::none) return 0;
+    if (const auto* guide = samples_[sequence].guide(); guide && guide->queue().is_slow()) return 0;
     return *prepared().params.max_tokens - state.length() - 1;
   }
 
   Proposal propose(std::size_t sequence, std::size_t count) override {
     Sample& sample = samples_[sequence];
-    return sample.proposer.propose(count, sample.state.constraint());
+    return sample.proposer.propose(count, sample.answer_guide());
   }
 
   const SequenceState* state(std::size_t sequence) const override {
     return &samples_[sequence].state;
+  }
+
+  void prefetch_masks() override {
+    for (std::size_t index = 0; index < samples_.size() && samples_[index].guide(); ++index) {
+      Sample& sample = samples_[index];
+      sample.drafted.clear();
+      for (const TokenId token : sequences()[index].draft) {
+        const PrefetchedGuide& last =
+            sample.drafted.empty() ? *sample.guide() : sample.drafted.back();
+        sample.drafted.push_back(last.after(token, GuideWork::draft));
+      }
+    }
+  }
+
+  bool can_resume() const override {
+    return std::ranges::any_of(std::views::iota(std::size_t{0}, sequences().size()),
+                               [this](std::size_t index) { return can_resume(index); });
+  }
+
+  void resume(const Pass& pass) override {
+    for (std::size_t index = 0; index < sequences().size(); ++index) {
+      if (!can_resume(index)) continue;
+      sequences()[index].rejoin();
+      sequences()[index].first_row = 0;
+      Sample& sample = samples_[index];
+      sample.accepted = 0;
+      const std::vector<float> row = std::move(sample.late_row);
+      Pass own = pass.over({.data = row.data(), .rows = 1, .vocab_size = row.size()});
+      const std::optional<RowResult> drawn = sample.late_draw;
+      take(index, drawn ? *drawn : draw_alone(index, next_row(index), own), own);
+    }
   }
 
   void take(std::size_t index, const RowResult& result, Pass& pass) override {
@@ -54,9 +98,9 @@ class SampledRequest : public ActiveRequest {
     Sample& sample = samples_[index];
     ActiveSequence& sequence = sequences()[index];
     const TokenId token = result.token;
+    if (!await_verdict(sample, token)) return sit_out(index, result, pass);
     add_to_output(index, result, pass);
     sequence.tokens.push_back(token);
-    sample.proposer.follow(output(index));
 
     const bool was_drafted = sample.accepted < sequence.draft.size();
     const bool accepted = was_drafted && sequence.draft[sample.accepted] == token;
@@ -67,28 +111,65 @@ class SampledRequest : public ActiveRequest {
       ++pass.stats.accepted_tokens;
     }
     const Ending ending = sample.state.accept(token);
-    const std::string* stop =
-        sample.text.push(token, ending, sample.state.constraint(), sample.pending_output.text);
+    sample.next.reset();
+    const std::string* stop = sample.text.push(
+        token, ending, [&] { return sample.guide()->is_complete(); }, sample.pending_output);
+    sample.proposer.follow(output(index), sample.text.is_answering());
     if (prepared().params.logprobs) {
       sample.pending_output.token_texts.push_back(sample.text.token_text());
     }
-    if (!accepted) sequence.kv.shorten(sequence.tokens.size() - 1);
+    if (!accepted) {
+      sequence.kv.shorten(sequence.tokens.size() - 1);
+      sample.drafted.clear();
+    }
     if (stop || ending != Ending::none) {
       set_ending(sample.pending_output, ending, token, stop);
       retire(index);
     } else if (accepted) {
       request_draw(index, pass);
+    } else if (const PrefetchedGuide* guide = sample.answer_guide()) {
+      sample.proposer.prepare(*guide);
     }
   }
 
  private:
+  // Most tokens are taken before the guide has seen them. One that may end the sequence, by a stop
+  // string or by exhausting the grammar, waits for the guide's verdict. False if that is late.
+  static bool await_verdict(Sample& sample, TokenId token) {
+    const PrefetchedGuide* guide = sample.guide();
+    if (!guide) return true;
+    const Ending ending = sample.state.ending_after(token);
+    if (ending == Ending::eos || ending == Ending::stop_token) return true;
+    if (sample.text.needs_grammar()) sample.text.follow(*guide);
+    if (!sample.state.can_exhaust_grammar() && !sample.text.asks_grammar(token)) return true;
+    sample.next = guide->after(token, GuideWork::draw);
+    return sample.next->await(GuideWork::draw);
+  }
+
+  // Keeps the sequence's row for resume(), and gives up the rest of its draft.
+  void sit_out(std::size_t index, const std::optional<RowResult>& drawn, const Pass& pass) {
+    Sample& sample = samples_[index];
+    const std::span<const float> row = pass.row(row_of(index));
+    sample.late_row.assign(row.begin(), row.end());
+    sample.late_draw = drawn;
+    sample.drafted.clear();
+    ActiveSequence& sequence = sequences()[index];
+    sequence.draft.clear();
+    sequence.kv.shorten(sequence.tokens.size());
+    sequence.sit_out();
+  }
+
+  bool can_resume(std::size_t index) const {
+    const Sample& sample = samples_[index];
+    return sequences()[index].is_late &&
+           (sample.late_draw ? sample.next->is_ready() : sample.guide()->is_ready());
+  }
+
   void begin(std::unique_ptr<Constraint> constraint) override {
     const PreparedRequest& prepared = this->prepared();
-    SequenceText text(prepared);
-    if (constraint) text.start(*constraint);
     samples_.push_back(
         {.state = {prepared.params, prepared.prompt, prepared.vocabulary, std::move(constraint)},
-         .text = text,
+         .text = SequenceText(prepared),
          .proposer = Proposer(prepared)});
     samples_.front().top.resize(prepared.params.logprobs.value_or(0));
     samples_.front().named = decode::named_logprobs_of(prepared.params);
@@ -114,6 +195,7 @@ class SampledRequest : public ActiveRequest {
   }
 
   void decode(Pass& pass) override {
+    if (const PrefetchedGuide* guide = samples_.front().guide()) guide->queue().earn_step();
     if (sequences().front().rows > 0) {
       samples_.front().proposer.index_prompt();
       branch();
@@ -125,6 +207,7 @@ class SampledRequest : public ActiveRequest {
       pending_output().usage.drafted_tokens += sequences()[index].draft.size();
       pass.stats.drafted_tokens += sequences()[index].draft.size();
       if (const Ending ending = sample.state.ending(); ending != Ending::none) {
+        sample.text.finish(sample.pending_output);
         set_ending(sample.pending_output, ending, 0, nullptr);
         retire(index);
       } else {
@@ -161,14 +244,20 @@ class SampledRequest : public ActiveRequest {
     return std::span(prepared().draft->probs).subspan(sample.state.length() * size, size);
   }
 
-  // Adds the sequence's next draw to the batch, or makes it here if it needs more than the kernel.
-  void request_draw(std::size_t index, Pass& pass) {
+  RowParams next_row(std::size_t index) {
     Sample& sample = samples_[index];
     RowParams row = sample.state.next_row();
     row.logits_row = row_of(index);
     row.logprobs = mode();
     row.top_logprobs = sample.top;
     row.named_logprobs = sample.named;
+    return row;
+  }
+
+  // Adds the sequence's next draw to the batch, or makes it here if it needs more than the kernel.
+  void request_draw(std::size_t index, Pass& pass) {
+    if (!await_mask(samples_[index].state, GuideWork::draw)) return sit_out(index, {}, pass);
+    const RowParams row = next_row(index);
     if (prepared().logits_processors.empty() && draft_probs(index).empty()) {
       pass.draws.rows.push_back(row);
       pass.draws.owners.push_back({this, index});
@@ -259,6 +348,7 @@ class SampledRequest : public ActiveRequest {
 
   void retire(std::size_t index) {
     close(samples_[index]);
+    samples_[index].drafted.clear();
     ActiveSequence& sequence = sequences()[index];
     sequence.needs_row = false;
     sequence.kv.shorten(sequence.tokens.size());
@@ -273,9 +363,9 @@ class SampledRequest : public ActiveRequest {
     sequences().front().kv = {};  // Sequences that never ran need no share of it.
     branch();
     for (std::size_t index = 0; index < samples_.size(); ++index) {
-      if (!sequences()[index].needs_row) continue;
+      if (!sequences()[index].needs_row && !sequences()[index].is_late) continue;
       Sample& sample = samples_[index];
-      sample.text.finish(sample.pending_output.text);
+      sample.text.finish(sample.pending_output);
       sample.pending_output.finish_reason = FinishReason::cancelled;
       close(sample);
     }
@@ -288,7 +378,7 @@ class SampledRequest : public ActiveRequest {
     }
     for (std::size_t index = 0; index < std::min(samples_.size(), prepared().returned()); ++index) {
       Sample& sample = samples_[index];
-      if (!std::exchange(sample.has_output, false)) continue;
+      if (sample.text.is_undecided() || !std::exchange(sample.has_output, false)) continue;
       sample.pending_output.index = index;
       outputs.push_back(std::exchange(sample.pending_output, {}));
     }

@@ -5,20 +5,34 @@
 
 namespace tokendraw::engine {
 
-void Stepper::step(std::size_t spare_tokens) {
+bool Stepper::step(std::size_t spare_tokens) {
   requests_.clear();
   for (const auto& request : scheduler_.running()) {
     if (std::ranges::any_of(request->sequences(), &ActiveSequence::scheduled_tokens))
       requests_.push_back(request.get());
   }
-  if (requests_.empty()) return;
+  if (requests_.empty()) return false;
   speculator_.draft(requests_, spare_tokens, sampler_);
+  for (ActiveRequest* request : requests_) request->guarded([&] { request->prefetch_masks(); });
   const double before = stats_.forward_seconds;
   const bool ran = execute(requests_);
   if (ran) speculator_.observe(batch_.size(), stats_.forward_seconds - before);
-  if (ran || scheduler_.relieve()) return;
+  if (ran || scheduler_.relieve()) return true;
   requests_.front()->fail(
       std::make_exception_ptr(std::runtime_error("the model's cache cannot hold this request")));
+  return true;
+}
+
+bool Stepper::resume() {
+  const Pass pass{.sampler = sampler_, .draws = asked_, .stats = stats_};
+  bool any = false;
+  for (const auto& request : scheduler_.running()) {
+    if (!request->is_late() || !request->can_resume()) continue;
+    const Stopwatch watch(stats_.step_seconds);
+    request->guarded([&] { request->resume(pass); });
+    any = true;
+  }
+  return any;
 }
 
 void Stepper::fill_batch(std::span<ActiveRequest* const> requests) {

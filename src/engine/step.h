@@ -15,8 +15,12 @@ class Stepper {
   Stepper(KvCache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)
       : cache_(cache), speculator_(speculator), scheduler_(scheduler), stats_(stats) {}
 
-  // Drafts may take `spare_tokens`.
-  void step(std::size_t spare_tokens);
+  // Drafts may take `spare_tokens`. Returns false if nothing was scheduled.
+  bool step(std::size_t spare_tokens);
+
+  // Finishes the steps of the sequences whose guides were late, and now are ready. Returns whether
+  // there were any.
+  bool resume();
 
  private:
   void fill_batch(std::span<ActiveRequest* const> requests);

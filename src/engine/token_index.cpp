@@ -10,7 +10,7 @@
 namespace tokendraw::engine {
 namespace {
 
-constexpr std::size_t kMostKnownBreakerLists = 16;
+constexpr std::size_t kMostKnown = 16;
 constexpr std::size_t kLongestBreakerTail = 20;  // In tokens; libllama matches no more.
 
 // Nothing if no tokens spell it, as when it starts inside a character.
@@ -69,7 +69,7 @@ std::shared_ptr<const TokenIndex::Breakers> TokenIndex::spell_breakers(
   for (const std::string& breaker : breakers) spell(breaker, *spellings);
 
   const std::scoped_lock lock(mutex_);
-  if (known_breakers_.size() == kMostKnownBreakerLists) known_breakers_.clear();
+  if (known_breakers_.size() == kMostKnown) known_breakers_.clear();
   return known_breakers_[breakers] = spellings;
 }
 
@@ -95,6 +95,26 @@ void TokenIndex::spell(std::string_view breaker, Breakers& spellings) const {
       spellings.push_back({std::move(heads[cut]), std::move(*tail)});
     }
   }
+}
+
+std::shared_ptr<const TokenIndex::Straddlers> TokenIndex::straddling(
+    const std::string& marker) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = known_straddlers_.find(marker); known != known_straddlers_.end())
+    return known->second;
+  Straddlers found;
+  for (TokenId id = 0; id < size_; ++id) {
+    const std::string_view piece = tokenizer_.piece(id);
+    bool continues = piece.starts_with('\n');
+    for (std::size_t end = 1; end < std::min(piece.size(), marker.size()); ++end) {
+      continues |= piece[end - 1] == marker.back() && marker.ends_with(piece.substr(0, end));
+    }
+    if (continues) found.continuing.push_back(id);
+    if (piece.size() > marker.size() && piece.find(marker) != piece.npos)
+      found.holding.push_back(id);
+  }
+  if (known_straddlers_.size() == kMostKnown) known_straddlers_.clear();
+  return known_straddlers_[marker] = std::make_shared<const Straddlers>(std::move(found));
 }
 
 }  // namespace tokendraw::engine

@@ -1,5 +1,5 @@
-// Finds tokens by their text, for token_healing and dry_sequence_breakers. An engine has one, and
-// what it works out for one request serves the next.
+// Finds tokens by their text, for token_healing, dry_sequence_breakers and reasoning. An engine has
+// one, and what it works out for one request serves the next.
 #pragma once
 
 #include <map>
@@ -19,6 +19,12 @@ class TokenIndex {
  public:
   using Breakers = std::vector<DryBreaker>;
 
+  // The tokens, special ones too, that could run past the end of a marker and its line breaks.
+  struct Straddlers {
+    std::vector<TokenId> holding;     // All of the marker, and more.
+    std::vector<TokenId> continuing;  // These start with an end of it, or with a line break.
+  };
+
   // Only ids below `vocab_size` are found. The tokenizer must outlive it.
   TokenIndex(const Tokenizer& tokenizer, std::size_t vocab_size);
 
@@ -33,6 +39,8 @@ class TokenIndex {
   // Throws InvalidRequest if a breaker is not UTF-8.
   std::shared_ptr<const Breakers> spell_breakers(const std::vector<std::string>& breakers) const;
 
+  std::shared_ptr<const Straddlers> straddling(const std::string& marker) const;
+
  private:
   void spell(std::string_view breaker, Breakers& spellings) const;
 
@@ -42,6 +50,7 @@ class TokenIndex {
   mutable std::vector<TokenId> by_piece_;
   mutable std::mutex mutex_;
   mutable std::map<std::vector<std::string>, std::shared_ptr<const Breakers>> known_breakers_;
+  mutable std::map<std::string, std::shared_ptr<const Straddlers>> known_straddlers_;
 };
 
 }  // namespace tokendraw::engine

@@ -5,8 +5,9 @@
 namespace tokendraw {
 
 void Detokenizer::push(TokenId token, std::string& text) {
+  const std::size_t skipped = std::exchange(skipped_bytes_, 0);
   if (skip_special_tokens_ && tokenizer_->is_special(token)) return;
-  utf8_.push(tokenizer_->piece(token).substr(std::exchange(healed_bytes_, 0)), text);
+  utf8_.push(tokenizer_->piece(token).substr(skipped), text);
 }
 
 std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> tokens,

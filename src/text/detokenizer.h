@@ -16,15 +16,16 @@ class Detokenizer {
   Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens, std::size_t healed_bytes = 0)
       : tokenizer_(&tokenizer),
         skip_special_tokens_(skip_special_tokens),
-        healed_bytes_(healed_bytes) {}
+        skipped_bytes_(healed_bytes) {}
 
   void push(TokenId token, std::string& text);
+  void skip(std::size_t bytes) { skipped_bytes_ = bytes; }  // Of the next token.
   void finish(std::string& text) { utf8_.finish(text); }
 
  private:
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
-  std::size_t healed_bytes_;
+  std::size_t skipped_bytes_;
   Utf8Decoder utf8_;
 };
 

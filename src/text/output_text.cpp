@@ -18,15 +18,32 @@ std::span<const std::string> checked_stops(const SamplingParams& params) {
 
 OutputText::OutputText(const Tokenizer& tokenizer, const SamplingParams& params,
                        std::size_t healed_bytes)
-    : detokenizer_(tokenizer, params.skip_special_tokens.value_or(true), healed_bytes),
-      stops_(checked_stops(params), params.include_stop_str_in_output.value_or(false)) {}
+    : tokenizer_(&tokenizer),
+      detokenizer_(tokenizer, params.skip_special_tokens.value_or(true) && !params.guided_decoding,
+                   healed_bytes),
+      includes_stop_(params.include_stop_str_in_output.value_or(false)),
+      stops_(checked_stops(params), includes_stop_) {}
 
 const std::string* OutputText::push(TokenId token, bool may_stop, std::string& text) {
   token_text_.clear();
-  detokenizer_.push(token, token_text_);
-  const std::string* stop = stops_.push(token_text_, may_stop, text);
+  const bool may_be_named = may_stop && !stops_.empty() && tokenizer_->is_special(token);
+  const std::string* stop = may_be_named ? stops_.find(tokenizer_->piece(token)) : nullptr;
+  if (stop) {
+    finish(text);
+    token_text_ = *stop;
+    if (includes_stop_) text += *stop;
+  } else {
+    detokenizer_.push(token, token_text_);
+    stop = stops_.push(token_text_, may_stop, text);
+  }
   stopped_ = stop != nullptr;
   return stop;
+}
+
+void OutputText::restart() {
+  stopped_ = false;
+  finish(token_text_);
+  token_text_.clear();
 }
 
 void OutputText::finish(std::string& text) {

@@ -18,8 +18,9 @@ namespace tokendraw {
 // a request, and copy it for each sequence and beam. The tokenizer must outlive it.
 class OutputText {
  public:
-  // Reads `stop`, `include_stop_str_in_output` and `skip_special_tokens`. Throws InvalidRequest if
-  // a stop string is not UTF-8. `healed_bytes` is as for Detokenizer.
+  // Reads `stop`, `include_stop_str_in_output` and `skip_special_tokens`. A special token is never
+  // skipped under a guide, and it stops the text if its name is a stop string. Throws
+  // InvalidRequest if a stop string is not UTF-8. `healed_bytes` is as for Detokenizer.
   OutputText(const Tokenizer& tokenizer, const SamplingParams& params,
              std::size_t healed_bytes = 0);
 
@@ -34,8 +35,16 @@ class OutputText {
   // Appends what was held back. Call it when the sequence ends, for whatever reason.
   void finish(std::string& text);
 
+  // Leaves out the first bytes of the next token.
+  void skip(std::size_t bytes) { detokenizer_.skip(bytes); }
+
+  // Forgets the tokens so far.
+  void restart();
+
  private:
+  const Tokenizer* tokenizer_;
   Detokenizer detokenizer_;
+  bool includes_stop_;
   StopStrings stops_;
   std::string token_text_;
   bool stopped_ = false;

@@ -97,6 +97,14 @@ const std::string* StopStrings::push(std::string_view text, bool may_stop, std::
   return match;
 }
 
+const std::string* StopStrings::find(std::string_view stop) const {
+  if (!automaton_) return nullptr;
+  std::uint32_t state = 0;
+  for (const char byte : stop) state = automaton_->next(state, byte);
+  const std::string* match = automaton_->match(state);
+  return match != nullptr && *match == stop ? match : nullptr;
+}
+
 void StopStrings::finish(std::string& released) {
   if (automaton_ && !include_stop_) released += automaton_->held(state_);
   state_ = 0;

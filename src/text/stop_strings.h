@@ -20,6 +20,9 @@ class StopStrings {
   // complete while `may_stop` is false are plain text.
   const std::string* push(std::string_view text, bool may_stop, std::string& released);
 
+  bool empty() const { return !automaton_; }
+  const std::string* find(std::string_view stop) const;  // Null if it is not one of them.
+
   // Appends what was held back. After a match that is nothing.
   void finish(std::string& released);
 

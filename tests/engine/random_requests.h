@@ -34,6 +34,7 @@ class RandomRequests {
     add_edits(request);
     add_stops(params);
     add_reports(params);
+    if (one_in(3)) add_reasoning(request);
     if (one_in(12)) {
       Draft& draft = request.draft.emplace(Tokens{token(), token(), token()});
       draft.probs.assign(draft.tokens.size() * kVocabSize, 1.0F / kVocabSize);
@@ -113,6 +114,11 @@ class RandomRequests {
     if (one_in(4)) params.include_stop_str_in_output = true;
   }
 
+  void add_reasoning(Request& request) {
+    request.reasoning = {one_in(2) ? "ac" : " ", one_in(2) ? "1" : "ca", one_in(2)};
+    if (!one_in(3)) request.params.thinking_token_budget = between(0, 8);
+  }
+
   void add_reports(SamplingParams& params) {
     if (one_in(3)) params.logprobs = between(0, 3);
     if (one_in(5)) params.logprob_token_ids = {token(), token(), token()};
@@ -151,6 +157,7 @@ inline void expect_same(const Request& request, const Output& got, const Output&
   EXPECT_EQ(got.context_logits, alone.context_logits);
   EXPECT_EQ(got.beam_steps.size(), alone.beam_steps.size());
   EXPECT_EQ(got.usage.completion_tokens, alone.usage.completion_tokens);
+  EXPECT_EQ(got.usage.reasoning_tokens, alone.usage.reasoning_tokens);
 }
 
 }  // namespace tokendraw::test

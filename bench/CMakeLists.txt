@@ -7,6 +7,8 @@ tokendraw_executable(engine_length_bench SOURCES engine_length_bench.cpp
   LINK tokendraw_engine tokendraw_measure tokendraw_test_support)
 tokendraw_executable(engine_bench SOURCES engine_bench.cpp
   LINK tokendraw_engine tokendraw_llama fmt::fmt)
+tokendraw_executable(guided_steps_bench SOURCES guided_steps_bench.cpp
+  LINK tokendraw_engine tokendraw_llama fmt::fmt)
 
 tokendraw_executable(sampler_bench
   SOURCES model_rows.cpp sampler_bench.cpp

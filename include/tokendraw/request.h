@@ -148,6 +148,10 @@ struct Output {
   /// lacks it: each sequence's first token stands in its place.
   std::optional<TokenId> taken_back_token;
 
+  /// What the request asked for and does not get in full, such as a keyword of a tool's schema
+  /// that is not enforced. In a stream, every chunk has them.
+  std::vector<std::string> warnings;
+
   /// prompt_token_ids with the token that was taken back: the prompt that `text` continues.
   std::vector<TokenId> whole_prompt() const;
 

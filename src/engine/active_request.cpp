@@ -141,7 +141,8 @@ std::optional<Output> ActiveRequest::collect(Usage::Time now) {
   pending_output_.strategy = prepared_.strategy;
   pending_output_.seed = *prepared_.params.seed;
   pending_output_.finished = finished_;
-  return std::exchange(pending_output_, Output{.usage = usage});
+  return std::exchange(pending_output_,
+                       Output{.usage = usage, .warnings = pending_output_.warnings});
 }
 
 }  // namespace tokendraw::engine

@@ -59,6 +59,8 @@ class ActiveRequest {
   // InvalidRequest.
   void start(std::unique_ptr<Constraint> constraint);
 
+  void warn(std::vector<std::string> warnings) { pending_output_.warnings = std::move(warnings); }
+
   // Accepts another engine's prefill. Throws InvalidRequest if it is of another prompt or model.
   void take_over(HandoverPtr handover);
   const Handover* handover() const { return handover_.get(); }  // Null once it is scheduled.

@@ -111,6 +111,11 @@ class Engine::Impl {
     return Generation(channel);
   }
 
+  void prepare_for_guides() {
+    guide_pool_.start();
+    compiler_.prepare();
+  }
+
   EngineStats stats() const {
     const std::scoped_lock lock(mutex_);
     EngineStats stats = published_;
@@ -174,7 +179,9 @@ class Engine::Impl {
       if (reasoning) guide = engine::after_reasoning(reasoning, std::move(guide));
       engine::PrefetchedGuide::start(
           guide_pool_, std::move(guide), vocab_size,
-          [deliver](std::unique_ptr<Constraint> first) { deliver({std::move(first)}); });
+          [deliver, warnings = std::move(result.warnings)](std::unique_ptr<Constraint> first) {
+            deliver({std::move(first), warnings});
+          });
     };
     arrival.ticket = compiler_.compile(*prepared.params.guided_decoding, start);
   }
@@ -296,7 +303,9 @@ class Engine::Impl {
     ActiveRequest& active = *arrival.active;
     if (arrival.grammar.valid() && is_ready(arrival.grammar)) {
       CompileResult grammar = arrival.grammar.get();
+      if (!grammar.blames_guide) throw Overloaded(grammar.error);
       if (!grammar.constraint) throw InvalidRequest("guided_decoding", grammar.error);
+      active.warn(std::move(grammar.warnings));
       active.start(std::move(grammar.constraint));
     }
     if (arrival.handover.valid() && is_ready(arrival.handover)) {
@@ -376,6 +385,7 @@ Engine::Engine(std::shared_ptr<Model> model, std::shared_ptr<const Tokenizer> to
 Engine::~Engine() = default;
 
 Generation Engine::submit(Request request) { return impl_->submit(std::move(request)); }
+void Engine::prepare_for_guides() { impl_->prepare_for_guides(); }
 EngineStats Engine::stats() const { return impl_->stats(); }
 const ModelLimits& Engine::limits() const { return impl_->limits(); }
 const Tokenizer& Engine::tokenizer() const { return impl_->tokenizer(); }

@@ -69,6 +69,7 @@ void Output::append(Output&& chunk) {
   }
   if (chunk.handover) handover = std::move(chunk.handover);
   usage = chunk.usage;
+  warnings = std::move(chunk.warnings);
   finished = chunk.finished;
   failure = std::move(chunk.failure);
 }

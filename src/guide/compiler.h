@@ -20,6 +20,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "tokendraw/constraint.h"
 #include "tokendraw/guide_limits.h"
@@ -30,11 +31,16 @@ namespace tokendraw {
 
 struct CompileResult {
   std::unique_ptr<Constraint> constraint;  // At the start of the text; null on an error.
-  std::string error;  // The problem, for InvalidRequest("guided_decoding", error).
+  std::vector<std::string> warnings;       // What the constraint does not enforce.
+  std::string error;
+  bool blames_guide = true;  // False if the fault is the machine's, and another try may do.
 };
 
 // Turns guides into constraints in worker processes, and keeps the recent ones. Every method is
-// thread-safe. Until the first guide it starts nothing and reads no vocabulary.
+// thread-safe. Until prepare() or the first guide, it starts nothing and reads no vocabulary.
+//
+// At most GuideLimits::workers slow guides compile at once. One more worker tries the others, the
+// shortest first, and sends back to the queue any that takes more than a moment.
 //
 // Its constraints never allow a special token or an EOS id, take masks of any length, and may
 // outlive it. Their fill_mask() and accept() throw InvalidRequest if the grammar proves too
@@ -50,11 +56,15 @@ class GuideCompiler {
   explicit GuideCompiler(std::shared_ptr<const Tokenizer> tokenizer, GuideLimits limits = {});
   ~GuideCompiler();  // Cancels every wait. No callback runs after it.
 
+  // Starts a worker and reads the vocabulary, in the background.
+  void prepare();
+
   // Calls `done` once: before returning if the answer is at hand, else from another thread. It
   // must not block or throw. Equal guides in flight are compiled once.
   [[nodiscard]] Ticket compile(const GuidedDecoding& guide, Callback done);
 
-  // Waits for the constraint. Throws InvalidRequest.
+  // Waits for the constraint. Throws InvalidRequest, or std::runtime_error for no fault of the
+  // guide.
   std::unique_ptr<Constraint> compile(const GuidedDecoding& guide);
 
  private:

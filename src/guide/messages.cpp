@@ -9,7 +9,7 @@
 namespace tokendraw::guide {
 namespace {
 
-constexpr int kPollMilliseconds = 20;
+constexpr int kPollMilliseconds = 10;
 
 // `direction` is POLLIN or POLLOUT.
 bool transfer(int socket, short direction, void* data, std::size_t size,

@@ -7,8 +7,9 @@
 
 // What the compiler and its worker process say to each other over a socket.
 //
-// The first message holds the bytes of each token. Each later one is a guide: its kind as one byte,
-// its text, then its choices. The reply is {kCompiled, the packed grammar...} or {kRejected, why}.
+// The first message holds the bytes of each token, and its reply is empty. Each later one is a
+// guide: its kind as one byte, its text, then its choices. The reply is {kCompiled, the packed
+// grammar, warnings...} or {kRejected, why}.
 namespace tokendraw::guide {
 
 using Message = std::vector<std::string>;

@@ -10,8 +10,10 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 namespace tokendraw::guide {
 
@@ -66,10 +68,26 @@ WorkerProcess::WorkerProcess(const GuideLimits& limits) {
 }
 
 WorkerProcess::~WorkerProcess() {
-  kill(pid_, SIGKILL);
-  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  end();
   close(socket_);
+}
+
+std::chrono::nanoseconds WorkerProcess::cpu_time() const {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+bool WorkerProcess::end() {
+  const pid_t pid = std::exchange(pid_, 0);
+  if (pid == 0) return false;
+  kill(pid, SIGKILL);
+  int status = SIGKILL;  // It stays so in a program that ignores SIGCHLD.
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  const int signal = WTERMSIG(status);
+  return WIFEXITED(status) || signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS;
 }
 
 }  // namespace tokendraw::guide

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <chrono>
+
 #include "guide/compiler.h"
 
 namespace tokendraw::guide {
@@ -17,6 +19,12 @@ class WorkerProcess {
   ~WorkerProcess();  // Kills it.
 
   int socket() const { return socket_; }
+
+  // What it has used so far, or 0 if it has gone.
+  std::chrono::nanoseconds cpu_time() const;
+
+  // Kills it. Returns true if it had crashed or given up, rather than been ended from outside.
+  bool end();
 
  private:
   int socket_ = -1;

@@ -76,15 +76,15 @@ Options option_table(EngineSettings& settings, bool for_server) {
       count_option("max_guide_bytes", &guides.max_guide_bytes, {1, 1 << 30},
           "The longest schema, pattern or grammar"),
       count_option("guide_compile_ms", &guides.compile_time, {1, 86'400'000},
-          "Milliseconds that a worker gets to compile one"),
+          "Milliseconds of CPU that a worker gets to compile one"),
       count_option("guide_compile_bytes", &guides.compile_bytes, {64 << 20, kBytes.most},
           "The address space of each worker process"),
       count_option("guide_workers", &guides.workers, {1, 512},
-          "The most guides that compile at once"),
+          "The most slow guides that compile at once; one more worker takes quick ones"),
       count_option("guide_cache_bytes", &guides.cache_bytes, kBytes,
           "The most memory for compiled guides"),
       count_option("guide_token_us", &guides.token_time, {1, 3'600'000'000},
-          "Microseconds of CPU to follow a grammar for one token, averaged over ten"),
+          "Microseconds of CPU to follow a request's grammar for one step, averaged over ten"),
   });
   if (!for_server) return table;
   add_group(table, "LIMITS OF THE SERVER", {

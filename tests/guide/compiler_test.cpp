@@ -1,8 +1,13 @@
 #include "guide/compiler.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <thread>
 
@@ -46,6 +51,38 @@ bool is_cached(GuideCompiler& compiler, const GuidedDecoding& guide) {
   return *here;
 }
 
+// A guide on its way.
+struct Pending {
+  Pending(GuideCompiler& compiler, const GuidedDecoding& guide) {
+    const auto promise = std::make_shared<std::promise<CompileResult>>();
+    result = promise->get_future();
+    ticket = compiler.compile(guide, [promise](auto done) { promise->set_value(std::move(done)); });
+  }
+
+  bool is_done() const { return result.wait_for(1ms) == std::future_status::ready; }
+
+  std::future<CompileResult> result;
+  GuideCompiler::Ticket ticket;
+};
+
+// The children of this process.
+std::vector<pid_t> workers() {
+  std::vector<pid_t> pids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    pid_t pid = 0, parent = 0;
+    std::string name, state;
+    std::ifstream(entry.path() / "stat") >> pid >> name >> state >> parent;
+    if (parent == getpid()) pids.push_back(pid);
+  }
+  return pids;
+}
+
+// The compiler's one worker, once it is ready.
+pid_t ready_worker(GuideCompiler& compiler) {
+  compiler.compile({Kind::json_object});
+  return workers().at(0);
+}
+
 #define EXPECT_SAYS(message, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, message)
 
 TEST(GuideCompiler, KeepsRecentGuidesWithinItsBudget) {
@@ -61,21 +98,85 @@ TEST(GuideCompiler, KeepsRecentGuidesWithinItsBudget) {
   EXPECT_FALSE(is_cached(compiler, dropped));
 }
 
-TEST(GuideCompiler, AHardGuideStallsNobody) {
-  // Were the equal guides compiled apart, they would take both workers.
+TEST(GuideCompiler, AChoiceGoesAheadOfSixHardGuides) {
   GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h, .workers = 2});
-  const auto never = [](const CompileResult&) { ADD_FAILURE(); };
-  const auto first = compiler.compile(hard_guide(), never);
-  const auto second = compiler.compile(hard_guide(), never);
+  std::vector<Pending> hard;
+  for (GuidedDecoding guide = hard_guide(); hard.size() < 6; guide.guide += ' ') {
+    hard.emplace_back(compiler, guide);
+  }
+  EXPECT_TRUE(allows(*compiler.compile({Kind::choice, "", {"yes", "no"}}), 'y'));
+  EXPECT_TRUE(std::ranges::none_of(hard, &Pending::is_done));
+  EXPECT_LE(workers().size(), 3U);
+}
+
+TEST(GuideCompiler, AGuideThatGaveWayGetsItsTurn) {
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 200ms, .workers = 1});
+  GuidedDecoding other = hard_guide();
+  other.guide += ' ';
+  Pending first(compiler, hard_guide());
+  EXPECT_SAYS(error_of(compiler, other), "did not compile within 200 ms");
+  EXPECT_SAYS(first.result.get().error, "did not compile within 200 ms");
+}
+
+TEST(GuideCompiler, EqualGuidesShareAWorkerUntilAllAreCancelled) {
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h});
+  const pid_t worker = ready_worker(compiler);
+  Pending first(compiler, hard_guide());
+  Pending second(compiler, hard_guide());
+  clockid_t clock{};
+  ASSERT_EQ(clock_getcpuclockid(worker, &clock), 0);
+  const auto used = [clock] {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  first.ticket.reset();
+  for (const auto end = used() + 50ms; used() < end;) ASSERT_FALSE(second.is_done());
+  EXPECT_EQ(workers(), std::vector{worker});
+  second.ticket.reset();
+  while (std::ranges::count(workers(), worker) > 0) std::this_thread::sleep_for(1ms);
   EXPECT_TRUE(allows(*compiler.compile({Kind::regex, "x"}), 'x'));
 }
 
-TEST(GuideCompiler, CancellingFreesTheWorker) {
-  GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h, .workers = 1});
-  auto ticket = compiler.compile(hard_guide(), [](const CompileResult&) { ADD_FAILURE(); });
-  std::this_thread::sleep_for(200ms);  // Queued or running, it must make way.
-  ticket.reset();
-  EXPECT_TRUE(allows(*compiler.compile({Kind::regex, "x"}), 'x'));
+TEST(GuideCompiler, PreparesTheWorkerThatTheFirstGuideUses) {
+  GuideCompiler compiler(small_tokenizer());
+  EXPECT_TRUE(workers().empty());
+  compiler.prepare();
+  while (workers().empty()) std::this_thread::sleep_for(1ms);
+  const std::vector<pid_t> prepared = workers();
+  compiler.compile({Kind::regex, "x"});
+  EXPECT_EQ(workers(), prepared);
+}
+
+TEST(GuideCompiler, TriesAgainIfItsWorkerIsKilled) {
+  GuideCompiler compiler(small_tokenizer());
+  const pid_t worker = ready_worker(compiler);
+  kill(worker, SIGSTOP);
+  Pending pending(compiler, {Kind::regex, "x"});
+  EXPECT_FALSE(pending.is_done());
+  kill(worker, SIGKILL);
+  EXPECT_EQ(pending.result.get().error, "");
+}
+
+TEST(GuideCompiler, DoesNotBlameAGuideWhoseWorkersAreAllKilled) {
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 1h});
+  Pending pending(compiler, hard_guide());
+  while (!pending.is_done()) {
+    for (const pid_t worker : workers()) kill(worker, SIGKILL);
+  }
+  EXPECT_FALSE(pending.result.get().blames_guide);
+  EXPECT_FALSE(is_cached(compiler, hard_guide()));
+  EXPECT_EQ(error_of(compiler, {Kind::json_object}), "accepted");
+}
+
+TEST(GuideCompiler, TheDeadlineCountsOnlyCpuTime) {
+  GuideCompiler compiler(small_tokenizer(), {.compile_time = 200ms});
+  const pid_t worker = ready_worker(compiler);
+  kill(worker, SIGSTOP);
+  Pending pending(compiler, {Kind::regex, "x"});
+  std::this_thread::sleep_for(400ms);
+  kill(worker, SIGCONT);
+  EXPECT_EQ(pending.result.get().error, "");
 }
 
 TEST(GuideCompiler, RefusesAtTheDeadline) {

@@ -53,6 +53,7 @@ void serve() {
   std::optional<Message> vocabulary = receive_message(STDIN_FILENO);
   if (!vocabulary) return;
   const TokenTexts tokens = unpack_tokens(std::move(*vocabulary));
+  send_message(STDIN_FILENO, {});
 
   while (const std::optional<Message> request = receive_message(STDIN_FILENO)) {
     const GuidedDecoding guide{static_cast<GuidedDecoding::Kind>(request->at(0).at(0)),

@@ -15,6 +15,8 @@ ApiError error_of(const RequestFailure& failure) {
     return error;
   } catch (const InvalidRequest& error) {
     return ApiError(error);
+  } catch (const Overloaded& error) {
+    return {503, error.what()};
   } catch (...) {
     return {500, failure.message};
   }

@@ -24,6 +24,7 @@ Service::Service(Engine& engine, ServiceOptions options)
       options_(std::move(options)),
       metrics_(engine),
       chat_(engine.tokenizer(), options_.chat_template) {
+  engine.prepare_for_guides();
   if (!chat_.problem().empty() && !engine.tokenizer().info().chat_template.empty()) {
     spdlog::warn("{}; only plain completions will be served", chat_.problem());
   }

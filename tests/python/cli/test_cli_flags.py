@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from command_line import EOS, chat_model, ids
 from mock_hub import NAME, MockHub
+from parameter_values import CHAT_ONLY
 
 REFERENCE = Path(__file__).resolve().parents[3] / "docs/reference/parameters.md"
 PARAMETERS = re.findall(r"^\| `(\w+)`", REFERENCE.read_text(), re.MULTILINE)
@@ -69,6 +70,7 @@ EXAMPLES = {
     "beam_search_diversity_rate": ("9", 9, f"{BEAMS} -n 4 --ignore-eos"),
     "beam_width_array": ("1,1,4", [1, 1, 4], f"{BEAMS} -n 4 --ignore-eos"),
     "guided_decoding": ('{"choice": ["no"]}', {"choice": ["no"]}, ""),
+    "thinking_token_budget": ("1", 1, ""),
     "truncate_prompt_tokens": ("1", 1, ""),
     "token_healing": ("true", True, ""),
     "add_special_tokens": ("false", False, ""),
@@ -99,6 +101,9 @@ def test_each_parameter_is_read_and_reaches_the_engine(scripted_program, name):
 
     common = ["generate", chat_model(), "--seed", 1, "--max-tokens", 24, *context.split()]
     common += ["--max-draft-len", 0]  # The counts of drafts depend on the clock.
+    if name in CHAT_ONLY:
+        assert f"{name}: needs a chat" in scripted_program.refusal(*common, "ab", flag)
+        return
     result = scripted_program.json(*common, "ab", flag)
     plain = scripted_program.json(*common, "ab")
     differs = result | {"seed": 0, "strategy": ""} != plain | {"seed": 0, "strategy": ""}

@@ -12,7 +12,7 @@ import pytest
 import tiny_checkpoints as tiny
 import tokendraw as td
 from conftest import launch_serve
-from parameter_values import LMI_SPELLINGS, VALUES
+from parameter_values import CHAT_ONLY, LMI_SPELLINGS, VALUES
 from triton_clients import grpc_unary, http_json
 
 PROMPT = "Hello, world"
@@ -205,7 +205,7 @@ def alike(*replies):
 
 
 def test_every_parameter_has_an_effect_to_test():
-    assert {*EFFECTS, "cache_salt"} == set(VALUES)
+    assert {*EFFECTS, *CHAT_ONLY, "cache_salt"} == set(VALUES)
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -2,7 +2,7 @@
 
 import pytest
 from lmi_client import invoke
-from parameter_values import AS_TENSORS, LMI_SPELLINGS, TRITON_VALUES, VALUES
+from parameter_values import AS_TENSORS, CHAT_ONLY, LMI_SPELLINGS, TRITON_VALUES, VALUES
 from triton_clients import GENERATING, TRANSPORTS, prompt_for
 
 
@@ -43,6 +43,10 @@ def test_each_parameter_arrives_and_changes_no_other(scripted, send):
     plain = arrived({})
     for name in names:
         assert plain.get(name) != VALUES[name], name
+        if name in CHAT_ONLY and send is not openai_chat:
+            with pytest.raises(AssertionError, match=f"{name}: needs a chat"):
+                arrived({name: VALUES[name]})
+            continue
         changed = arrived({name: VALUES[name]})
         if send in (lmi, lmi_own_names) and name != "logprobs":
             # LMI's details have each token's logprob.
@@ -79,7 +83,7 @@ def test_each_parameter_arrives_through_each_triton_model(triton_server, send, m
         return triton_server.get("/test/last_params").json()
 
     plain = arrived({})
-    for name in triton_server.get("/test/parameters").json():
+    for name in sorted(set(triton_server.get("/test/parameters").json()) - CHAT_ONLY):
         value = TRITON_VALUES[name]
         assert plain.get(name) != value, name
         spellings = {name, TRITON_SPELLINGS.get(name, name)}

@@ -54,6 +54,7 @@ VALUES = {
     "beam_search_diversity_rate": 0.5,
     "beam_width_array": [2, 1],
     "guided_decoding": {"regex": "[a-z]+"},
+    "thinking_token_budget": 5,
     "truncate_prompt_tokens": 2,
     "token_healing": True,
     "add_special_tokens": False,
@@ -64,6 +65,8 @@ VALUES = {
     "cache_salt": "team 7",
 }
 
+# A plain prompt refuses these.
+CHAT_ONLY = {"thinking_token_budget"}
 
 TRITON_VALUES = VALUES | {"include_stop_str_in_output": False}
 AS_TENSORS = {

@@ -78,6 +78,7 @@ ACTIVE = {
     "beam_search_diversity_rate": 3.0,
     "beam_width_array": [1, 2],
     "guided_decoding": {"regex": "a"},
+    "thinking_token_budget": 5,
     "truncate_prompt_tokens": 2,
     "token_healing": True,
     "add_special_tokens": False,

@@ -9,7 +9,7 @@ import pytest
 import triton_clients as triton
 from conftest import launch_scripted
 from handover_clients import KEY, TENSOR, as_input, counted, generate_from, read_prompt, spoiled
-from parameter_values import AS_TENSORS, TRITON_VALUES
+from parameter_values import AS_TENSORS, CHAT_ONLY, TRITON_VALUES
 from triton_clients import TRANSPORTS, RefusedError, prompt_for
 
 BLS = "disaggregated_serving_bls"
@@ -58,7 +58,7 @@ def test_each_parameter_survives_the_hand_over(reader, writer, triton_server):
     def joined(values):
         return triton.http_binary(writer, BLS if model == "tensorrt_llm" else model, values)
 
-    for name in writer.get("/test/parameters").json():
+    for name in sorted(set(writer.get("/test/parameters").json()) - CHAT_ONLY):
         model = "ensemble" if name in ("stop", "add_special_tokens") else "tensorrt_llm"
         text = f"#{name}" if name != "token_healing" else "#ab"  # The model can say "b" again.
         values = prompt_for(model, text) | {"max_tokens": 6, "temperature": 0.9, "seed": 1}

@@ -14,7 +14,10 @@
 #include <thread>
 
 #include "chat/conversation_json.h"
+#include "chat/option_checks.h"
 #include "gil.h"
+#include "json/response_format.h"
+#include "json/values.h"
 #include "options/table.h"
 #include "outputs.h"
 #include "params.h"
@@ -58,8 +61,10 @@ struct SharedSignal {
 struct Stream {
   std::optional<Generation> generation;
   std::size_t vocab_size;
+  ReplyReader reader;
 
-  Stream(Generation started, std::size_t size) : generation(std::move(started)), vocab_size(size) {}
+  Stream(Generation started, std::size_t size, ReplyReader replies)
+      : generation(std::move(started)), vocab_size(size), reader(std::move(replies)) {}
   Stream(const Stream&) = delete;
   ~Stream() {
     const ReleasedGil released;
@@ -72,7 +77,7 @@ struct Stream {
       return generation->poll();
     }();
     if (!chunk) return nb::none();
-    return to_python(std::move(*chunk), vocab_size);
+    return to_python(std::move(*chunk), vocab_size, reader);
   }
 };
 
@@ -95,11 +100,16 @@ LogitsProcessor wrap(PythonProcessor processor, std::shared_ptr<std::thread::id>
   };
 }
 
+struct PythonConversation {
+  Conversation conversation;
+  std::optional<GuidedDecoding> response_format;
+};
+
 class PythonEngine {
  public:
-  PythonEngine(StartedEngine started, std::string_view chat_template)
+  PythonEngine(StartedEngine started, const ChatSettings& chat)
       : tokenizer_(started.tokenizer),
-        chat_(*tokenizer_, chat_template),
+        chat_(*tokenizer_, chat),
         limits_(started.engine->limits()),
         generation_config_(std::move(started.generation_config)),
         engine_(std::move(started.engine)) {}
@@ -129,7 +139,7 @@ class PythonEngine {
   Stream* submit(nb::handle prompt, const Params& params, const SharedSignal& shared,
                  const std::vector<PythonProcessor>& processors, nb::handle draft) {
     // First, since another thread may shut the engine down while a chat is rendered.
-    Request request = request_for(prompt, params.values);
+    auto [request, reader] = request_for(prompt, params.values);
     if (!engine_) throw std::runtime_error("this LLM has been shut down");
     if (getpid() != process_) {
       throw std::runtime_error("this LLM was made before a fork; make one in this process");
@@ -150,24 +160,26 @@ class PythonEngine {
     const std::shared_ptr<Engine> engine = std::move(held);  // Dropped before the GIL comes back.
     Generation generation = engine->submit(std::move(request));
     generation.on_news([signal = shared.signal] { signal->raise(); });
-    return new Stream(std::move(generation), limits_.vocab_size);
+    return new Stream(std::move(generation), limits_.vocab_size, std::move(reader));
   }
 
-  std::vector<TokenId> encode_chat(const Conversation& conversation) const {
-    return std::get<std::vector<TokenId>>(chat_.build(conversation).prompt);
+  std::vector<TokenId> encode_chat(const PythonConversation& chat) const {
+    return chat_.encode(chat.conversation);
   }
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }
   Params generation_config() const { return {generation_config_}; }
 
  private:
-  Request request_for(nb::handle prompt, const SamplingParams& params) const {
-    if (nb::isinstance<nb::str>(prompt)) return {read<std::string>(prompt, "prompt"), params};
-    if (!nb::isinstance<Conversation>(prompt))
-      return {read_list<TokenId>(prompt, "prompt"), params};
-    const auto& conversation = nb::cast<const Conversation&>(prompt);
+  ChatRequest request_for(nb::handle prompt, SamplingParams params) const {
+    if (nb::isinstance<nb::str>(prompt))
+      return {{read<std::string>(prompt, "prompt"), std::move(params)}};
+    if (!nb::isinstance<PythonConversation>(prompt))
+      return {{read_list<TokenId>(prompt, "prompt"), std::move(params)}};
+    const auto& [conversation, response_format] = nb::cast<const PythonConversation&>(prompt);
+    set_response_format(params, response_format);
     const ReleasedGil released;
-    return chat_.build(conversation, params);
+    return chat_.build(conversation, std::move(params));
   }
 
   std::shared_ptr<const Tokenizer> tokenizer_;
@@ -180,7 +192,8 @@ class PythonEngine {
 };
 
 Option find_option(EngineSettings& settings, const std::string& name) {
-  const Options table = option_table(settings);
+  Options table = option_table(settings);
+  chat::add_option_checks(table, settings.chat);
   std::vector<std::string_view> names;
   for (const Option& option : table) {
     if (option.name == name) return option;
@@ -216,7 +229,7 @@ void start(PythonEngine* self, EngineSettings settings, Progress progress, Notic
   settings.load.notice = std::move(notice);
   settings.load.progress = std::move(progress);
   const ReleasedGil released;
-  new (self) PythonEngine(start_engine(settings), settings.chat.chat_template);
+  new (self) PythonEngine(start_engine(settings), settings.chat);
 }
 
 }  // namespace
@@ -234,10 +247,13 @@ NB_MODULE(_engine, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::class_<Stream>(module, "Stream")
       .def("poll", &Stream::poll, nb::sig("def poll(self) -> dict[str, typing.Any] | None"))
       .def("cancel", [](Stream& self) { self.generation->cancel(); }, WithoutGil());
-  nb::class_<Conversation>(module, "Conversation")
-      .def("__init__", [](Conversation* self, std::string_view body, std::string variables) {
-        new (self) Conversation(conversation_from_json(parse_json(body, "messages")));
-        self->options.variables = std::move(variables);  // Parsing would round a long integer.
+  nb::class_<PythonConversation>(module, "Conversation")
+      .def("__init__", [](PythonConversation* self, std::string_view text, std::string variables) {
+        const Json body = parse_json(text, "messages");
+        // Parsing the variables here would round a long integer.
+        new (self)
+            PythonConversation{conversation_from_json(body, {.variables = std::move(variables)}),
+                               read_response_format(member(body, "response_format"))};
       });
   nb::class_<PythonEngine>(module, "Engine")
       .def("__init__", start, "settings"_a, "progress"_a, "notice"_a)

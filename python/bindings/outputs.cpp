@@ -22,17 +22,22 @@ nb::list to_python(const std::vector<LogprobRecord>& records) {
   return converted;
 }
 
-nb::dict to_python(SequenceOutput& sequence, std::size_t vocab_size) {
+nb::dict to_python(SequenceOutput& sequence, const ChatReply& reply, std::size_t vocab_size) {
   nb::dict converted;
   converted["index"] = sequence.index;
-  converted["text"] = sequence.text;
+  converted["text"] = reply.content;
+  converted["reasoning_content"] = reply.reasoning_content;
+  nb::list calls;
+  for (const ToolCallDelta& call : reply.tool_calls)
+    calls.append(nb::make_tuple(call.index, call.id, call.name, call.arguments));
+  converted["tool_calls"] = calls;
   converted["token_ids"] = sequence.token_ids;
   converted["logprobs"] = to_python(sequence.logprobs);
   if (!sequence.generation_logits.empty()) {
     converted["generation_logits"] = to_numpy(std::move(sequence.generation_logits), vocab_size);
   }
   if (!sequence.finish_reason) return converted;
-  converted["finish_reason"] = to_string(*sequence.finish_reason);
+  converted["finish_reason"] = to_string(*reply.finish_reason);
   converted["stop_reason"] = sequence.stop_reason;
   converted["cumulative_logprob"] = sequence.cumulative_logprob;
   converted["beam_score"] = sequence.beam_score;
@@ -49,7 +54,7 @@ nb::object to_numpy(std::vector<float> values, std::size_t width) {
   return nb::ndarray<nb::numpy, float>(owned->data(), width == 0 ? 1 : 2, shape, owner).cast();
 }
 
-nb::dict to_python(Output chunk, std::size_t vocab_size) {
+nb::dict to_python(Output chunk, std::size_t vocab_size, ReplyReader& reader) {
   nb::dict converted;
   converted["strategy"] = to_string(chunk.strategy);
   converted["seed"] = chunk.seed;
@@ -59,12 +64,13 @@ nb::dict to_python(Output chunk, std::size_t vocab_size) {
   if (!chunk.context_logits.empty())
     converted["context_logits"] = to_numpy(std::move(chunk.context_logits), vocab_size);
   nb::list sequences;
-  for (SequenceOutput& sequence : chunk.outputs) sequences.append(to_python(sequence, vocab_size));
+  for (SequenceOutput& sequence : chunk.outputs)
+    sequences.append(to_python(sequence, reader.read(sequence), vocab_size));
   converted["outputs"] = sequences;
   const Usage& usage = chunk.usage;
   converted["usage"] =
       nb::make_tuple(usage.prompt_tokens, usage.cached_prompt_tokens, usage.completion_tokens,
-                     usage.drafted_tokens, usage.accepted_tokens);
+                     usage.drafted_tokens, usage.accepted_tokens, usage.reasoning_tokens);
   converted["finished"] = chunk.finished;
   if (chunk.failure) {
     const std::string& message = chunk.failure->message;

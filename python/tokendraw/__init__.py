@@ -14,7 +14,7 @@ from tokendraw._core import (
     verify_draft,
 )
 from tokendraw._llm import LLM
-from tokendraw._outputs import CompletionOutput, Logprob, RequestOutput, Usage
+from tokendraw._outputs import CompletionOutput, Logprob, RequestOutput, ToolCall, Usage
 from tokendraw._results import BeamStep, Draws, Hypothesis, RowError, Verified
 from tokendraw._sequences import BatchSampler, BeamSearch
 
@@ -32,6 +32,7 @@ __all__ = [
     "RequestOutput",
     "RowError",
     "SamplingParams",
+    "ToolCall",
     "Usage",
     "Verified",
     "probs",

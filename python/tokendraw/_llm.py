@@ -9,7 +9,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from tokendraw._core import SamplingParams
 from tokendraw._outputs import RequestOutput
@@ -17,6 +17,8 @@ from tokendraw._progress import ProgressBar
 from tokendraw._requests import AsyncRequest, LogitsProcessor, Request, run_all
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from tokendraw import _engine
 
 Prompt = str | Sequence[int]
@@ -29,6 +31,24 @@ _NO_ENGINE = (
     "this tokendraw was built without libllama, so it has the sampler but not LLM. In a clone of"
     " tokendraw, run scripts/wheel and pip install the wheel it names: see docs/guide/python.md"
 )
+
+
+class ChatFields(TypedDict, total=False):
+    """As in the body of /v1/chat/completions. None is the default."""
+
+    add_generation_prompt: bool | None
+    continue_final_message: bool | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    tools: Sequence[Mapping[str, Any]] | None
+    tool_choice: str | Mapping[str, Any] | None
+    parallel_tool_calls: bool | None
+    reasoning_effort: str | None
+    response_format: Mapping[str, Any] | None
+
+
+def _check_keywords(fields: ChatFields) -> None:
+    for name in fields.keys() - ChatFields.__annotations__.keys():
+        raise TypeError(f"{name}: is not a keyword of a chat")
 
 
 def _to_json(value: object) -> object:
@@ -60,6 +80,8 @@ class LLM:
         settings = native.EngineSettings(os.fspath(model))
         options.setdefault("draft_dtype", options.get("dtype"))
         for name, value in options.items():
+            if name == "chat_template_kwargs" and isinstance(value, Mapping):
+                value = json.dumps(dict(value))
             settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
         self._engine = native.Engine(settings, ProgressBar().update, _log.warning)
         has_defaults = settings["generation_config"] == "auto"
@@ -105,12 +127,12 @@ class LLM:
         messages: Conversation | Sequence[Conversation],
         sampling_params: ParamsForAll = None,
         *,
-        add_generation_prompt: bool = True,
-        chat_template_kwargs: Mapping[str, Any] | None = None,
         logits_processors: Sequence[LogitsProcessor] = (),
         use_tqdm: bool | None = None,
+        **fields: Unpack[ChatFields],
     ) -> list[RequestOutput]:
         """As generate(), for one conversation or a list of them."""
+        _check_keywords(fields)
         if isinstance(messages, str) or not isinstance(messages, Sequence):
             raise TypeError(f"messages: must be a list, got {type(messages).__name__}")
         batch: Sequence[Any] = (
@@ -118,7 +140,7 @@ class LLM:
         )
 
         def read(conversation: Conversation) -> _engine.Conversation:
-            return self._conversation(conversation, add_generation_prompt, chat_template_kwargs)
+            return self._conversation(conversation, fields)
 
         return self._run(batch, read, sampling_params, logits_processors, use_tqdm)
 
@@ -132,30 +154,60 @@ class LLM:
         draft: Prompt | None = None,
     ) -> AsyncRequest:
         """Starts one request: `async for` streams it, and `await` gives the whole result."""
-        signal = self._native.Signal()
-        params = self._resolve(sampling_params)
-        request = Request(self._engine, signal, prompt, params, logits_processors, draft)
-        return AsyncRequest(request, signal, streaming, self)
+        return self._start(prompt, sampling_params, streaming, logits_processors, draft)
+
+    def chat_async(
+        self,
+        messages: Conversation,
+        sampling_params: SamplingParams | None = None,
+        *,
+        streaming: bool = True,
+        logits_processors: Sequence[LogitsProcessor] = (),
+        draft: Prompt | None = None,
+        **fields: Unpack[ChatFields],
+    ) -> AsyncRequest:
+        """As generate_async(), for one conversation."""
+        _check_keywords(fields)
+        conversation = self._conversation(messages, fields)
+        return self._start(conversation, sampling_params, streaming, logits_processors, draft)
 
     def encode_chat(
         self,
         messages: Conversation,
-        add_generation_prompt: bool = True,
+        add_generation_prompt: bool | None = None,
         chat_template_kwargs: Mapping[str, Any] | None = None,
+        *,
+        continue_final_message: bool | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        reasoning_effort: str | None = None,
     ) -> list[int]:
         """A conversation as a prompt, through the chat template."""
-        return self._engine.encode_chat(
-            self._conversation(messages, add_generation_prompt, chat_template_kwargs)
+        fields = ChatFields(
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            chat_template_kwargs=chat_template_kwargs,
+            tools=tools,
+            reasoning_effort=reasoning_effort,
         )
+        return self._engine.encode_chat(self._conversation(messages, fields))
 
-    def _conversation(
-        self, messages: Conversation, add_prompt: bool, variables: Mapping[str, Any] | None
-    ) -> _engine.Conversation:
+    def _conversation(self, messages: Conversation, fields: ChatFields) -> _engine.Conversation:
         """Through JSON, so that the server's own reader says what a message may hold."""
-        body = {"messages": list(messages), "add_generation_prompt": add_prompt}
-        return self._native.Conversation(
-            json.dumps(body, default=_to_json), json.dumps(dict(variables or {}))
-        )
+        body = {**fields, "messages": list(messages), "chat_template_kwargs": None}
+        variables = dict(fields.get("chat_template_kwargs") or {})
+        return self._native.Conversation(json.dumps(body, default=_to_json), json.dumps(variables))
+
+    def _start(
+        self,
+        prompt: Prompt | _engine.Conversation,
+        params: SamplingParams | None,
+        streaming: bool,
+        processors: Sequence[LogitsProcessor],
+        draft: Prompt | None,
+    ) -> AsyncRequest:
+        signal = self._native.Signal()
+        request = Request(self._engine, signal, prompt, self._resolve(params), processors, draft)
+        return AsyncRequest(request, signal, streaming, self)
 
     def _resolve(self, params: SamplingParams | None) -> SamplingParams:
         if not isinstance(params, SamplingParams | None):

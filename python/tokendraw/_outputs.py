@@ -23,6 +23,14 @@ class Usage(NamedTuple):
     completion_tokens: int = 0
     drafted_tokens: int = 0
     accepted_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass
+class ToolCall:
+    id: str
+    name: str
+    arguments: str = ""  # The text of a JSON object, whole if finish_reason is "tool_calls".
 
 
 @dataclass
@@ -38,6 +46,25 @@ class CompletionOutput:
     finish_reason: str | None = None
     stop_reason: int | str | None = None
     _logit_rows: list[NDArray[np.float32]] = field(default_factory=list, compare=False, repr=False)
+    reasoning_content: str = ""  # What a chat's model thought before `text`.
+    tool_calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The assistant's message, for the next turn's history."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning_content:
+            message["reasoning_content"] = self.reasoning_content
+        if self.tool_calls:
+            message["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
+                for call in self.tool_calls
+            ]
+        return message
 
     @property
     def generation_logits(self) -> NDArray[np.float32] | None:
@@ -78,6 +105,11 @@ def _extend(
 ) -> None:
     output.text_diff = update["text"]
     output.text += update["text"]
+    output.reasoning_content += update["reasoning_content"]
+    for index, call_id, name, arguments in update["tool_calls"]:
+        if call_id:
+            output.tool_calls.append(ToolCall(call_id, name))
+        output.tool_calls[index].arguments += arguments
     output.token_ids += update["token_ids"]
     if update["logprobs"]:
         output.logprobs = output.logprobs or []

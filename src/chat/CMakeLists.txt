@@ -1,6 +1,11 @@
+set(chat_sources
+  call_ids.cpp chat_template.cpp conversation_json.cpp option_checks.cpp prompt_maker.cpp
+  reply_json.cpp reply_reader.cpp request_builder.cpp roles.cpp special_names.cpp
+  template_variables.cpp text_mask.cpp)
 tokendraw_library(chat
-  SOURCES chat_template.cpp conversation_json.cpp request_builder.cpp
-  PRIVATE tokendraw_jinja tokendraw_json)
+  SOURCES ${chat_sources}
+  PRIVATE tokendraw_jinja tokendraw_json tokendraw_options)
+set_source_files_properties(${chat_sources} PROPERTIES UNITY_GROUP chat)
 
 # One unit, which parses nlohmann_json once.
 set(format_sources

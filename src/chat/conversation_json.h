@@ -6,11 +6,15 @@
 
 namespace tokendraw {
 
-// Reads `messages`, `add_generation_prompt` and `chat_template_kwargs`, each of which may be
-// missing, and leaves the object's other keys to the caller. Throws InvalidRequest.
-//
-// A message is {role, content, name}, and its content a string or a list of text parts. Its other
-// keys pass only if null or an empty list, as in a reply that a client sends back.
-Conversation conversation_from_json(const Json& body);
+// `own`, and the keys that conversation_from_json() reads.
+std::vector<std::string_view> with_conversation_keys(std::vector<std::string_view> own);
+
+// Each of those keys may be missing, which leaves its option as in `defaults`. The object's others
+// are left to the caller. A key of a message or of a part passes unless it holds what the model
+// should get and cannot, such as audio. Throws InvalidRequest.
+Conversation conversation_from_json(const Json& body, ChatOptions defaults = {});
+
+// Reads {name, description, parameters, strict}, and looks at no other key.
+Tool tool_from_json(const Json& function, const std::string& path);
 
 }  // namespace tokendraw

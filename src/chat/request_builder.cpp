@@ -1,38 +1,163 @@
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
+#include "chat/call_ids.h"
+#include "chat/format/answer_plan.h"
+#include "chat/format/detection.h"
+#include "chat/format/plain_tools.h"
+#include "chat/prompt_maker.h"
+#include "chat/roles.h"
+#include "json/values.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw {
+namespace {
 
-ChatRequestBuilder::ChatRequestBuilder(const Tokenizer& tokenizer, std::string_view chat_template)
-    : tokenizer_(tokenizer) {
-  if (!chat_template.empty()) {
-    template_.emplace(chat_template, tokenizer);
-  } else if (tokenizer.info().chat_template.empty()) {
-    problem_ = "this model has no chat template";
-  } else {
-    try {
-      template_.emplace(tokenizer.info().chat_template, tokenizer);
-    } catch (const InvalidRequest& error) {
-      problem_ = std::string("this model's chat template cannot be used (") + error.what() + ")";
-    }
+using chat::AnswerFormat;
+
+void check_reasoning_effort(const std::string& effort) {
+  if (effort.empty() || std::ranges::count(kReasoningEfforts, effort) > 0) return;
+  refuse_value(effort, "reasoning_effort", "none, minimal, low, medium, high, xhigh or max");
+}
+
+std::vector<Tool> callable_tools(const ChatOptions& options) {
+  std::set<std::string_view> given;
+  for (const Tool& tool : options.tools) {
+    if (given.insert(tool.name).second) continue;
+    throw InvalidRequest("tools", "two are named " + describe_json(tool.name));
+  }
+  const auto& [mode, names] = options.tool_choice;
+  if (mode == ToolChoice::Mode::function && names.size() != 1) {
+    throw InvalidRequest("tool_choice", "must name one function");
+  }
+  for (const std::string& name : names) {
+    if (given.contains(name)) continue;
+    throw InvalidRequest("tool_choice", describe_json(name) + " is not one of the tools");
+  }
+  if (names.empty() || mode == ToolChoice::Mode::none) return options.tools;
+  const std::set<std::string_view> allowed(names.begin(), names.end());
+  std::vector<Tool> tools;
+  std::ranges::copy_if(options.tools, std::back_inserter(tools),
+                       [&](const Tool& tool) { return allowed.contains(tool.name); });
+  return tools;
+}
+
+chat::AnswerRules answer_rules(const ChatOptions& options, std::optional<GuidedDecoding> content) {
+  using enum ToolChoice::Mode;
+  const ToolChoice::Mode mode = options.tool_choice.mode;
+  return {.tools = callable_tools(options),
+          .mode = mode == automatic ? chat::CallMode::automatic
+                  : mode == none    ? chat::CallMode::none
+                                    : chat::CallMode::required,
+          .parallel = options.parallel_tool_calls && mode != function,
+          .content = std::move(content),
+          .continued = options.continue_final_message};
+}
+
+// For a template with no key for it. Models are trained to see their reasoning until the user
+// speaks again, and the cache holds it.
+void put_reasoning_in_content(std::vector<ChatMessage>& messages, const AnswerFormat& format) {
+  const std::string& open = format.reasoning.open;
+  if (open.empty() || !format.content_open.empty()) return;
+  const std::string line = open.starts_with('<') ? "\n" : "";
+  for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user";
+       ++message) {
+    if (message->role != "assistant" || message->reasoning_content.empty()) continue;
+    message->content = open + line + std::exchange(message->reasoning_content, {}) + line +
+                       format.reasoning.close + line + line + message->text();
   }
 }
 
-const ChatTemplate& ChatRequestBuilder::chat_template() const {
-  if (template_) return *template_;
-  throw InvalidRequest(
-      "messages", problem_ + "; send a prompt, or give --chat-template (chat_template in Python)");
+bool writes_call_ids(const AnswerFormat& format) {
+  const auto has_id = [](const std::string& text) { return text.find(chat::kIdHole) != text.npos; };
+  return std::ranges::any_of(format.calls.opens, has_id) ||
+         std::ranges::any_of(format.calls.after_names, has_id) || has_id(format.calls.close);
 }
 
-Request ChatRequestBuilder::build(const Conversation& conversation, SamplingParams params) const {
+}  // namespace
+
+struct ChatRequestBuilder::Impl {
+  std::string problem;
+  std::optional<ChatTemplate> chat_template;
+  AnswerFormat format;
+  bool knows_developer = false;
+
+  const ChatTemplate& usable_template() const {
+    if (chat_template) return *chat_template;
+    throw InvalidRequest(
+        "messages", problem + "; send a prompt, or give --chat-template (chat_template in Python)");
+  }
+
+  chat::Prompt prompt(Conversation conversation, bool add_special_tokens) const {
+    const chat::PromptMaker& maker = *usable_template().impl_;
+    auto& [messages, options] = conversation;
+    check_reasoning_effort(options.reasoning_effort);
+    if (!knows_developer) messages = chat::developer_as_system(std::move(messages));
+    if (!maker.keys().reasoning_content && !maker.keys().thinking) {
+      put_reasoning_in_content(messages, format);
+    }
+    if (writes_call_ids(format)) chat::shorten_call_ids(messages);
+    messages = chat::with_plain_tools(format, std::move(messages), options.tools);
+    if (!format.lists_tools) options.tools.clear();
+    chat::refuse_dropped_roles(*chat_template, messages, options, format.takes_system);
+    // Templates look for these in the assistant's content, and a caller may open its reasoning.
+    const std::array markers = {format.reasoning.open, format.reasoning.close};
+    return maker.make(messages, options, add_special_tokens, markers);
+  }
+};
+
+ChatRequestBuilder::ChatRequestBuilder(const Tokenizer& tokenizer, ChatSettings settings) {
+  const auto impl = std::make_shared<Impl>();
+  impl_ = impl;
+  const bool is_models_own = settings.chat_template.empty();
+  if (is_models_own) settings.chat_template = tokenizer.info().chat_template;
+  if (settings.chat_template.empty()) {
+    impl->problem = "this model has no chat template";
+    return;
+  }
+  try {
+    impl->chat_template.emplace(tokenizer, settings);
+  } catch (const InvalidRequest& error) {
+    if (!is_models_own || error.field() != "chat_template") throw;
+    impl->problem = std::string("this model's chat template cannot be used (") + error.what() + ")";
+    return;
+  }
+  impl->format = chat::detect_format(*impl->chat_template, settings.chat_template, tokenizer,
+                                     settings.tool_call_format);
+  impl->knows_developer = chat::knows_developer(*impl->chat_template, settings.chat_template);
+}
+
+const std::string& ChatRequestBuilder::problem() const { return impl_->problem; }
+
+const ChatTemplate& ChatRequestBuilder::chat_template() const { return impl_->usable_template(); }
+
+std::vector<TokenId> ChatRequestBuilder::encode(const Conversation& conversation,
+                                                bool add_special_tokens) const {
+  return impl_->prompt(conversation, add_special_tokens).tokens;
+}
+
+ChatRequest ChatRequestBuilder::build(const Conversation& conversation,
+                                      SamplingParams params) const {
   const auto& [messages, options] = conversation;
-  std::vector<TokenId> prompt =
-      params.add_special_tokens.value_or(true)
-          ? chat_template().encode(messages, options)
-          : tokenizer_.encode(chat_template().render(messages, options), false);
-  return {.prompt = std::move(prompt), .params = std::move(params)};
+  impl_->usable_template();
+  chat::AnswerPlan plan =
+      chat::plan_answer(impl_->format, answer_rules(options, std::move(params.guided_decoding)));
+  params.guided_decoding = std::move(plan.guide);
+  chat::Prompt prompt = impl_->prompt(conversation, params.add_special_tokens.value_or(true));
+  const std::string continued = options.continue_final_message ? messages.back().text() : "";
+  ReasoningMarkers reasoning = impl_->format.reasoning.markers_after(prompt.text, continued);
+  // Some templates cannot turn reasoning off.
+  if (options.reasoning_effort == "none" && !reasoning.close.empty()) {
+    params.thinking_token_budget = params.thinking_token_budget.value_or(0);
+  }
+  return {.request = {.prompt = std::move(prompt.tokens),
+                      .params = std::move(params),
+                      .reasoning = std::move(reasoning)},
+          .reader = ReplyReader(std::move(plan.parser))};
 }
 
 }  // namespace tokendraw

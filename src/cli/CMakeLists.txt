@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 # Leaves load.h to the program, so that the tests can put a scripted model behind the commands.
 tokendraw_library(cli
-  SOURCES batch.cpp console.cpp engine_flags.cpp explain_command.cpp
+  SOURCES answer_printer.cpp batch.cpp console.cpp engine_flags.cpp explain_command.cpp
     generate_command.cpp input.cpp param_flags.cpp parser.cpp reference_commands.cpp
     request_maker.cpp wakeup.cpp
   PUBLIC tokendraw_options tokendraw_json tokendraw_chat

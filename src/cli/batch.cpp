@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "chat/conversation_json.h"
+#include "chat/reply_json.h"
 #include "cli/console.h"
 #include "cli/wakeup.h"
 #include "json/fields.h"
 #include "json/output_json.h"
 #include "json/request_json.h"
+#include "json/response_format.h"
 #include "json/values.h"
 #include "tokendraw/error.h"
 
@@ -19,10 +21,12 @@ namespace {
 
 constexpr std::size_t kMaxWindowBytes = std::size_t{64} << 20;
 
-Prompt prompt_from_line(const Json& line) {
-  static const Dialect kDialect{.own = {"prompt", "messages", "draft", "id"}};
+Prompt prompt_from_line(const Json& line, const PromptSettings& settings) {
+  static const Dialect kDialect{
+      .own = with_conversation_keys({"prompt", "response_format", "draft", "id"})};
   FieldAliases aliases;
   Prompt prompt{.params = read_params(line, "line", kDialect, aliases)};
+  set_response_format(prompt.params, read_response_format(member(line, "response_format")));
   if (const Json& draft = member(line, "draft"); !draft.is_null()) {
     prompt.draft = draft_from_json(draft);
   }
@@ -30,10 +34,16 @@ Prompt prompt_from_line(const Json& line) {
   if (plain.is_null() == member(line, "messages").is_null()) {
     throw InvalidRequest("prompt", "a line needs either prompt or messages");
   }
+  Conversation conversation = conversation_from_json(line, settings.chat_options);
+  prompt.chat_options = std::move(conversation.options);
   if (plain.is_null()) {
-    prompt.content = conversation_from_json(line);
-  } else {
-    std::visit([&](const auto& content) { prompt.content = content; }, prompt_from_json(plain));
+    prompt.content = std::move(conversation.messages);
+    return prompt;
+  }
+  std::visit([&](const auto& content) { prompt.content = content; }, prompt_from_json(plain));
+  for (const std::string_view key : with_conversation_keys({})) {
+    if (settings.wraps_in_chat() || member(line, key).is_null()) continue;
+    throw InvalidRequest(std::string(key), "is for a chat; send messages, or add --chat");
   }
   return prompt;
 }
@@ -71,6 +81,7 @@ class Batch {
     std::uint64_t end_offset;
     Json id;
     std::optional<Generation> generation;  // Nothing if the line was refused.
+    std::optional<ReplyReader> reader;
     Output output;
     bool watched = false;
   };
@@ -101,11 +112,13 @@ class Batch {
         const Json object = parse_json(line.text, "line");
         require_object(object, "line");
         entry.id = object.value("id", Json());
-        prompt = prompt_from_line(object);
+        prompt = prompt_from_line(object, maker_.settings());
       } else {
         prompt.content = std::move(line.text);
       }
-      entry.generation = engine_.submit(maker_.make(std::move(prompt)));
+      MadeRequest made = maker_.make(std::move(prompt));
+      entry.reader = std::move(made.reader);
+      entry.generation = engine_.submit(std::move(made.request));
     } catch (const InvalidRequest& error) {
       entry.output = {.finished = true, .failure = RequestFailure{error.field(), error.what()}};
     }
@@ -133,7 +146,7 @@ class Batch {
     return true;
   }
 
-  Json result_json(const Entry& entry) const {
+  Json result_json(Entry& entry) const {
     Json result;
     result["line"] = entry.number;
     if (!entry.id.is_null()) result["id"] = entry.id;
@@ -142,6 +155,7 @@ class Batch {
       result["error"]["message"] = failure->message;
     } else {
       result.update(to_json(entry.output, &engine_.tokenizer()));
+      if (entry.reader) add_replies(result, entry.output, *entry.reader);
     }
     return result;
   }

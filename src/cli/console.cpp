@@ -93,6 +93,11 @@ void print(std::string_view text) {
   throw std::system_error(error, std::generic_category(), "cannot write the output");
 }
 
+void print_aside(std::string_view text) {
+  clear_progress();
+  if (!is_quiet) write_stderr(defuse(text));
+}
+
 void report_error(std::string_view message) {
   clear_progress();
   write_stderr("tokendraw: error: " + defuse(message) + '\n');

@@ -21,6 +21,9 @@ void set_quiet();
 // Writes to stdout at once. Throws OutputClosed or std::system_error.
 void print(std::string_view text);
 
+// Writes to stderr, with nothing added.
+void print_aside(std::string_view text);
+
 void report_error(std::string_view message);
 void note(std::string_view message);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "chat/option_checks.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "tokendraw/error.h"
@@ -24,6 +25,11 @@ void add_engine_flags(Options& flags, EngineSettings& settings, bool for_server)
     std::string source = text_or_file(name, text, "{");
     if (source.empty()) throw InvalidRequest(name, "is empty");
     return source;
+  });
+  chat::add_option_checks(flags, settings.chat);
+  Option& variables = flag_named(flags, "chat_template_kwargs");
+  variables = with_check(variables, [](const char* name, const std::string& text) {
+    return text_or_file(name, text, "{");
   });
 }
 

@@ -6,6 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "chat/conversation_json.h"
+#include "chat/reply_json.h"
+#include "cli/answer_printer.h"
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -59,6 +62,14 @@ void check_settings(const GenerateSettings& settings) {
   if (!settings.input && !settings.input_format.empty()) {
     throw InvalidRequest("input_format", "is for --input");
   }
+  const ChatOptions& chat = settings.prompts.chat_options;
+  if (!settings.input && !settings.prompts.wraps_in_chat()) {
+    for (const auto& [name, is_given] :
+         {std::pair("tool_choice", chat.tool_choice.mode != ToolChoice::Mode::automatic),
+          std::pair("reasoning_effort", !chat.reasoning_effort.empty())}) {
+      if (is_given) throw InvalidRequest(name, "is for a chat; add --chat");
+    }
+  }
   if (settings.prompts.draft && settings.prompts.draft_text) {
     throw InvalidRequest("draft", "give either --draft or --draft-text");
   }
@@ -77,7 +88,7 @@ void note_flags_without_effect(const GenerateSettings& settings, const StartedEn
 }
 
 // Returns the whole output, or after an interrupt what there is of it.
-Output follow(Generation& generation, bool streams_text) {
+Output follow(Generation& generation, const std::function<void(const SequenceOutput&)>& show) {
   generation.on_news(wake);
   Output whole;
   while (!whole.finished) {
@@ -85,23 +96,25 @@ Output follow(Generation& generation, bool streams_text) {
     if (interrupted()) generation.cancel();
     std::optional<Output> chunk = generation.poll();
     if (!chunk) continue;
-    if (streams_text && !chunk->outputs.empty()) print(chunk->outputs.front().text);
+    std::ranges::for_each(chunk->outputs, show);
     whole.append(std::move(*chunk));
   }
-  if (streams_text && (!whole.failure || !whole.outputs.empty())) print("\n");
   return whole;
 }
 
-std::string_view ending_of(const SequenceOutput& sequence) {
-  return to_string(sequence.finish_reason.value_or(FinishReason::cancelled));
+std::string_view ending_of(const ChatReply& reply) {
+  return to_string(reply.finish_reason.value_or(ChatFinishReason::cancelled));
 }
 
-void print_each_sequence(const Output& output) {
+void print_each_sequence(const Output& output, ReplyReader& reader) {
   for (const SequenceOutput& sequence : output.outputs) {
-    std::string facts(ending_of(sequence));
+    const ChatReply reply = reader.read(sequence);
+    std::string facts(ending_of(reply));
     if (sequence.beam_score) facts += fmt::format(", score {:.4f}", *sequence.beam_score);
-    print(fmt::format("--- {} of {} ({}) ---\n{}\n", sequence.index + 1, output.outputs.size(),
-                      facts, sequence.text));
+    print(fmt::format("--- {} of {} ({}) ---\n", sequence.index + 1, output.outputs.size(), facts));
+    AnswerPrinter printer;
+    printer.print_delta(reply);
+    printer.finish(reply.finish_reason == ChatFinishReason::tool_calls);
   }
 }
 
@@ -112,6 +125,8 @@ std::string summary_of(const Output& output) {
     summary += fmt::format(", seed {}", output.seed);
   }
   summary += fmt::format(", {} tokens", usage.completion_tokens);
+  if (usage.reasoning_tokens > 0)
+    summary += fmt::format(" ({} of reasoning)", usage.reasoning_tokens);
   if (usage.completion_tokens > 0) {
     const std::chrono::duration<double> time = usage.last_token - usage.arrived;
     summary += fmt::format(" in {:.2f} s", time.count());
@@ -120,24 +135,33 @@ std::string summary_of(const Output& output) {
     summary += fmt::format(", {} of {} drafted tokens accepted", usage.accepted_tokens,
                            usage.drafted_tokens);
   }
-  if (output.outputs.size() == 1) summary += fmt::format(" ({})", ending_of(output.outputs[0]));
   return summary;
 }
 
-int generate_one(Request request, bool as_json, Engine& engine) {
-  const bool streams_text = !as_json && request.params.n.value_or(1) == 1;
-  Generation generation = engine.submit(std::move(request));
-  const Output output = follow(generation, streams_text);
+int generate_one(MadeRequest made, bool as_json, Engine& engine) {
+  const bool streams_text = !as_json && made.request.params.n.value_or(1) == 1;
+  ReplyReader reader = made.reader.value_or(ReplyReader());
+  AnswerPrinter printer;
+  ChatReply last;
+  Generation generation = engine.submit(std::move(made.request));
+  const Output output = follow(generation, [&](const SequenceOutput& chunk) {
+    if (streams_text) printer.print_delta(last = reader.read(chunk));
+  });
+  if (streams_text && (!output.failure || !output.outputs.empty())) {
+    printer.finish(last.finish_reason == ChatFinishReason::tool_calls);
+  }
   if (output.failure) {
     report_error(output.failure->message);
     return output.failure->field.empty() ? kFailureStatus : kUsageStatus;
   }
   if (as_json) {
-    print(dump_json(to_json(output, &engine.tokenizer())) + '\n');
+    Json result = to_json(output, &engine.tokenizer());
+    if (made.reader) add_replies(result, output, reader);
+    print(dump_json(result) + '\n');
     return 0;
   }
-  if (!streams_text) print_each_sequence(output);
-  note(summary_of(output));
+  if (!streams_text) print_each_sequence(output, reader);
+  note(summary_of(output) + (streams_text ? fmt::format(" ({})", ending_of(last)) : ""));
   return 0;
 }
 
@@ -149,7 +173,7 @@ int run_generate(GenerateSettings& settings) {
   if (settings.prompt == "-") settings.prompt = read_text("PROMPT", "-");
 
   const StartedEngine started = start_with_progress(settings.engine);
-  RequestMaker maker(settings.prompts, settings.engine.chat.chat_template, started);
+  RequestMaker maker(settings.prompts, settings.engine.chat, started);
   catch_interrupts();
   int status = 0;
   if (input) {
@@ -168,6 +192,23 @@ int run_generate(GenerateSettings& settings) {
 
 auto store_in(std::optional<std::string>& target) {
   return [&target](const std::string& text) { target = text; };
+}
+
+// Reads a flag as the field of the same name in a chat's body.
+auto chat_field(const char* name, ChatOptions& options, Json (*to_value)(const std::string& text)) {
+  return [name, &options, to_value](const std::string& text) {
+    options = conversation_from_json({{name, to_value(text)}}, options).options;
+  };
+}
+
+Json tools_value(const std::string& text) {
+  return parse_json(text_or_file("tools", text, "["), "tools");
+}
+
+Json tool_choice_value(const std::string& text) {
+  if (text == "auto" || text == "none" || text == "required") return text;
+  if (text.starts_with('{')) return parse_json(text, "tool_choice");
+  return {{"function", {{"name", text}}}};
 }
 
 }  // namespace
@@ -189,6 +230,15 @@ Command generate_command() {
       {
           switch_option("chat", &prompts.chat, "Sends the prompt as a user's message"),
           {"system", "TEXT", "A system message; implies --chat", store_in(prompts.system)},
+          {"tools", "FILE|JSON", "The functions that the model may call; implies --chat",
+           chat_field("tools", prompts.chat_options, tools_value)},
+          {"tool_choice", "CHOICE", "auto, none, required, or the name of a tool",
+           chat_field("tool_choice", prompts.chat_options, tool_choice_value)},
+          switch_option("parallel_tool_calls", &prompts.chat_options.parallel_tool_calls,
+                        "Allows several calls in one answer"),
+          choice_option("reasoning_effort", &prompts.chat_options.reasoning_effort,
+                        {kReasoningEfforts.begin(), kReasoningEfforts.end()},
+                        "How long the model thinks in a chat", "as its template says"),
           switch_option("json", &settings->json, "Prints the whole result as JSON"),
           {"input", "FILE", "Runs each line of JSON Lines or plain text, and prints JSON Lines",
            store_in(settings->input)},

@@ -11,9 +11,9 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
   return {{"command line", flags}, {"generation_config.json", generation_config}};
 }
 
-RequestMaker::RequestMaker(PromptSettings settings, std::string_view chat_template,
+RequestMaker::RequestMaker(PromptSettings settings, const ChatSettings& chat,
                            const StartedEngine& engine)
-    : settings_(std::move(settings)), chat_(engine.engine->tokenizer(), chat_template) {
+    : settings_(std::move(settings)), chat_(engine.engine->tokenizer(), chat) {
   settings_.params = merge(param_sources(settings_.params, engine.generation_config));
   if (settings_.draft_text) {
     settings_.draft = {engine.engine->tokenizer().encode(*settings_.draft_text, false)};
@@ -22,17 +22,21 @@ RequestMaker::RequestMaker(PromptSettings settings, std::string_view chat_templa
   if (settings_.wraps_in_chat()) chat_.chat_template();
 }
 
-Request RequestMaker::make(Prompt prompt) const {
+MadeRequest RequestMaker::make(Prompt prompt) const {
   if (auto* text = std::get_if<std::string>(&prompt.content); text && settings_.wraps_in_chat()) {
-    prompt.content = Conversation{.messages = {{"user", std::move(*text)}}};
+    prompt.content = std::vector<ChatMessage>{{"user", std::move(*text)}};
   }
-  Request request{.params = prompt.params.over(settings_.params)};
-  if (auto* conversation = std::get_if<Conversation>(&prompt.content)) {
-    std::vector<ChatMessage>& messages = conversation->messages;
-    if (settings_.system && messages.front().role != "system") {
-      messages.insert(messages.begin(), {"system", *settings_.system});
+  MadeRequest made{{.params = prompt.params.over(settings_.params)}};
+  Request& request = made.request;
+  if (auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt.content)) {
+    const std::string& role = messages->front().role;
+    if (settings_.system && role != "system" && role != "developer") {
+      messages->insert(messages->begin(), {"system", *settings_.system});
     }
-    request = chat_.build(*conversation, std::move(request.params));
+    ChatRequest chat =
+        chat_.build({std::move(*messages), prompt.chat_options.value_or(settings_.chat_options)},
+                    std::move(request.params));
+    made = {std::move(chat.request), std::move(chat.reader)};
   } else if (auto* ids = std::get_if<std::vector<TokenId>>(&prompt.content)) {
     if (settings_.wraps_in_chat()) throw InvalidRequest("prompt", "must be text for a chat");
     request.prompt = std::move(*ids);
@@ -41,7 +45,7 @@ Request RequestMaker::make(Prompt prompt) const {
   }
   request.draft = std::move(prompt.draft);
   if (!request.draft) request.draft = settings_.draft;
-  return request;
+  return made;
 }
 
 }  // namespace tokendraw::cli

@@ -16,17 +16,24 @@ struct PromptSettings {
   SamplingParams params;
   bool chat = false;
   std::optional<std::string> system;
+  ChatOptions chat_options;
   std::optional<Draft> draft;
   std::optional<std::string> draft_text;
 
-  bool wraps_in_chat() const { return chat || system; }
+  bool wraps_in_chat() const { return chat || system || !chat_options.tools.empty(); }
 };
 
 // One prompt, with the values that it has of its own.
 struct Prompt {
-  std::variant<std::string, std::vector<TokenId>, Conversation> content;
+  std::variant<std::string, std::vector<TokenId>, std::vector<ChatMessage>> content;
   SamplingParams params;
   std::optional<Draft> draft;
+  std::optional<ChatOptions> chat_options;  // In place of the flags'.
+};
+
+struct MadeRequest {
+  Request request;
+  std::optional<ReplyReader> reader;  // A chat's.
 };
 
 // The flags' values, then the model's.
@@ -37,10 +44,11 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
 class RequestMaker {
  public:
   // `engine` must outlive this.
-  RequestMaker(PromptSettings settings, std::string_view chat_template,
-               const StartedEngine& engine);
+  RequestMaker(PromptSettings settings, const ChatSettings& chat, const StartedEngine& engine);
 
-  Request make(Prompt prompt) const;
+  const PromptSettings& settings() const { return settings_; }
+
+  MadeRequest make(Prompt prompt) const;
 
  private:
   PromptSettings settings_;

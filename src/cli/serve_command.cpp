@@ -101,7 +101,7 @@ void finish_settings(ServeSettings& settings, const Command& command) {
   if (limits.max_body_bytes > limits.max_total_body_bytes) {
     throw InvalidRequest("max_body_bytes", "must be at most max_total_body_bytes");
   }
-  settings.service.chat_template = settings.engine.chat.chat_template;
+  settings.service.chat = settings.engine.chat;
   if (settings.service.model_name.empty() && !settings.engine.model.empty()) {
     settings.service.model_name = default_model_name(settings.engine.model);
   }

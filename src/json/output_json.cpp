@@ -87,6 +87,7 @@ Json to_json(const Output& output, const Tokenizer* tokenizer) {
   usage["prompt_tokens"] = output.usage.prompt_tokens;
   usage["cached_prompt_tokens"] = output.usage.cached_prompt_tokens;
   usage["completion_tokens"] = output.usage.completion_tokens;
+  if (output.usage.reasoning_tokens > 0) usage["reasoning_tokens"] = output.usage.reasoning_tokens;
   usage["drafted_tokens"] = output.usage.drafted_tokens;
   usage["accepted_tokens"] = output.usage.accepted_tokens;
   return result;

@@ -1,7 +1,10 @@
 #include "llama/llama_tokenizer.h"
 
+#include <cctype>
+
 #include "llama/gguf/keys.h"
 #include "llama/runtime.h"
+#include "text/utf8.h"
 #include "tokendraw/error.h"
 #include "tokenizer/bpe_tokenizer.h"
 #include "tokenizer/unicode.h"
@@ -47,24 +50,20 @@ class LlamaTokenizer final : public Tokenizer {
   const TokenizerInfo& info() const override { return info_; }
 
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const override {
-    bpe::check_text(text);
-    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE && bpe::longest_run(text) > kMaxRun) {
-      throw InvalidRequest("prompt",
-                           "has over 4096 letters, digits, spaces or symbols in a row, which this "
-                           "model's tokenizer cannot take");
-    }
-    const Guard guard;
-    std::vector<TokenId> ids(text.size() + 4);
-    const auto tokenize = [&] {
-      return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int>(text.size()),
-                            ids.data(), static_cast<int>(ids.size()), add_special_tokens, true);
+    return tokenize(text, add_special_tokens, true);
+  }
+
+  std::vector<TokenId> encode_plain(std::string_view text, std::optional<TokenId> previous,
+                                    std::optional<TokenId> next) const override {
+    const auto strips = [&](std::optional<TokenId> token, llama_token_attr side) {
+      return token && (llama_vocab_get_attr(vocab_, *token) & side) != 0;
     };
-    int count = tokenize();
-    if (count < 0) {
-      ids.resize(-count);
-      count = tokenize();
-    }
-    return {ids.begin(), ids.begin() + count};
+    const auto is_space = [](std::string_view character) {
+      return std::isspace(static_cast<unsigned char>(character[0])) != 0;
+    };
+    if (strips(previous, LLAMA_TOKEN_ATTR_RSTRIP)) text = strip_start(text, is_space);
+    if (strips(next, LLAMA_TOKEN_ATTR_LSTRIP)) text = strip_end(text, is_space);
+    return tokenize(text, false, false);
   }
 
   std::string_view piece(TokenId token) const override {
@@ -78,6 +77,29 @@ class LlamaTokenizer final : public Tokenizer {
 
  private:
   bool has(TokenId token) const { return static_cast<std::size_t>(token) < info_.size; }
+
+  std::vector<TokenId> tokenize(std::string_view text, bool add_special_tokens,
+                                bool parse_special) const {
+    bpe::check_text(text);
+    if (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE && bpe::longest_run(text) > kMaxRun) {
+      throw InvalidRequest("prompt",
+                           "has over 4096 letters, digits, spaces or symbols in a row, which this "
+                           "model's tokenizer cannot take");
+    }
+    const Guard guard;
+    std::vector<TokenId> ids(text.size() + 4);
+    const auto run = [&] {
+      return llama_tokenize(vocab_, text.empty() ? "" : text.data(), static_cast<int>(text.size()),
+                            ids.data(), static_cast<int>(ids.size()), add_special_tokens,
+                            parse_special);
+    };
+    int count = run();
+    if (count < 0) {
+      ids.resize(-count);
+      count = run();
+    }
+    return {ids.begin(), ids.begin() + count};
+  }
 
   Weights weights_;
   const llama_vocab* vocab_;

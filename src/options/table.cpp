@@ -27,6 +27,12 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "The most tokens in a sequence, prompt included", "the model's context length"),
       text_option("chat_template", &settings.chat.chat_template, "FILE|TEXT",
           "A Jinja chat template", "the model's"),
+      text_option("chat_template_kwargs", &settings.chat.chat_template_kwargs, "FILE|JSON",
+          "Variables for the chat template; a request's own take precedence", "none"),
+      text_option("tool_call_format", &settings.chat.tool_call_format, "NAME",
+          "How the model writes tool calls, such as hermes", "auto, as its chat template does"),
+      switch_option("special_tokens_in_messages", &settings.chat.special_tokens_in_messages,
+          "Lets a special token's name in a message become that token, as in transformers"),
       choice_option("generation_config", &settings.generation_config, {"auto", "none"},
           "With auto, the model's generation_config.json fills unset parameters"),
   });

@@ -23,7 +23,7 @@ target_include_directories(tokendraw_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 tokendraw_library(openai
   SOURCES openai/call.cpp openai/protocol.cpp openai/logprobs.cpp openai/reply_writer.cpp
-          openai/response_format.cpp openai/spellings.cpp
+          openai/spellings.cpp
   PUBLIC tokendraw_http)
 
 tokendraw_library(lmi

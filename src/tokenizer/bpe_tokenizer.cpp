@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "text/utf8.h"
 #include "tokenizer/added_tokens.h"
@@ -85,13 +86,15 @@ class BpeTokenizer final : public Tokenizer {
     }
     for (const AddedToken& token : vocabulary_.added) {
       const std::string& name = vocabulary_.tokens[token.id];
-      if (!token.normalized) {
-        raw_tokens_.add(name, token);
-        continue;
-      }
-      normalized_tokens_.add(normalize(name), token);
+      const std::string sought = token.normalized ? normalize(name) : name;
+      const auto finder = token.normalized ? &TokenFinders::normalized : &TokenFinders::raw;
+      (all_tokens_.*finder).add(sought, token);
+      if (token.strips_left) strips_left_.insert(token.id);
+      if (token.strips_right) strips_right_.insert(token.id);
+      if (is_special(token.id)) continue;
+      (plain_tokens_.*finder).add(sought, token);
       // Matching it consumes the prefix space, so decoding it must give that space back.
-      if (!is_special(token.id)) pieces_[token.id] = make_piece(token.id, normalize(name));
+      if (token.normalized) pieces_[token.id] = make_piece(token.id, sought);
     }
     for (int byte = 0; byte < 256; ++byte) {
       const std::string name = byte_token(byte, vocabulary_.byte_level);
@@ -108,16 +111,20 @@ class BpeTokenizer final : public Tokenizer {
     check_text(text);
     std::vector<TokenId> ids;
     if (add_special_tokens) ids = vocabulary_.before;
-    raw_tokens_.split(text, ids, [&](std::string_view raw) {
-      const std::string normalized = normalize(raw);
-      normalized_tokens_.split(normalized, ids, [&](std::string_view part) {
-        const bool is_first = raw.data() == text.data() && part.data() == normalized.data();
-        split_words(with_spaces(part, is_first), 0, ids);
-      });
-    });
+    append_text(text, all_tokens_, true, ids);
     if (add_special_tokens) {
       ids.insert(ids.end(), vocabulary_.after.begin(), vocabulary_.after.end());
     }
+    return ids;
+  }
+
+  std::vector<TokenId> encode_plain(std::string_view text, std::optional<TokenId> previous,
+                                    std::optional<TokenId> next) const override {
+    check_text(text);
+    if (previous && strips_right_.contains(*previous)) text = strip_start(text, is_white_space);
+    if (next && strips_left_.contains(*next)) text = strip_end(text, is_white_space);
+    std::vector<TokenId> ids;
+    append_text(text, plain_tokens_, !previous, ids);
     return ids;
   }
 
@@ -131,7 +138,24 @@ class BpeTokenizer final : public Tokenizer {
   }
 
  private:
+  // Added tokens, by the text in which they are sought.
+  struct TokenFinders {
+    AddedTokens raw;
+    AddedTokens normalized;
+  };
+
   bool has(TokenId token) const { return static_cast<std::size_t>(token) < info().size; }
+
+  void append_text(std::string_view text, const TokenFinders& added, bool starts_prompt,
+                   std::vector<TokenId>& ids) const {
+    added.raw.split(text, ids, [&](std::string_view raw) {
+      const std::string normalized = normalize(raw);
+      added.normalized.split(normalized, ids, [&](std::string_view part) {
+        const bool is_first = raw.data() == text.data() && part.data() == normalized.data();
+        split_words(with_spaces(part, starts_prompt && is_first), 0, ids);
+      });
+    });
+  }
 
   std::string make_piece(TokenId id, const std::string& token) const {
     if (vocabulary_.types[id] == TokenType::unused) return {};
@@ -204,8 +228,10 @@ class BpeTokenizer final : public Tokenizer {
 
   Vocabulary vocabulary_;
   Merges merges_;
-  AddedTokens raw_tokens_;
-  AddedTokens normalized_tokens_;
+  TokenFinders all_tokens_;
+  TokenFinders plain_tokens_;  // Those that are not special.
+  std::unordered_set<TokenId> strips_left_;
+  std::unordered_set<TokenId> strips_right_;
   std::vector<Splitter> splitters_;
   std::array<std::optional<TokenId>, 256> byte_ids_;
   std::vector<std::string> pieces_;

@@ -18,8 +18,8 @@ Conversation conversation_of(const std::string& messages) {
   return conversation_from_json(parse_json(R"({"messages":)" + messages + "}"));
 }
 
-std::vector<TokenId> prompt_of(const Request& request) {
-  return std::get<std::vector<TokenId>>(request.prompt);
+std::vector<TokenId> prompt_of(const ChatRequest& chat) {
+  return std::get<std::vector<TokenId>>(chat.request.prompt);
 }
 
 constexpr TokenId kBos = 0;
@@ -37,7 +37,8 @@ TEST(ConversationJson, ReadsMessagesAndOptions) {
   ASSERT_EQ(messages.size(), 2);
   EXPECT_EQ(messages[0].role + messages[0].name + messages[0].text(), "userax\ny");
   EXPECT_EQ(messages[1].role + messages[1].name + messages[1].text(), "assistantz");
-  EXPECT_THAT(options, testing::FieldsAre(false, R"({"k":1})"));
+  EXPECT_FALSE(options.add_generation_prompt);
+  EXPECT_EQ(options.variables, R"({"k":1})");
 }
 
 TEST(ConversationJson, RefusesMessagesByPath) {
@@ -47,7 +48,8 @@ TEST(ConversationJson, RefusesMessagesByPath) {
       {R"([{"content":"x"}])", "messages[0].role: must be a string"},
       {R"([{"role":"user"}])", "messages[0].content: must be a string or a list"},
       {R"([{"role":"user","content":[{"type":"image_url"}]}])", "messages[0].content[0].type: "},
-      {R"([{"role":"user","content":"","tool_calls":[1]}])", R"(messages[0]: "tool_calls" is)"},
+      {R"([{"role":"user","content":"","tool_calls":[1]}])", "messages[0].tool_calls[0]: must be"},
+      {R"([{"role":"assistant","audio":{"id":"a"}}])", "messages[0].audio: is not supported"},
   };
   for (const auto& [text, message] : refusals) {
     EXPECT_THAT(refusal([&] { conversation_of(text); }), StartsWith(message));
@@ -59,9 +61,9 @@ TEST(ChatRequestBuilder, AddsABosUnlessTheParametersForbidIt) {
   const ChatRequestBuilder chat(tokenizer);
   const Conversation conversation{.messages = {{"user", "a"}}};
   EXPECT_THAT(prompt_of(chat.build(conversation)), ElementsAre(kBos, 1));
-  const Request bare = chat.build(conversation, {.add_special_tokens = false});
+  const ChatRequest bare = chat.build(conversation, {.add_special_tokens = false});
   EXPECT_THAT(prompt_of(bare), ElementsAre(1));
-  EXPECT_EQ(bare.params.add_special_tokens, false);
+  EXPECT_EQ(bare.request.params.add_special_tokens, false);
 }
 
 TEST(ChatRequestBuilder, OutlivesAModelsBadTemplateButNotAGivenOne) {
@@ -70,9 +72,9 @@ TEST(ChatRequestBuilder, OutlivesAModelsBadTemplateButNotAGivenOne) {
   const ChatRequestBuilder own(tokenizer);
   EXPECT_THAT(refusal([&] { own.build(conversation); }),
               StartsWith("messages: this model's chat template cannot be used (chat_template: "));
-  EXPECT_THAT(prompt_of(ChatRequestBuilder(tokenizer, "b").build(conversation)),
+  EXPECT_THAT(prompt_of(ChatRequestBuilder(tokenizer, {"b"}).build(conversation)),
               ElementsAre(kBos, 2));
-  EXPECT_THAT(refusal([&] { ChatRequestBuilder(tokenizer, "{% if"); }),
+  EXPECT_THAT(refusal([&] { ChatRequestBuilder(tokenizer, {"{% if"}); }),
               StartsWith("chat_template: "));
 }
 

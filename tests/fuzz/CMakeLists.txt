@@ -33,18 +33,7 @@ if(NOT TOKENDRAW_PROGRAM)
   return()
 endif()
 
-if(TOKENDRAW_LIBFUZZER)
-  # Only the parser's files: its libraries would have the engine, xgrammar and Beast built again.
-  set(parser chat/conversation_json.cpp json/fields.cpp json/params_json.cpp
-    json/parse.cpp json/request_json.cpp json/values.cpp
-    server/lmi/call.cpp server/openai/call.cpp server/openai/response_format.cpp
-    server/openai/spellings.cpp)
-  list(TRANSFORM parser PREPEND ${PROJECT_SOURCE_DIR}/src/)
-  tokendraw_fuzzer(request ${parser} LINK tokendraw_params nlohmann_json::nlohmann_json)
-  set_target_properties(request_fuzz PROPERTIES UNITY_BUILD ON)
-else()
-  tokendraw_fuzzer(request LINK tokendraw_lmi)
-endif()
+tokendraw_fuzzer(request LINK tokendraw_lmi tokendraw_test_support)
 tokendraw_fuzzer(tensor LINK tokendraw_triton tokendraw_test_support)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 tokendraw_fuzzer(handover LINK tokendraw_disagg OpenSSL::Crypto)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from command_line import Program
 from model_probe import Probe
-from serving import REAL_MODEL, Server
+from serving import REAL_MODEL, TOOL_MODEL, TOOLS_TEMPLATE, Server
 
 ROOT = Path(__file__).resolve().parents[2]
 SERVER_VARIABLES = ("TOKENDRAW_API_KEY", "TOKENDRAW_CONTEXT_SERVER")
@@ -18,6 +18,8 @@ def bin_dir():
 
 
 def launch_scripted(bin_dir, folders, **settings):
+    # Under the server's own template, markers in a message steer the model.
+    settings.setdefault("special_tokens_in_messages", int("chat_template" not in settings))
     command = [bin_dir / "scripted_server", *(f"{k}={v}" for k, v in settings.items())]
     return Server(command, folders.mktemp("server") / "log", settings.get("api_key"))
 
@@ -41,6 +43,20 @@ def real_server(bin_dir, tmp_path_factory):
 def scripted(bin_dir, tmp_path_factory):
     """The scripted server, shared by the tests that neither pause it nor count on its totals."""
     with launch_scripted(bin_dir, tmp_path_factory) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def tool_server(bin_dir, tmp_path_factory):
+    """`tokendraw serve` on a model that was trained to call tools, shared by all tests."""
+    with launch_serve(bin_dir, tmp_path_factory, TOOL_MODEL) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def scripted_tools(bin_dir, tmp_path_factory):
+    """As `scripted`, with tools and reasoning. Its model says the text of the last message."""
+    with launch_scripted(bin_dir, tmp_path_factory, chat_template=TOOLS_TEMPLATE) as server:
         yield server
 
 

@@ -38,6 +38,21 @@ std::shared_ptr<Tokenizer> make_tokenizer() {
                                           "{% if add_generation_prompt %}<say>{% endif %}"});
 }
 
+// Says what lies between the last <two> and the next EOS, from the last <say> on. Where a guide
+// forbids that, it writes ASCII and likes to close what is open.
+void say_last_message(std::span<const TokenId> tokens, std::span<float> row) {
+  const auto after_last = [&](TokenId marker) {
+    return std::span(std::find(tokens.rbegin(), tokens.rend(), marker).base(), tokens.end());
+  };
+  std::span<const TokenId> script = after_last(kTwo);
+  script = {script.begin(), std::ranges::find(script, kEos)};
+  const std::size_t said = after_last(kSay).size();
+  std::ranges::fill(row.first(127), 0);
+  for (const char closer : std::string_view("\"]}")) row[closer] = 6;
+  row[kEos] = 9;
+  row[said < script.size() ? script[said] : kEos] = 40;
+}
+
 void next_logits(const test::Context& context, std::span<float> row) {
   std::span<const TokenId> tokens = context.tokens;
   if (tokens.size() > 1 && tokens.front() == kBos) tokens = tokens.subspan(1);
@@ -49,6 +64,8 @@ void next_logits(const test::Context& context, std::span<float> row) {
   if (marker == kTwo) {
     row[0] = 2;
     row[1] = 1.5;
+  } else if (marker == '@') {
+    say_last_message(tokens, row);
   } else if (marker == '#') {
     static const test::NextLogits kFew = test::hashed_logits();
     kFew(context, row.subspan('a', 4));
@@ -143,6 +160,8 @@ void serve(std::map<std::string, std::string> arguments) {
   engine_options.ngram_draft_size = 0;
   read("max_batch_size", engine_options.max_batch_size);
   read("max_queue_size", engine_options.max_queue_size);
+  read("chat_template", options.chat.chat_template);
+  read("special_tokens_in_messages", options.chat.special_tokens_in_messages);
   read("api_key", options.api_key);
   read("max_body_bytes", options.limits.max_body_bytes);
   read("max_total_body_bytes", options.limits.max_total_body_bytes);

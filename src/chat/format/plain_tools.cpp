@@ -23,7 +23,7 @@ std::string spaced_json(const Json& value, Spacing spacing) {
 }
 
 std::string written_arguments(const AnswerFormat& format, const std::string& json) {
-  const Json arguments = parse_json(json, "messages");
+  const Json arguments = Json::accept(json) ? parse_json(json, "messages") : Json();
   if (!arguments.is_object()) {
     throw InvalidRequest("messages", "the arguments of a tool call must be a JSON object");
   }

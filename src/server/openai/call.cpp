@@ -3,7 +3,7 @@
 #include "chat/conversation_json.h"
 #include "json/fields.h"
 #include "json/request_json.h"
-#include "server/openai/response_format.h"
+#include "json/response_format.h"
 #include "server/openai/spellings.h"
 #include "server/service/limits.h"
 
@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t kMaxModelNameBytes = 512;  // Every chunk repeats it.
 
-constexpr std::string_view kNoTools =
-    "tool calls are not supported; response_format can hold the answer to a schema";
+constexpr std::string_view kOnlyChatTools =
+    "is not supported here; /v1/chat/completions takes tools and tool_choice";
 
 // All these fields are documented by OpenAI or trtllm-serve. `own` are one endpoint's.
 Dialect make_dialect(std::vector<std::string_view> own) {
@@ -22,16 +22,16 @@ Dialect make_dialect(std::vector<std::string_view> own) {
               "return_beam_tree", "return_token_ids", "user", "safety_identifier"});
   return {.own = std::move(own),
           .ignored = {"metadata", "service_tier", "priority", "prompt_cache_key",
-                      "prompt_cache_options", "prompt_cache_retention", "parallel_tool_calls"},
+                      "prompt_cache_options", "prompt_cache_retention", "verbosity"},
           // top_k becomes 0 rather than unset, since it must beat the model's own value.
           .placeholders = {{"top_k", -1, 0}, {"top_p_min", 0.0, nullptr}},
           .unsupported = {
-              {{"tools", "functions"}, "[[]]", kNoTools},
-              {{"tool_choice", "function_call"}, R"(["none", "auto"])", kNoTools},
+              {{"tools", "functions"}, "[[]]", kOnlyChatTools},
+              {{"tool_choice", "function_call"}, R"(["none", "auto"])", kOnlyChatTools},
+              {{"parallel_tool_calls"}, "[true, false]"},
               {{"suffix"}, R"([""])"},
               {{"store"}, "[false]"},
               {{"modalities"}, R"([["text"]])"},
-              {{"verbosity"}, R"(["medium"])"},
               {{"reasoning_effort"}, R"(["none"])"},
               {{"spaces_between_special_tokens"}, "[true]"},
               {{"documents"}, "[[]]"},
@@ -40,14 +40,14 @@ Dialect make_dialect(std::vector<std::string_view> own) {
                "[]",
                "is not supported; send the ids as the prompt of a completion"},
               {{"media_io_kwargs", "mm_processor_kwargs"}, "[{}]"},
-              {{"audio", "moderation", "web_search_options", "thinking", "thinking_token_budget",
-                "lora_request", "disaggregated_params", "conversation_params", "agent_hierarchy"}},
+              {{"audio", "moderation", "web_search_options", "thinking", "lora_request",
+                "disaggregated_params", "conversation_params", "agent_hierarchy"}},
           }};
 }
 
 const Dialect kCompletionDialect = with_other_spellings(make_dialect({"prompt"}));
-const Dialect kChatDialect = with_other_spellings(make_dialect(
-    {"messages", "logprobs", "top_logprobs", "add_generation_prompt", "chat_template_kwargs"}));
+const Dialect kChatDialect =
+    with_other_spellings(make_dialect(with_conversation_keys({"logprobs", "top_logprobs"})));
 
 // Requests share cached prompts only if they have the same salt and the same end user.
 void add_user_to_salt(const Json& body, SamplingParams& params) {
@@ -109,6 +109,12 @@ void read_chat_fields(const Json& body, Call& call) {
   call.params = read_params(body, "body", kChatDialect, call.aliases);
   call.conversation = conversation_from_json(body);
   call.aliases.emplace_back("prompt", "messages");
+  // As in trtllm-serve, echo is for a last message in whose role the answer goes on.
+  auto& [messages, options] = call.conversation;
+  const bool opens_turn =
+      flag(body, "add_generation_prompt", messages.empty() || messages.back().role != "assistant");
+  options.continue_final_message =
+      flag(body, "continue_final_message", call.reply.echo && !opens_turn);
 
   const std::int64_t count = optional_member<std::int64_t>(body, "top_logprobs").value_or(0);
   if (count < 0 || count > kMaxLogprobs) {
@@ -150,10 +156,7 @@ Call read_call(const Json& body, Endpoint endpoint) {
   add_user_to_salt(body, call.params);
   apply_max_new_tokens(body, call.params, call.aliases);
   if (auto guide = read_response_format(member(body, "response_format"))) {
-    if (call.params.guided_decoding) {
-      throw InvalidRequest("response_format", "cannot be combined with guided_decoding");
-    }
-    call.params.guided_decoding = std::move(guide);
+    set_response_format(call.params, std::move(guide));
     call.aliases.emplace_back("guided_decoding", "response_format");
   }
   if (const Json& prediction = member(body, "prediction"); !prediction.is_null()) {

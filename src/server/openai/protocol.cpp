@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "chat/conversation_json.h"
 #include "json/fields.h"
 #include "server/openai/reply_writer.h"
 #include "server/service/call_limits.h"
@@ -15,6 +16,10 @@ namespace {
 const ParamSource kDefaults{"OpenAI default",
                             {.temperature = 1.0, .prompt_ignore_length = INT32_MAX}};
 
+SamplingParams merged_params(const Service& service, Call& call) {
+  return merge(service.sources(std::move(call.params), kDefaults));
+}
+
 void require_prompt(const Call& call) {
   if (!call.prompts.empty() || !call.conversation.messages.empty()) return;
   throw InvalidRequest(call.reply.endpoint == Endpoint::chat ? "messages" : "prompt",
@@ -24,10 +29,8 @@ void require_prompt(const Call& call) {
 // What each request's choices start with, as ReplyWriter takes it.
 std::vector<std::optional<std::string>> echoes_of(const Call& call) {
   if (call.reply.endpoint == Endpoint::chat) {
-    // As in trtllm-serve: the last message, if the answer goes on in its role.
     const auto& [messages, options] = call.conversation;
-    const bool goes_on = messages.back().role == "assistant" || !options.add_generation_prompt;
-    if (!call.reply.echo || !goes_on) return {std::string()};
+    if (!call.reply.echo || !options.continue_final_message) return {std::string()};
     const std::string last = messages.back().text();
     // The context does not bound a message that the prompt is truncated from.
     const auto copies = static_cast<double>(call.params.n.value_or(1));
@@ -52,17 +55,15 @@ std::vector<std::optional<std::string>> echoes_of(const Call& call) {
 }
 
 HttpReply tokenize(const Service& service, const Json& body) {
-  allow_keys(body, "body",
-             {"model", "prompt", "messages", "add_special_tokens", "add_generation_prompt",
-              "chat_template_kwargs"});
+  allow_keys(body, "body", with_conversation_keys({"model", "prompt", "add_special_tokens"}));
   const Call call = read_call(body, endpoint_of(body));
   require_prompt(call);
+  const bool adds_special = call.params.add_special_tokens.value_or(true);
   const std::vector<TokenId> tokens =
       call.conversation.messages.empty()
           ? service.engine().tokenizer().encode(json_as<std::string>(body["prompt"], "prompt"),
-                                                call.params.add_special_tokens.value_or(true))
-          : std::get<std::vector<TokenId>>(
-                service.chat().build(call.conversation, call.params).prompt);
+                                                adds_special)
+          : service.chat().encode(call.conversation, adds_special);
   std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":)", tokens.size(),
                                 service.engine().limits().max_seq_len);
   append_integers(out, tokens);
@@ -84,16 +85,25 @@ HttpReply detokenize_tokens(const Service& service, const Json& body) {
 
 }  // namespace
 
+ChatRequest make_chat_request(const Service& service, Call& call) {
+  // The engine blames the guide, which the tools have become.
+  if (!call.conversation.options.tools.empty() && !call.params.guided_decoding) {
+    call.aliases.emplace_back("guided_decoding", "tools");
+  }
+  return with_aliases(call.aliases, [&] {
+    return service.chat().build(call.conversation, merged_params(service, call));
+  });
+}
+
 Answer complete(Service& service, const Json& body, Endpoint endpoint) {
   Call call = read_call(body, endpoint);
   require_prompt(call);
   if (call.reply.model.empty()) call.reply.model = service.model_name();
   auto echoes = echoes_of(call);
 
-  SamplingParams merged = merge(service.sources(std::move(call.params), kDefaults));
-  Request shared = endpoint == Endpoint::chat
-                       ? service.chat().build(call.conversation, std::move(merged))
-                       : Request{.params = std::move(merged)};
+  auto [shared, reader] = endpoint == Endpoint::chat
+                              ? make_chat_request(service, call)
+                              : ChatRequest{{.params = merged_params(service, call)}};
   shared.trace_beams = call.reply.beam_tree;
   SamplingParams& params = shared.params;
   if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs &&
@@ -107,7 +117,7 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
     if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
   }
 
-  ReplyWriter writer(call.reply, params, std::move(echoes), service.engine());
+  ReplyWriter writer(call.reply, params, std::move(echoes), std::move(reader), service.engine());
   auto group = service.submit(std::move(shared), std::move(call.prompts), std::move(call.aliases));
   return answer_with(std::move(group), std::move(writer), call.reply.stream);
 }

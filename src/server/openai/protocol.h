@@ -14,6 +14,10 @@ Protocol make_protocol(Service& service);
 // Where each parameter of a body comes from, for explain().
 std::vector<ParamSource> body_sources(const Service& service, const Json& body);
 
+// The request for the call's conversation, with the model's and OpenAI's defaults. It takes the
+// call's parameters, and may add to its aliases. Throws an ApiError.
+ChatRequest make_chat_request(const Service& service, Call& call);
+
 // Answers a completion or a chat. LMI's routes take these bodies too.
 Answer complete(Service& service, const Json& body, Endpoint endpoint);
 

@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "chat/reply_json.h"
 #include "server/service/json_text.h"
 #include "text/detokenizer.h"
 
@@ -38,16 +39,15 @@ std::pair<const char*, const char*> error_type_and_code(const ApiError& error) {
   }
 }
 
-void append_ending(std::string& out, const SequenceOutput& sequence) {
-  if (!sequence.finish_reason) {
+void append_ending(std::string& out, const SequenceOutput& sequence, std::string_view reason) {
+  if (reason.empty()) {
     out += R"(,"finish_reason":null)";
     return;
   }
   const auto* text = std::get_if<std::string>(&sequence.stop_reason);
   const auto* token = std::get_if<TokenId>(&sequence.stop_reason);
   const std::string stop = text ? json_string(*text) : token ? std::to_string(*token) : "null";
-  append(out, R"(,"finish_reason":"{}","stop_reason":{})", to_string(*sequence.finish_reason),
-         stop);
+  append(out, R"(,"finish_reason":"{}","stop_reason":{})", reason, stop);
   for (const auto& [name, value] : {std::pair("cumulative_logprob", sequence.cumulative_logprob),
                                     std::pair("beam_score", sequence.beam_score)}) {
     if (value) append(out, R"(,"{}":{})", name, std::isfinite(*value) ? *value : -9999);
@@ -65,8 +65,10 @@ HttpReply error_reply(const ApiError& error) {
 }
 
 ReplyWriter::ReplyWriter(ReplyOptions options, const SamplingParams& params,
-                         std::vector<std::optional<std::string>> echoes, const Engine& engine)
+                         std::vector<std::optional<std::string>> echoes, ReplyReader reader,
+                         const Engine& engine)
     : options_(std::move(options)),
+      reader_(std::move(reader)),
       tokenizer_(engine.tokenizer()),
       vocab_size_(engine.limits().vocab_size),
       n_(static_cast<std::size_t>(params.n.value_or(1))),
@@ -178,25 +180,47 @@ void ReplyWriter::close_event(std::string& out) const {
 void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceOutput& sequence) {
   Prompt& prompt = prompts_[request];
   Choice& choice = prompt.choices.at(sequence.index);
-  if (!choice.started) sequence.text.insert(0, *prompt.echo);
+  const std::string_view echo = choice.started ? std::string_view() : *prompt.echo;
 
   append(out, R"({{"index":{},)", request * n_ + sequence.index);
-  const std::string text = json_string(sequence.text);
-  if (!is_chat()) {
-    append(out, R"("text":{})", text);
-  } else if (options_.stream) {
-    append(out, R"("delta":{{"content":{}}})", text);
+  std::string_view finish_reason;
+  if (is_chat()) {
+    ChatReply reply = reader_.read(sequence);
+    reply.content.insert(0, echo);
+    append_message(out, reply);
+    if (reply.finish_reason) finish_reason = to_string(*reply.finish_reason);
   } else {
-    append(out, R"("message":{{"role":"assistant","content":{},"refusal":null}})", text);
+    append(out, R"("text":{})", json_string(sequence.text.insert(0, echo)));
+    if (sequence.finish_reason) finish_reason = to_string(*sequence.finish_reason);
   }
   out += R"(,"token_ids":)";
   append_integers(out, sequence.token_ids);
   append_logprobs(out, prompt, choice, sequence);
   append_logits(out, "generation_logits", sequence.generation_logits, vocab_size_);
   if (!choice.started) append_prompt_extras(out, prompt);
-  append_ending(out, sequence);
+  append_ending(out, sequence, finish_reason);
   out += '}';
   choice.started = true;
+}
+
+void ReplyWriter::append_message(std::string& out, const ChatReply& reply) const {
+  const bool has_more =
+      !reply.tool_calls.empty() || (options_.stream && !reply.reasoning_content.empty());
+  const std::string content =
+      reply.content.empty() && has_more ? "null" : json_string(reply.content);
+  if (options_.stream) {
+    append(out, R"("delta":{{"content":{})", content);
+  } else {
+    append(out, R"("message":{{"role":"assistant","content":{},"refusal":null)", content);
+  }
+  if (!reply.reasoning_content.empty()) {
+    append(out, R"(,"reasoning_content":{})", json_string(reply.reasoning_content));
+  }
+  if (!reply.tool_calls.empty()) {
+    append(out, R"(,"tool_calls":{})",
+           dump_json(tool_calls_json(reply.tool_calls, options_.stream)));
+  }
+  out += '}';
 }
 
 void ReplyWriter::append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
@@ -258,6 +282,7 @@ void ReplyWriter::append_usage(std::string& out) const {
     total.prompt_tokens += usage.prompt_tokens;
     total.cached_prompt_tokens += usage.cached_prompt_tokens;
     total.completion_tokens += usage.completion_tokens;
+    total.reasoning_tokens += usage.reasoning_tokens;
     total.drafted_tokens += usage.drafted_tokens;
     total.accepted_tokens += usage.accepted_tokens;
   }
@@ -265,8 +290,8 @@ void ReplyWriter::append_usage(std::string& out) const {
          total.prompt_tokens, total.completion_tokens,
          total.prompt_tokens + total.completion_tokens);
   append(out, R"("prompt_tokens_details":{{"cached_tokens":{}}},)", total.cached_prompt_tokens);
-  append(out, R"("completion_tokens_details":{{"accepted_prediction_tokens":{},)",
-         total.accepted_tokens);
+  append(out, R"("completion_tokens_details":{{"reasoning_tokens":{},)", total.reasoning_tokens);
+  append(out, R"("accepted_prediction_tokens":{},)", total.accepted_tokens);
   append(out, R"("rejected_prediction_tokens":{}}}}})",
          total.drafted_tokens - total.accepted_tokens);
 }

@@ -13,9 +13,10 @@ HttpReply error_reply(const ApiError& error);
 class ReplyWriter : public StreamWriter {
  public:
   // `params` are the call's merged values. `echoes` has a text to put before each request's
-  // choices, or nothing to have a completion's prompt decoded from its ids.
+  // choices, or nothing to have a completion's prompt decoded from its ids. `reader` is a chat's.
   ReplyWriter(ReplyOptions options, const SamplingParams& params,
-              std::vector<std::optional<std::string>> echoes, const Engine& engine);
+              std::vector<std::optional<std::string>> echoes, ReplyReader reader,
+              const Engine& engine);
 
   std::string whole(std::vector<Output> outputs);
 
@@ -42,6 +43,7 @@ class ReplyWriter : public StreamWriter {
   void open_event(std::string& out, const Prompt& prompt) const;
   void close_event(std::string& out) const;
   void append_choice(std::string& out, std::size_t request, SequenceOutput& sequence);
+  void append_message(std::string& out, const ChatReply& reply) const;
   void append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
                        SequenceOutput& sequence) const;
   void append_prompt_extras(std::string& out, const Prompt& prompt) const;
@@ -51,6 +53,7 @@ class ReplyWriter : public StreamWriter {
   bool is_chat() const { return options_.endpoint == Endpoint::chat; }
 
   ReplyOptions options_;
+  ReplyReader reader_;
   const Tokenizer& tokenizer_;
   std::size_t vocab_size_;
   std::size_t n_;

@@ -23,7 +23,7 @@ Service::Service(Engine& engine, ServiceOptions options)
     : engine_(engine),
       options_(std::move(options)),
       metrics_(engine),
-      chat_(engine.tokenizer(), options_.chat_template) {
+      chat_(engine.tokenizer(), options_.chat) {
   engine.prepare_for_guides();
   if (!chat_.problem().empty() && !engine.tokenizer().info().chat_template.empty()) {
     spdlog::warn("{}; only plain completions will be served", chat_.problem());
@@ -31,7 +31,7 @@ Service::Service(Engine& engine, ServiceOptions options)
 }
 
 const std::string& Service::chat_template() const {
-  const std::string& given = options_.chat_template;
+  const std::string& given = options_.chat.chat_template;
   return given.empty() ? engine_.tokenizer().info().chat_template : given;
 }
 

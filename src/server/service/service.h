@@ -15,7 +15,7 @@ using Prompt = decltype(Request::prompt);
 
 struct ServiceOptions {
   std::string model_name;
-  std::string chat_template;         // Jinja source, in place of the model's own.
+  ChatSettings chat;
   SamplingParams generation_config;  // The model's sampling values, if they are to count.
   std::string api_key;               // Empty lets everyone in.
   TransportLimits limits;
@@ -24,7 +24,7 @@ struct ServiceOptions {
 // Every method is thread-safe, but on_submit().
 class Service {
  public:
-  // Throws InvalidRequest if the options hold a chat template that cannot be used.
+  // Throws InvalidRequest if the options hold chat settings that cannot be used.
   Service(Engine& engine, ServiceOptions options);
 
   const Engine& engine() const { return engine_; }

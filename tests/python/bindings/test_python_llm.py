@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tokendraw as td
 import torch
+from tool_chat import ROLL, named, user
 
 MODEL = "distilbert/distilgpt2"
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
@@ -83,6 +84,24 @@ def test_chat_reads_messages_as_the_server_does(llm):
         llm.chat([{"role": "user", "content": b"a"}])
     with pytest.raises(ValueError, match="^chat_template_kwargs: .*beyond 64 bits"):
         llm.chat(messages, chat_template_kwargs={"a": 2**70})
+
+
+def test_a_chat_calls_tools_and_takes_its_message_back(llm):
+    messages, params = [user("Roll a die.")], SEEDED.replace(max_tokens=80)
+    fields = {"tools": [ROLL], "tool_choice": named(ROLL)}
+    (output,) = llm.chat(messages, params, **fields)[0].outputs
+    (call,) = output.tool_calls
+    assert (output.text, output.finish_reason, call.name) == ("", "tool_calls", "roll")
+    assert 2 <= json.loads(call.arguments)["sides"] <= 20
+
+    async def stream():
+        return (await llm.chat_async(messages, params, **fields)).outputs[0]
+
+    assert asyncio.run(stream()).tool_calls[0].arguments == call.arguments
+    prompt = llm.encode_chat([*messages, output.message], tools=[ROLL])
+    assert call.arguments.encode() in b"".join(map(llm._engine.piece, prompt))
+    with pytest.raises(TypeError, match="^tool: is not a keyword"):
+        llm.chat(messages, tool=[ROLL])
 
 
 def test_logits_processors_in_both_forms(llm):

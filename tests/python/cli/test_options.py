@@ -17,9 +17,10 @@ PAGE = (ROOT / "docs/reference/options.md").read_text()
 SERVER_ONLY = {"Server", "Limits of the server", "Disaggregated serving"}
 KEY = "k" * 32
 TEXTS = {"handover_key": KEY, "chat_template": "{{ 1 }}", "context_server": "http://localhost:1"}
-TEXTS |= {"cors_origins": "http://page.test"}
+TEXTS |= {"cors_origins": "http://page.test", "chat_template_kwargs": '{"a": 1}'}
 BAD_TEXTS = {"handover_key": "short", "api_key": "a b", "context_server": "x", "host": ""}
 BAD_TEXTS |= {"chat_template": "/no/such/file", "cors_origins": "page.test"}
+BAD_TEXTS |= {"chat_template_kwargs": "{a}"}
 
 
 @dataclass

@@ -8,6 +8,7 @@ prompt:
     <nan>...    letters, and NaN once the sequence has five tokens
     <slow>...   letters, at 5 ms each
     #...        a, b, c or EOS, by all that came before
+    @...        the text of the last message, under TOOLS_TEMPLATE; or what a guide forces
     any other   letters that depend on all that came before, and never EOS
 """
 
@@ -24,7 +25,15 @@ from pathlib import Path
 BOS, EOS, SAY, TWO, NAN, SLOW = range(256, 262)
 SCRIPTED_VOCAB_SIZE = 262
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOOL_MODEL = "ibm-granite/granite-4.0-350m"
+TOOLS_TEMPLATE = (Path(__file__).parent / "scripted_tools.jinja").read_text()
 TIMEOUT = 120
+
+
+def said_call(name, arguments):
+    """A call as a model writes it under TOOLS_TEMPLATE."""
+    call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+    return f"<tool_call>\n{call}\n</tool_call>"
 
 
 def wait_for(condition, timeout=TIMEOUT):

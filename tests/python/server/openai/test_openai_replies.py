@@ -90,7 +90,7 @@ def test_named_logprobs_come_among_the_top_ones(scripted):
 
 
 def test_the_echoes_of_a_truncated_chat_are_bounded(scripted):
-    fields = {"echo": True, "max_tokens": 1, "truncate_prompt_tokens": 4}
+    fields = {"echo": True, "max_tokens": 1, "truncate_prompt_tokens": 4, "logit_bias": {120: 100}}
     body = {"messages": [{"role": "assistant", "content": "x" * 100_000}], **fields}
     reply = scripted.post(CHAT, body | {"n": 2}).json()
     assert [c["message"]["content"] for c in reply["choices"]] == ["x" * 100_001] * 2

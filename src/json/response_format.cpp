@@ -1,8 +1,8 @@
-#include "server/openai/response_format.h"
+#include "json/response_format.h"
 
 #include "json/fields.h"
 
-namespace tokendraw::server::openai {
+namespace tokendraw {
 namespace {
 
 using Kind = GuidedDecoding::Kind;
@@ -64,4 +64,11 @@ std::optional<GuidedDecoding> read_response_format(const Json& format) {
                "text, json_object, json_schema, json, regex, ebnf or structural_tag");
 }
 
-}  // namespace tokendraw::server::openai
+void set_response_format(SamplingParams& params, std::optional<GuidedDecoding> guide) {
+  if (!guide) return;
+  if (params.guided_decoding)
+    throw InvalidRequest(kFormat, "cannot be combined with guided_decoding");
+  params.guided_decoding = std::move(guide);
+}
+
+}  // namespace tokendraw

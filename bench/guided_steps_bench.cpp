@@ -78,22 +78,30 @@ struct Case {
 };
 
 // Each round runs every case, starting with another, and divides by that round's first case.
-void compare(const std::string& title, const std::vector<Case>& cases, std::size_t rounds) {
+void compare(const Engine& engine, const std::string& title, const std::vector<Case>& cases,
+             std::size_t rounds) {
   std::vector<std::vector<double>> times(cases.size());
+  std::vector<std::vector<double>> outside(cases.size());
   for (std::size_t round = 0; round < rounds; ++round) {
     for (std::size_t turn = 0; turn < cases.size(); ++turn) {
       const std::size_t index = (round + turn) % cases.size();
+      const EngineStats before = engine.stats();
       times[index].push_back(cases[index].run());
+      const EngineStats after = engine.stats();
+      outside[index].push_back(100 - 100 * (after.forward_seconds - before.forward_seconds) /
+                                         (after.step_seconds - before.step_seconds));
     }
   }
-  fmt::print("| {} | ms a token | Ratio, median | Quartiles | Goal |\n|---|--:|--:|--:|--:|\n",
-             title);
+  fmt::print(
+      "| {} | ms a token | Outside the forward pass | Ratio, median | Quartiles | Goal |\n"
+      "|---|--:|--:|--:|--:|--:|\n",
+      title);
   for (std::size_t index = 0; index < cases.size(); ++index) {
     std::vector<double> ratios(rounds);
     std::ranges::transform(times[index], times[0], ratios.begin(), std::divides());
-    fmt::print("| {} | {:.1f} | {:.3f} | {:.3f} to {:.3f} | {} |\n", cases[index].name,
-               quantile(times[index], 0.5), quantile(ratios, 0.5), quantile(ratios, 0.25),
-               quantile(ratios, 0.75), cases[index].goal);
+    fmt::print("| {} | {:.1f} | {:.2f}% | {:.3f} | {:.3f} to {:.3f} | {} |\n", cases[index].name,
+               quantile(times[index], 0.5), quantile(outside[index], 0.5), quantile(ratios, 0.5),
+               quantile(ratios, 0.25), quantile(ratios, 0.75), cases[index].goal);
   }
   fmt::print("\n");
 }
@@ -118,19 +126,20 @@ void guided_streams(const LoadedModel& loaded, std::size_t rounds) {
       {"no guide", "", streams([] { return std::nullopt; })},
       {"one JSON schema", "1.02", streams([] { return people(0); })},
       {"a new schema for each", "1.02", streams([&] { return people(++schemas); })}};
-  cases[1].run();
-  compare(fmt::format("{} streams", kStreams), cases, rounds);
+  time_per_token(engine, {stream(0, people(0))});
+  compare(engine, fmt::format("{} streams", kStreams), cases, rounds);
 }
 
 // Keeps a request running, and sends it again whenever it ends or is refused.
 class Neighbour {
  public:
   Neighbour(Engine& engine, Request request)
-      : thread_([&engine, request = std::move(request)](const std::stop_token& stop) {
+      : thread_([&engine, request = std::move(request)](const std::stop_token& stop) mutable {
           while (!stop.stop_requested()) {
             Generation generation = engine.submit(request);
             const std::stop_callback cancel(stop, [&] { generation.cancel(); });
             generation.wait();
+            ++*request.params.seed;
           }
         }) {}
 
@@ -144,17 +153,19 @@ void slow_neighbour(const LoadedModel& loaded, std::size_t rounds) {
   const auto beside = [&](std::optional<GuidedDecoding> guide) {
     Request request = stream(1, std::move(guide));
     request.params.max_tokens = 1000;
-    return [&, request] {
+    return [&, request]() mutable {
+      *request.params.seed += 100;  // The masks of a text that came before would be cached.
       const Neighbour neighbour(engine, request);
-      alone();  // The grammar takes some tokens to become slow.
       return alone();
     };
   };
-  // Each token costs more than the last, until guide_token_us ends the request.
-  const GuidedDecoding slowest{GuidedDecoding::Kind::grammar,
-                               "root ::= s \"\\u0001\"\ns ::= s s | [a-z ]"};
-  alone();
-  compare("One stream, with a core to spare",
+  // Its masks take tens of milliseconds at first, and ever longer until guide_token_us ends it.
+  const GuidedDecoding slowest{GuidedDecoding::Kind::grammar, R"(root ::= s "\u0001"
+s ::= [a-z ] s [a-z ] | [a-m] s | [n-z ] s "e" | "")"};
+  Request trial = stream(1, slowest);
+  trial.params.max_tokens = 2;
+  time_per_token(engine, {trial});  // Throws if the grammar is refused.
+  compare(engine, "One stream, with a core to spare",
           {{"alone", "", alone},
            {"beside an unguided stream", "", beside(std::nullopt)},
            {"beside the slowest grammar", "1.10", beside(slowest)}},

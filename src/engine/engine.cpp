@@ -57,6 +57,13 @@ std::optional<HandoverSeal> make_seal(const std::string& key, Model& model) {
   return HandoverSeal(key, model.state_format(), model.limits().vocab_size);
 }
 
+std::size_t hash_of(const GuidedDecoding& guide) {
+  std::size_t hash = std::hash<std::string>()(guide.guide);
+  for (const std::string& choice : guide.choices)
+    hash = 31 * hash + std::hash<std::string>()(choice);
+  return hash;
+}
+
 template <typename T>
 bool is_ready(const std::future<T>& future) {
   return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -172,18 +179,20 @@ class Engine::Impl {
       promise->set_value(std::move(result));
       wakeup->ring();
     };
-    const auto start = [this, deliver, reasoning = prepared.reasoning,
+    const GuidedDecoding& asked = *prepared.params.guided_decoding;
+    const auto queue = std::make_shared<engine::GuideQueue>(guide_pool_, hash_of(asked));
+    const auto start = [queue, deliver, reasoning = prepared.reasoning,
                         vocab_size = prepared.vocabulary.size](CompileResult result) {
       if (!result.constraint) return deliver(std::move(result));
       std::unique_ptr<Constraint> guide = std::move(result.constraint);
       if (reasoning) guide = engine::after_reasoning(reasoning, std::move(guide));
       engine::PrefetchedGuide::start(
-          guide_pool_, std::move(guide), vocab_size,
+          queue, std::move(guide), vocab_size,
           [deliver, warnings = std::move(result.warnings)](std::unique_ptr<Constraint> first) {
             deliver({std::move(first), warnings});
           });
     };
-    arrival.ticket = compiler_.compile(*prepared.params.guided_decoding, start);
+    arrival.ticket = compiler_.compile(asked, start);
   }
 
   void request_handover(Arrival& arrival, const HandoverSource& source) const {

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
+#include "guide/cpu_time.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::engine {
@@ -21,19 +21,14 @@ constexpr int kSlowLaneNiceness = 10;
 constexpr int kStepsPerPatience = 25;
 constexpr std::chrono::microseconds kLeastPatience{100};
 
-// Unlike the wall clock, it does not blame a grammar for a busy machine.
-std::chrono::nanoseconds thread_cpu_time() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
-
 }  // namespace
 
 void GuideQueue::post(GuideWork work, std::function<void()> job) {
   std::unique_lock lock(pool_.mutex_);
   jobs_.insert(work == GuideWork::look_ahead ? jobs_.begin() : jobs_.end(), {work, std::move(job)});
   if (std::exchange(has_turn_, true)) return;
+  const auto [turns, is_first] = pool_.turns_.try_emplace(guide_hash_);
+  if (!is_first) return turns->second.push_back(shared_from_this());
   GuidePool::Lane& lane = pool_.lane_of(*this);
   lane.queues.push_back(shared_from_this());
   lock.unlock();
@@ -63,9 +58,9 @@ void GuideQueue::check_budget() {
 }
 
 void GuideQueue::run(const Job& job) {
-  const auto started = thread_cpu_time();
+  const auto started = guide::cpu_time();
   job.run();
-  const auto cost = thread_cpu_time() - started;
+  const auto cost = guide::cpu_time() - started;
   if (job.work == GuideWork::draw) debt_ += cost;
   // A grammar's first masks are often its only slow ones, so they are soon forgiven.
   recent_cost_ = std::max(cost, recent_cost_ / 2);
@@ -86,9 +81,10 @@ GuidePool::~GuidePool() {
     for (std::thread& thread : lane.threads) thread.join();
   }
   // A job may own its queue.
-  for (Lane& lane : lanes_) {
-    for (const auto& queue : lane.queues) queue->jobs_.clear();
-  }
+  Queues left;
+  for (Lane& lane : lanes_) left.splice(left.end(), lane.queues);
+  for (auto& [guide, waiting] : turns_) left.splice(left.end(), waiting);
+  for (const auto& queue : left) queue->jobs_.clear();
 }
 
 void GuidePool::start_step(std::chrono::nanoseconds last_step) {
@@ -126,9 +122,15 @@ void GuidePool::serve(Lane& lane) {
     wakeup_->nudge();
     lock.lock();
     queue->has_turn_ = !queue->jobs_.empty();
-    if (!queue->has_turn_) continue;
-    Lane& next = lane_of(*queue);
-    next.queues.push_back(std::move(queue));
+    const auto turns = turns_.find(queue->guide_hash_);
+    Queues& waiting = turns->second;
+    if (queue->has_turn_) waiting.push_back(std::move(queue));
+    if (waiting.empty()) {
+      turns_.erase(turns);
+      continue;
+    }
+    Lane& next = lane_of(*waiting.front());
+    next.queues.splice(next.queues.end(), waiting, waiting.begin());
     if (&next != &lane) next.has_work.notify_one();
   }
 }

@@ -4,8 +4,9 @@
 //                                   │ after a job of over 5 ms
 //                                   └──────────────────▶ slow lane ───▶ threads of low priority
 //
-// A queue runs one job at a time, and queues take turns job by job. So a request has at most one
-// core, however many sequences it runs, and its constraints need no locks.
+// Queues take turns job by job, and only one job of a guide runs at a time. So a request has at
+// most one core, however many sequences it runs, and no thread waits for the lock that a guide's
+// constraints share.
 #pragma once
 
 #include <array>
@@ -14,9 +15,11 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/channel.h"
@@ -31,7 +34,7 @@ enum class GuideWork { draw, draft, look_ahead };
 // One request's jobs, and its budget of time.
 class GuideQueue : public std::enable_shared_from_this<GuideQueue> {
  public:
-  explicit GuideQueue(GuidePool& pool) : pool_(pool) {}
+  GuideQueue(GuidePool& pool, std::size_t guide_hash) : pool_(pool), guide_hash_(guide_hash) {}
 
   // Jobs run in order, but look-aheads first, since the next pass waits for them. None may throw.
   void post(GuideWork work, std::function<void()> job);
@@ -58,12 +61,13 @@ class GuideQueue : public std::enable_shared_from_this<GuideQueue> {
   void run(const Job& job);
 
   GuidePool& pool_;
+  const std::size_t guide_hash_;
   std::atomic<bool> is_slow_ = false;
   std::atomic<std::int64_t> unspent_steps_ = 0;
 
   // The pool's mutex guards these.
   std::deque<Job> jobs_;
-  bool has_turn_ = false;  // It is in a lane, or running.
+  bool has_turn_ = false;  // It is waiting for a thread, or running.
 
   // Only the thread that runs its job touches these.
   std::chrono::nanoseconds debt_{0};
@@ -86,9 +90,11 @@ class GuidePool {
  private:
   friend class GuideQueue;
 
+  using Queues = std::list<std::shared_ptr<GuideQueue>>;
+
   struct Lane {
     std::vector<std::thread> threads;
-    std::deque<std::shared_ptr<GuideQueue>> queues;
+    Queues queues;
     std::condition_variable has_work;
   };
 
@@ -105,6 +111,8 @@ class GuidePool {
 
   std::mutex mutex_;  // Guards the rest.
   std::array<Lane, 2> lanes_;
+  // For each guide that has a queue in a lane or running, its other queues.
+  std::unordered_map<std::size_t, Queues> turns_;
   bool closing_ = false;
 };
 

@@ -10,6 +10,17 @@
 namespace tokendraw::engine {
 
 struct PrefetchedGuide::Position {
+  explicit Position(std::shared_ptr<GuideQueue> owner) : queue(std::move(owner)) {}
+  Position(const Position&) = delete;
+
+  // What a slow guide has built up takes long to free, too.
+  ~Position() {
+    if (!guide || !queue->is_slow()) return;
+    queue->post(GuideWork::draft, [last = std::shared_ptr<Constraint>(std::move(guide))] {});
+  }
+
+  const std::shared_ptr<GuideQueue> queue;
+
   // Only the queue's jobs touch these. `parent` goes once `guide` has moved past `token`.
   std::shared_ptr<Position> parent;
   TokenId token = 0;
@@ -38,9 +49,9 @@ struct PrefetchedGuide::Position {
     error = std::current_exception();
   }
 
-  void make_mask(GuideQueue& queue) {
+  void make_mask() {
     try {
-      queue.check_budget();
+      queue->check_budget();
       reach();
       if (!error) {
         allows_any = guide->fill_mask(mask);
@@ -55,14 +66,14 @@ struct PrefetchedGuide::Position {
   }
 };
 
-void PrefetchedGuide::start(GuidePool& pool, std::unique_ptr<Constraint> guide,
+void PrefetchedGuide::start(std::shared_ptr<GuideQueue> queue, std::unique_ptr<Constraint> guide,
                             std::size_t vocab_size,
                             std::function<void(std::unique_ptr<Constraint>)> done) {
-  const PrefetchedGuide first(std::make_shared<GuideQueue>(pool), std::make_shared<Position>());
+  const PrefetchedGuide first(std::make_shared<Position>(std::move(queue)));
   first.position_->guide = std::move(guide);
   first.position_->mask.resize(mask_words(vocab_size));
-  first.queue_->post(GuideWork::draw, [first, done = std::move(done)] {
-    first.position_->make_mask(*first.queue_);
+  first.queue().post(GuideWork::draw, [first, done = std::move(done)] {
+    first.position_->make_mask();
     done(first.fork());
   });
 }
@@ -84,27 +95,30 @@ bool PrefetchedGuide::fill_mask(std::span<std::uint32_t> mask) {
 }
 
 bool PrefetchedGuide::is_complete() const { return ready_position().is_complete; }
+GuideQueue& PrefetchedGuide::queue() const { return *position_->queue; }
 bool PrefetchedGuide::is_ready() const { return position_->is_ready; }
 
 bool PrefetchedGuide::await(GuideWork work) const {
-  return queue_->await(position_->is_ready, work);
+  return queue().await(position_->is_ready, work);
 }
 
 PrefetchedGuide PrefetchedGuide::after(TokenId token, GuideWork work) const {
   for (const auto& [taken, child] : position_->children) {
     if (taken != token) continue;
-    if (std::shared_ptr<Position> known = child.lock()) return {queue_, std::move(known)};
+    if (std::shared_ptr<Position> known = child.lock()) return PrefetchedGuide(std::move(known));
   }
-  auto next = std::make_shared<Position>(position_, token);
+  auto next = std::make_shared<Position>(position_->queue);
+  next->parent = position_;
+  next->token = token;
   position_->children.emplace_back(token, next);
-  queue_->post(work, [queue = queue_.get(), wanted = std::weak_ptr(next)] {
-    if (const auto position = wanted.lock()) position->make_mask(*queue);
+  queue().post(work, [wanted = std::weak_ptr(next)] {
+    if (const auto position = wanted.lock()) position->make_mask();
   });
-  return {queue_, std::move(next)};
+  return PrefetchedGuide(std::move(next));
 }
 
 void PrefetchedGuide::look_ahead(std::function<void(const Constraint*)> look) const {
-  queue_->post(GuideWork::look_ahead, [wanted = std::weak_ptr(position_), look = std::move(look)] {
+  queue().post(GuideWork::look_ahead, [wanted = std::weak_ptr(position_), look = std::move(look)] {
     const auto position = wanted.lock();
     if (position) position->reach();
     look(position && !position->error ? position->guide.get() : nullptr);

@@ -21,8 +21,8 @@ namespace tokendraw::engine {
 class PrefetchedGuide final : public Constraint {
  public:
   // Makes the first mask, and then calls `done` on one of the pool's threads.
-  static void start(GuidePool& pool, std::unique_ptr<Constraint> guide, std::size_t vocab_size,
-                    std::function<void(std::unique_ptr<Constraint>)> done);
+  static void start(std::shared_ptr<GuideQueue> queue, std::unique_ptr<Constraint> guide,
+                    std::size_t vocab_size, std::function<void(std::unique_ptr<Constraint>)> done);
 
   // A sequence's guide in an engine, or null.
   static const PrefetchedGuide* of(const SequenceState& state) {
@@ -45,17 +45,15 @@ class PrefetchedGuide final : public Constraint {
   // Has the pool call `look` with the real constraint, or with null if that has failed.
   void look_ahead(std::function<void(const Constraint*)> look) const;
 
-  GuideQueue& queue() const { return *queue_; }
+  GuideQueue& queue() const;
 
  private:
   struct Position;
 
-  PrefetchedGuide(std::shared_ptr<GuideQueue> queue, std::shared_ptr<Position> position)
-      : queue_(std::move(queue)), position_(std::move(position)) {}
+  explicit PrefetchedGuide(std::shared_ptr<Position> position) : position_(std::move(position)) {}
 
   const Position& ready_position() const;
 
-  std::shared_ptr<GuideQueue> queue_;
   std::shared_ptr<Position> position_;
 };
 

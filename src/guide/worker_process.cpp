@@ -15,6 +15,8 @@
 #include <system_error>
 #include <utility>
 
+#include "guide/cpu_time.h"
+
 namespace tokendraw::guide {
 
 // The installed CMake package replaces this, in the program that links it, with its own worker.
@@ -74,9 +76,8 @@ WorkerProcess::~WorkerProcess() {
 
 std::chrono::nanoseconds WorkerProcess::cpu_time() const {
   clockid_t clock{};
-  timespec used{};
-  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
-  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  if (clock_getcpuclockid(pid_, &clock) != 0) return {};
+  return guide::cpu_time(clock);
 }
 
 bool WorkerProcess::end() {

@@ -4,6 +4,7 @@
 
 #include "engine/prefetched_guide.h"
 #include "engine/random_requests.h"
+#include "guide/cpu_time.h"
 
 namespace tokendraw::test {
 namespace {
@@ -78,10 +79,10 @@ struct StuckEngine : Latches, HamperedEngine {
             {}) {}
 };
 
-Request guided_reasoner(const SamplingParams& params) {
+Request guided_reasoner(const SamplingParams& params, const char* pattern = "[abc]{3}") {
   return {.prompt = Tokens{1},
           .params = params.over({.max_tokens = 12,
-                                 .guided_decoding = {{GuidedDecoding::Kind::regex, "[abc]{3}"}},
+                                 .guided_decoding = {{GuidedDecoding::Kind::regex, pattern}},
                                  .thinking_token_budget = 4}),
           .reasoning = {{.close = "1", .is_open = true}}};
 }
@@ -93,16 +94,19 @@ TEST(LateGuide, DelaysNoOtherRequestAndThenGoesOn) {
     StuckEngine rig;
     Generation late = rig.engine.submit(guided_reasoner(params));
     rig.stuck.wait();
+    // It has to wait for the guide that it shares, and must not take a thread to do so.
+    Generation twin = rig.engine.submit(guided_reasoner(params));
 
     // They would never end if the engine's thread, or the guides' only one, were waiting.
     const Request unguided{Tokens{2}, {.max_tokens = 40, .ignore_eos = true}};
-    for (const Request& request : {unguided, guided_reasoner({})}) {
+    for (const Request& request : {unguided, guided_reasoner({}, "[ab]{4}")}) {
       EXPECT_EQ(rig.engine.submit(request).wait().outputs, alone.run(request).outputs);
     }
     Output output = late.poll().value();
     EXPECT_FALSE(output.finished);
     rig.release.count_down();
     output.append(late.wait());
+    EXPECT_EQ(twin.wait().outputs, output.outputs);
     EXPECT_EQ(output.outputs, alone.run(guided_reasoner(params)).outputs);
   }
 }
@@ -159,12 +163,8 @@ class CostlyConstraint : public Constraint {
   void accept(TokenId) override {}
   bool is_complete() const override { return false; }
   bool fill_mask(std::span<std::uint32_t> mask) override {
-    const auto now = [] {
-      timespec time{};
-      clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-      return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-    };
-    for (const auto end = now() + std::chrono::milliseconds(3); now() < end;) {
+    const auto end = guide::cpu_time() + std::chrono::milliseconds(3);
+    while (guide::cpu_time() < end) {
     }
     std::ranges::fill(mask, ~0U);
     return true;
@@ -179,7 +179,8 @@ TEST(GuidePool, ARequestsSequencesShareOneBudget) {
   const auto steps_of = [&](TokenId sequences, int most) {
     const auto promise = std::make_shared<std::promise<std::unique_ptr<Constraint>>>();
     auto first = promise->get_future();
-    engine::PrefetchedGuide::start(pool, std::make_unique<CostlyConstraint>(), 64,
+    engine::PrefetchedGuide::start(std::make_shared<engine::GuideQueue>(pool, 0),
+                                   std::make_unique<CostlyConstraint>(), 64,
                                    [promise](auto guide) { promise->set_value(std::move(guide)); });
     std::vector guides(sequences, dynamic_cast<engine::PrefetchedGuide&>(*first.get()));
     for (int step = 0; step < most; ++step) {

@@ -11,6 +11,7 @@
 #include <future>
 #include <thread>
 
+#include "guide/cpu_time.h"
 #include "guide/guides.h"
 #include "tokendraw/error.h"
 
@@ -125,11 +126,7 @@ TEST(GuideCompiler, EqualGuidesShareAWorkerUntilAllAreCancelled) {
   Pending second(compiler, hard_guide());
   clockid_t clock{};
   ASSERT_EQ(clock_getcpuclockid(worker, &clock), 0);
-  const auto used = [clock] {
-    timespec time{};
-    clock_gettime(clock, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  };
+  const auto used = [clock] { return guide::cpu_time(clock); };
   first.ticket.reset();
   for (const auto end = used() + 50ms; used() < end;) ASSERT_FALSE(second.is_done());
   EXPECT_EQ(workers(), std::vector{worker});

@@ -1,8 +1,8 @@
 #include "guide/match/matcher.h"
 
 #include <atomic>
-#include <ctime>
 
+#include "guide/cpu_time.h"
 #include "guide/grammar/guide_error.h"
 #include "guide/match/masks.h"
 #include "text/utf8.h"
@@ -17,13 +17,6 @@ constexpr std::size_t kRecentGrammars = 32;
 constexpr std::size_t kUsualAutomatonBytes = 8 << 20;
 constexpr std::size_t kMaxAutomatonBytes = 128 << 20;
 constexpr std::size_t kMaxForcedBytes = 32;
-
-// Unlike the wall clock, it does not blame a grammar for a busy machine.
-std::chrono::nanoseconds thread_time() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
 
 // The only character that can come next, if there is just one and the text cannot end.
 std::optional<char32_t> forced_character(Automaton& automaton, State state) {
@@ -61,7 +54,7 @@ class Matchers::Shared {
  private:
   // Most calls end before the first check, and so never read the clock.
   void check() {
-    const auto now = thread_time();
+    const auto now = cpu_time();
     if (!deadline_) deadline_ = now + call_time_;
     if (now > *deadline_) {
       throw GuideError("the grammar takes too long for each token; make it less ambiguous");

@@ -14,7 +14,6 @@ from tool_chat import (
     ask,
     calls_of,
     client_of,
-    function_tool,
     named,
     result_of,
     user,

@@ -44,5 +44,5 @@ def test_a_server_whose_workers_are_killed_says_503_and_recovers(start_scripted)
                     os.kill(pid, signal.SIGKILL)
     assert pending.result().status == 503
     assert "no fault of its own" in pending.result().json()["error"]["message"]
-    reply = server.complete("a", guided_decoding={"choice": ["yes"]})
+    reply = server.complete("yes<say>", guided_decoding={"choice": ["yes"]})
     assert reply["choices"][0]["text"] == "yes"

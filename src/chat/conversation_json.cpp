@@ -5,27 +5,6 @@
 namespace tokendraw {
 namespace {
 
-std::string text_member(const Json& object, const std::string& path, const std::string& key) {
-  return json_as<std::string>(member(object, key), path + "." + key);
-}
-
-std::string text_or_empty(const Json& object, const std::string& path, const std::string& key) {
-  return member(object, key).is_null() ? "" : text_member(object, path, key);
-}
-
-// What `read` makes of each object of a list, which it gets with its path. Null is an empty list.
-template <typename Read>
-auto list_of(const Json& list, const std::string& path, Read read) {
-  if (!list.is_null() && !list.is_array()) refuse_value(list, path, "a list");
-  std::vector<decltype(read(list, path))> items;
-  for (const Json& item : list) {
-    const std::string item_path = path + "[" + std::to_string(items.size()) + "]";
-    require_object(item, item_path);
-    items.push_back(read(item, item_path));
-  }
-  return items;
-}
-
 // The inside of {"type": "function", "function": {...}}.
 const Json& function_of(const Json& wrapper, const std::string& path) {
   const Json& type = member(wrapper, "type");
@@ -94,31 +73,6 @@ std::string function_name(const Json& wrapper, const std::string& path) {
   return text_member(function_of(wrapper, path), path + ".function", "name");
 }
 
-ToolChoice tool_choice_from_json(const Json& choice) {
-  using enum ToolChoice::Mode;
-  if (choice == "auto") return {automatic};
-  if (choice == "none") return {none};
-  if (choice == "required") return {required};
-  if (!choice.is_object()) {
-    refuse_value(choice, "tool_choice", R"("none", "auto", "required" or an object)");
-  }
-  if (member(choice, "type") != "allowed_tools") {
-    return {function, {function_name(choice, "tool_choice")}};
-  }
-  const std::string path = "tool_choice.allowed_tools";
-  const Json& allowed = member(choice, "allowed_tools");
-  require_object(allowed, path);
-  const Json& mode = member(allowed, "mode");
-  if (mode != "auto" && mode != "required") {
-    refuse_value(mode, path + ".mode", R"("auto" or "required")");
-  }
-  const auto names = list_of(member(allowed, "tools"), path + ".tools", function_name);
-  if (names.empty() && mode == "required") {
-    throw InvalidRequest(path + ".tools", "must name a tool, since a call is required");
-  }
-  return {names.empty() ? none : mode == "auto" ? automatic : required, names};
-}
-
 }  // namespace
 
 std::vector<std::string_view> with_conversation_keys(std::vector<std::string_view> own) {
@@ -143,20 +97,52 @@ Conversation conversation_from_json(const Json& body, ChatOptions defaults) {
   if (options.add_generation_prompt && options.continue_final_message) {
     throw InvalidRequest("continue_final_message", "cannot be combined with add_generation_prompt");
   }
-  if (const Json& variables = member(body, "chat_template_kwargs"); !variables.is_null()) {
-    require_object(variables, "chat_template_kwargs");
-    options.variables = dump_json(variables);
+  if (std::string variables = template_variables_from_json(body); !variables.empty()) {
+    options.variables = std::move(variables);
   }
   if (const Json& tools = member(body, "tools"); !tools.is_null()) {
     options.tools = list_of(tools, "tools", wrapped_tool_from_json);
   }
   if (const Json& choice = member(body, "tool_choice"); !choice.is_null()) {
-    options.tool_choice = tool_choice_from_json(choice);
+    options.tool_choice = tool_choice_from_json(choice, function_name);
   }
   options.parallel_tool_calls = flag(body, "parallel_tool_calls", options.parallel_tool_calls);
   options.reasoning_effort =
       optional_member<std::string>(body, "reasoning_effort").value_or(options.reasoning_effort);
   return conversation;
+}
+
+std::string template_variables_from_json(const Json& body) {
+  const Json& variables = member(body, "chat_template_kwargs");
+  if (variables.is_null()) return "";
+  require_object(variables, "chat_template_kwargs");
+  return dump_json(variables);
+}
+
+ToolChoice tool_choice_from_json(const Json& choice, FunctionNameReader read_name) {
+  using enum ToolChoice::Mode;
+  if (choice == "auto") return {automatic};
+  if (choice == "none") return {none};
+  if (choice == "required") return {required};
+  if (!choice.is_object()) {
+    refuse_value(choice, "tool_choice", R"("none", "auto", "required" or an object)");
+  }
+  if (member(choice, "type") != "allowed_tools") {
+    return {function, {read_name(choice, "tool_choice")}};
+  }
+  const bool is_flat = choice.contains("mode");
+  const std::string path = is_flat ? "tool_choice" : "tool_choice.allowed_tools";
+  const Json& allowed = is_flat ? choice : member(choice, "allowed_tools");
+  require_object(allowed, path);
+  const Json& mode = member(allowed, "mode");
+  if (mode != "auto" && mode != "required") {
+    refuse_value(mode, path + ".mode", R"("auto" or "required")");
+  }
+  const auto names = list_of(member(allowed, "tools"), path + ".tools", read_name);
+  if (names.empty() && mode == "required") {
+    throw InvalidRequest(path + ".tools", "must name a tool, since a call is required");
+  }
+  return {names.empty() ? none : mode == "auto" ? automatic : required, names};
 }
 
 Tool tool_from_json(const Json& function, const std::string& path) {

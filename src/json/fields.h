@@ -95,4 +95,37 @@ std::optional<T> optional_member(const Json& object, std::string_view key) {
   return value.is_null() ? std::nullopt : std::optional(json_as<T>(value, key));
 }
 
+// A member of the object at `path`, which must be a string.
+inline std::string text_member(const Json& object, const std::string& path,
+                               const std::string& key) {
+  return json_as<std::string>(member(object, key), path + "." + key);
+}
+
+// The same, but it may be missing or null.
+inline std::string text_or_empty(const Json& object, const std::string& path,
+                                 const std::string& key) {
+  return member(object, key).is_null() ? "" : text_member(object, path, key);
+}
+
+// Calls `visit` with each object of a list, and its path. Null is an empty list.
+template <typename Visit>
+void for_each_object(const Json& list, const std::string& path, Visit visit) {
+  if (!list.is_null() && !list.is_array()) refuse_value(list, path, "a list");
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    const std::string item_path = path + "[" + std::to_string(i) + "]";
+    require_object(list[i], item_path);
+    visit(list[i], item_path);
+  }
+}
+
+// What `read` makes of each of them.
+template <typename Read>
+auto list_of(const Json& list, const std::string& path, Read read) {
+  std::vector<decltype(read(list, path))> items;
+  for_each_object(list, path, [&](const Json& item, const std::string& item_path) {
+    items.push_back(read(item, item_path));
+  });
+  return items;
+}
+
 }  // namespace tokendraw

@@ -23,7 +23,9 @@ target_include_directories(tokendraw_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 tokendraw_library(openai
   SOURCES openai/call.cpp openai/protocol.cpp openai/logprobs.cpp openai/reply_writer.cpp
-          openai/spellings.cpp
+          openai/spellings.cpp openai/responses/fields.cpp openai/responses/input.cpp
+          openai/responses/output_items.cpp openai/responses/text_logprobs.cpp
+          openai/responses/tools.cpp openai/responses/writer.cpp
   PUBLIC tokendraw_http)
 
 tokendraw_library(lmi

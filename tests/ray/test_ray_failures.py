@@ -18,12 +18,14 @@ from deployments import (
     status_of,
     wait_until_gone,
 )
+from response_events import RESPONSES, events_of
 from serving import REAL_MODEL, TIMEOUT, read_reply, wait_for
 
 STOPPED = "the replica stopped before the answer was complete"
 SHUT_DOWN = "the server shut down before the answer was complete"
 STREAMS = [
     ("/v1/completions", LONG),
+    (RESPONSES, {"input": "The sea", "max_output_tokens": LONG["max_tokens"], "ignore_eos": True}),
     ("/v2/models/ensemble/generate_stream", LONG_TRITON),
     ("/invocations", LONG_LMI),
     ("/invocations", LONG),
@@ -40,6 +42,14 @@ def two(deploy):
     return deploy("--replicas=2", "--max-connections=40", "--client-timeout=8", wrapper=["setsid"])
 
 
+def ending_of_response(events):
+    """Without what depends on how far it got."""
+    created, *_, error, failed = events
+    assert failed["response"]["id"] == created["response"]["id"]
+    state = [failed["response"][key] for key in ("status", "error")]
+    return [error | {"sequence_number": 0}, failed["type"], *state]
+
+
 def endings(server, cut_off):
     """How a request of each kind ends when `cut_off` is called."""
     with ExitStack() as stack:
@@ -53,6 +63,9 @@ def endings(server, cut_off):
         replies = [read_reply(sock) for sock in sockets]
     results = []
     for reply in replies:
+        if reply.body.startswith(b"event: "):
+            results.append(ending_of_response(events_of(reply)))
+            continue
         lines = [line for line in reply.body.decode().split("\n") if line]
         first_error = next(i for i, line in enumerate(lines) if "before the answer" in line)
         assert all(json.loads(line.removeprefix("data: ")) for line in lines[:first_error])

@@ -57,6 +57,15 @@ def test_the_openai_client_gets_what_one_server_gives(client, one_server):
         client.completions.create(model=REAL_MODEL, prompt="a", top_p=7)
 
 
+def test_a_response_is_what_one_server_gives(client, one_server):
+    fields = {"model": REAL_MODEL, "input": QUESTION, "max_output_tokens": 40, "temperature": 0}
+    [expected] = one_server.post("/v1/responses", fields).json()["output"][0]["content"]
+    assert client.responses.create(**fields).output_text == expected["text"]
+    with client.responses.stream(**fields) as stream:
+        deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+    assert "".join(deltas) == expected["text"]
+
+
 @pytest.mark.parametrize("packing", [None, "gzip", "deflate"])
 def test_tritonclient_sends_binary_tensors(two, one_server, packing):
     # The logits make a reply of several parts.

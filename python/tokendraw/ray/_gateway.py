@@ -126,20 +126,20 @@ def _for_any_host(headers: Headers) -> Headers:
 class _Reply:
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._first: Part | None = None
+        self._sent: tuple[Part, Part] | None = None  # The first part and the latest.
         self._is_over = False
 
     async def write(self, part: Part) -> None:
-        if self._first is None:
+        if self._sent is None:
             start = {"type": "http.response.start", "status": part.status, "headers": part.headers}
             await self._send(start)
-            self._first = part
+        self._sent = (self._sent[0] if self._sent else part, part)
         more = not part.is_last
         await self._send({"type": "http.response.body", "body": part.data, "more_body": more})
         self._is_over = part.is_last
 
     async def fail(self, error: ApiError, request: Request, settings: Settings) -> None:
         """A reply that has promised a length is left short, which breaks the connection."""
-        has_length = self._first and header(self._first.headers, b"content-length")
+        has_length = self._sent and header(self._sent[0].headers, b"content-length")
         if not self._is_over and not has_length:
-            await self.write(error.as_part(request, self._first, settings))
+            await self.write(error.as_part(request, self._sent, settings))

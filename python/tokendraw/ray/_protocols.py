@@ -53,6 +53,26 @@ def _failed_lmi_line(tgi_compat: bool) -> dict[str, object]:
     }
 
 
+def _compact(fields: dict[str, object]) -> bytes:
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
+def _failed_response(first: Part, latest: Part, message: str, error: dict[str, object]) -> bytes:
+    """The two events that end a response. It is as it was created, so it has no output."""
+    created = json.loads(first.data.split(b"\n", 2)[1].removeprefix(b"data: "))["response"]
+    last_sent = json.loads(latest.data.rpartition(b"\ndata: ")[2])["sequence_number"]
+    cause = {"code": "server_error", "message": message}
+    events: dict[str, dict[str, object]] = {
+        "error": {**cause, "param": None, **error},
+        "response.failed": {"response": created | {"status": "failed", "error": cause}},
+    }
+    return b"".join(
+        b"event: %s\ndata: %s\n\n"
+        % (name.encode(), _compact({"type": name, "sequence_number": number, **fields}))
+        for number, (name, fields) in enumerate(events.items(), last_sent + 1)
+    )
+
+
 class ApiError(Exception):
     """Its status is 503, or that of a body which is too long or too slow."""
 
@@ -60,8 +80,9 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
-    def as_part(self, request: Request, first: Part | None, settings: Settings) -> Part:
-        """A whole reply, or the last event of the stream that began with `first`."""
+    def as_part(self, request: Request, sent: tuple[Part, Part] | None, settings: Settings) -> Part:
+        """A whole reply, or the end of a stream whose first and latest parts were `sent`."""
+        first = sent[0] if sent else None
         path, message, is_temporary = request.path, str(self), self.status == 503
         is_lmi = path.startswith((b"/invocations", b"/predictions", b"/models/", b"/ping"))
         end_of_events = b""
@@ -78,7 +99,9 @@ class ApiError(Exception):
             kind = "server_error" if is_temporary else "invalid_request_error"
             fields = {"error": {"message": message, "type": kind, "param": None, "code": None}}
             end_of_events = b"data: [DONE]\n\n"
-        body = json.dumps(fields, separators=(",", ":")).encode()
+            if sent and path == b"/v1/responses":
+                return Part(_failed_response(*sent, message, fields))
+        body = _compact(fields)
 
         if first is None:
             headers = with_length(_JSON_HEADERS + _cors_headers(request, settings), body)

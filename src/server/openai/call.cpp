@@ -4,6 +4,7 @@
 #include "json/fields.h"
 #include "json/request_json.h"
 #include "json/response_format.h"
+#include "server/openai/responses/fields.h"
 #include "server/openai/spellings.h"
 #include "server/service/limits.h"
 
@@ -15,39 +16,8 @@ constexpr std::size_t kMaxModelNameBytes = 512;  // Every chunk repeats it.
 constexpr std::string_view kOnlyChatTools =
     "is not supported here; /v1/chat/completions takes tools and tool_choice";
 
-// All these fields are documented by OpenAI or trtllm-serve. `own` are one endpoint's.
-Dialect make_dialect(std::vector<std::string_view> own) {
-  own.insert(own.begin(),
-             {"model", "stream", "stream_options", "echo", "response_format", "prediction",
-              "return_beam_tree", "return_token_ids", "user", "safety_identifier"});
-  return {.own = std::move(own),
-          .ignored = {"metadata", "service_tier", "priority", "prompt_cache_key",
-                      "prompt_cache_options", "prompt_cache_retention", "verbosity"},
-          // top_k becomes 0 rather than unset, since it must beat the model's own value.
-          .placeholders = {{"top_k", -1, 0}, {"top_p_min", 0.0, nullptr}},
-          .unsupported = {
-              {{"tools", "functions"}, "[[]]", kOnlyChatTools},
-              {{"tool_choice", "function_call"}, R"(["none", "auto"])", kOnlyChatTools},
-              {{"parallel_tool_calls"}, "[true, false]"},
-              {{"suffix"}, R"([""])"},
-              {{"store"}, "[false]"},
-              {{"modalities"}, R"([["text"]])"},
-              {{"reasoning_effort"}, R"(["none"])"},
-              {{"spaces_between_special_tokens"}, "[true]"},
-              {{"documents"}, "[[]]"},
-              {{"chat_template"}, "[]", "a request may not bring its own; see --chat-template"},
-              {{"prompt_token_ids"},
-               "[]",
-               "is not supported; send the ids as the prompt of a completion"},
-              {{"media_io_kwargs", "mm_processor_kwargs"}, "[{}]"},
-              {{"audio", "moderation", "web_search_options", "thinking", "lora_request",
-                "disaggregated_params", "conversation_params", "agent_hierarchy"}},
-          }};
-}
-
-const Dialect kCompletionDialect = with_other_spellings(make_dialect({"prompt"}));
-const Dialect kChatDialect =
-    with_other_spellings(make_dialect(with_conversation_keys({"logprobs", "top_logprobs"})));
+const Dialect kCompletionDialect = make_dialect({"prompt"});
+const Dialect kChatDialect = make_dialect(with_conversation_keys({"logprobs", "top_logprobs"}));
 
 // Requests share cached prompts only if they have the same salt and the same end user.
 void add_user_to_salt(const Json& body, SamplingParams& params) {
@@ -116,10 +86,7 @@ void read_chat_fields(const Json& body, Call& call) {
   options.continue_final_message =
       flag(body, "continue_final_message", call.reply.echo && !opens_turn);
 
-  const std::int64_t count = optional_member<std::int64_t>(body, "top_logprobs").value_or(0);
-  if (count < 0 || count > kMaxLogprobs) {
-    refuse_value(count, "top_logprobs", "from 0 to " + std::to_string(kMaxLogprobs));
-  }
+  const std::int64_t count = read_top_logprobs(body);
   if (flag(body, "logprobs", false)) {
     call.params.logprobs = count;
   } else if (count > 0) {
@@ -145,14 +112,57 @@ std::string read_prediction(const Json& prediction) {
 
 }  // namespace
 
+// All these fields are documented by OpenAI or trtllm-serve.
+Dialect make_dialect(std::vector<std::string_view> own) {
+  own.insert(own.begin(),
+             {"model", "stream", "stream_options", "echo", "response_format", "prediction",
+              "return_beam_tree", "return_token_ids", "user", "safety_identifier"});
+  return with_other_spellings(
+      {.own = std::move(own),
+       .ignored = {"metadata", "service_tier", "priority", "prompt_cache_key",
+                   "prompt_cache_options", "prompt_cache_retention", "verbosity"},
+       // top_k becomes 0 rather than unset, since it must beat the model's own value.
+       .placeholders = {{"top_k", -1, 0}, {"top_p_min", 0.0, nullptr}},
+       .unsupported = {
+           {{"tools", "functions"}, "[[]]", kOnlyChatTools},
+           {{"tool_choice", "function_call"}, R"(["none", "auto"])", kOnlyChatTools},
+           {{"parallel_tool_calls"}, "[true, false]"},
+           {{"suffix"}, R"([""])"},
+           {{"store"}, "[false]"},
+           {{"modalities"}, R"([["text"]])"},
+           {{"reasoning_effort"}, R"(["none"])"},
+           {{"spaces_between_special_tokens"}, "[true]"},
+           {{"documents"}, "[[]]"},
+           {{"chat_template"}, "[]", "a request may not bring its own; see --chat-template"},
+           {{"prompt_token_ids"},
+            "[]",
+            "is not supported; send the ids as the prompt of a completion"},
+           {{"media_io_kwargs", "mm_processor_kwargs"}, "[{}]"},
+           {{"audio", "moderation", "web_search_options", "thinking", "lora_request",
+             "disaggregated_params", "conversation_params", "agent_hierarchy"}},
+       }});
+}
+
+std::int64_t read_top_logprobs(const Json& body) {
+  const std::int64_t count = optional_member<std::int64_t>(body, "top_logprobs").value_or(0);
+  if (count < 0 || count > kMaxLogprobs) {
+    refuse_value(count, "top_logprobs", "from 0 to " + std::to_string(kMaxLogprobs));
+  }
+  return count;
+}
+
 Endpoint endpoint_of(const Json& body) {
-  return member(body, "messages").is_null() ? Endpoint::completions : Endpoint::chat;
+  if (!member(body, "messages").is_null()) return Endpoint::chat;
+  const bool has_only_input = member(body, "prompt").is_null() && !member(body, "input").is_null();
+  return has_only_input ? Endpoint::responses : Endpoint::completions;
 }
 
 Call read_call(const Json& body, Endpoint endpoint) {
   require_object(body, "body");
   Call call{read_reply_options(body, endpoint)};
-  endpoint == Endpoint::chat ? read_chat_fields(body, call) : read_completion_fields(body, call);
+  if (endpoint == Endpoint::completions) read_completion_fields(body, call);
+  if (endpoint == Endpoint::chat) read_chat_fields(body, call);
+  if (endpoint == Endpoint::responses) responses::read_response_fields(body, call);
   add_user_to_salt(body, call.params);
   apply_max_new_tokens(body, call.params, call.aliases);
   if (auto guide = read_response_format(member(body, "response_format"))) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "json/values.h"
+#include "json/fields.h"
+#include "server/openai/responses/options.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/request.h"
 
 namespace tokendraw::server::openai {
 
-enum class Endpoint { completions, chat };
+enum class Endpoint { completions, chat, responses };
 
 // The fields that shape the reply and leave the tokens as they are.
 struct ReplyOptions {
@@ -20,7 +21,7 @@ struct ReplyOptions {
   bool token_ids = false;
 };
 
-// The body of a request to either endpoint.
+// The body of a request to any endpoint.
 struct Call {
   ReplyOptions reply;
   SamplingParams params;  // Only what the request itself sets.
@@ -28,12 +29,19 @@ struct Call {
   Conversation conversation;
   std::optional<std::string> prediction;
   FieldAliases aliases;
+  responses::ResponseOptions response;
 };
 
-// A body that has `messages` is a chat.
+// A body that has `messages` is a chat, and one that has `input` asks for a response.
 Endpoint endpoint_of(const Json& body);
 
 // Throws InvalidRequest. It leaves ranges to validate(), and lets the prompt be missing.
 Call read_call(const Json& body, Endpoint endpoint);
+
+// The fields that every endpoint knows, with one endpoint's `own`.
+Dialect make_dialect(std::vector<std::string_view> own);
+
+// 0 if it is missing.
+std::int64_t read_top_logprobs(const Json& body);
 
 }  // namespace tokendraw::server::openai

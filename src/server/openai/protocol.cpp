@@ -5,6 +5,7 @@
 #include "chat/conversation_json.h"
 #include "json/fields.h"
 #include "server/openai/reply_writer.h"
+#include "server/openai/responses/writer.h"
 #include "server/service/call_limits.h"
 #include "server/service/json_text.h"
 #include "text/detokenizer.h"
@@ -22,8 +23,7 @@ SamplingParams merged_params(const Service& service, Call& call) {
 
 void require_prompt(const Call& call) {
   if (!call.prompts.empty() || !call.conversation.messages.empty()) return;
-  throw InvalidRequest(call.reply.endpoint == Endpoint::chat ? "messages" : "prompt",
-                       "is required");
+  throw ApiError(400, "is required", "prompt").with_aliases(call.aliases);
 }
 
 // What each request's choices start with, as ReplyWriter takes it.
@@ -101,7 +101,7 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
   if (call.reply.model.empty()) call.reply.model = service.model_name();
   auto echoes = echoes_of(call);
 
-  auto [shared, reader] = endpoint == Endpoint::chat
+  auto [shared, reader] = endpoint != Endpoint::completions
                               ? make_chat_request(service, call)
                               : ChatRequest{{.params = merged_params(service, call)}};
   shared.trace_beams = call.reply.beam_tree;
@@ -117,9 +117,17 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
     if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
   }
 
-  ReplyWriter writer(call.reply, params, std::move(echoes), std::move(reader), service.engine());
-  auto group = service.submit(std::move(shared), std::move(call.prompts), std::move(call.aliases));
-  return answer_with(std::move(group), std::move(writer), call.reply.stream);
+  const auto answer = [&, &request = shared](auto writer) {
+    auto group =
+        service.submit(std::move(request), std::move(call.prompts), std::move(call.aliases));
+    return answer_with(std::move(group), std::move(writer), call.reply.stream);
+  };
+  if (endpoint == Endpoint::responses) {
+    return answer(responses::ResponseWriter(call.reply, std::move(call.response), params,
+                                            std::move(reader), service.engine().tokenizer()));
+  }
+  return answer(
+      ReplyWriter(call.reply, params, std::move(echoes), std::move(reader), service.engine()));
 }
 
 std::vector<ParamSource> body_sources(const Service& service, const Json& body) {
@@ -144,6 +152,7 @@ Protocol make_protocol(Service& service) {
   };
   return {.routes = {post("/v1/completions", complete, Endpoint::completions),
                      post("/v1/chat/completions", complete, Endpoint::chat),
+                     post("/v1/responses", complete, Endpoint::responses),
                      post("/tokenize", tokenize),
                      post("/detokenize", detokenize_tokens),
                      {"GET", "/v1/models", list_models},

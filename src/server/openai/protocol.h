@@ -18,7 +18,7 @@ std::vector<ParamSource> body_sources(const Service& service, const Json& body);
 // call's parameters, and may add to its aliases. Throws an ApiError.
 ChatRequest make_chat_request(const Service& service, Call& call);
 
-// Answers a completion or a chat. LMI's routes take these bodies too.
+// Answers a call to any endpoint. LMI's routes take completions and chats too.
 Answer complete(Service& service, const Json& body, Endpoint endpoint);
 
 }  // namespace tokendraw::server::openai

@@ -15,15 +15,6 @@ namespace {
 
 constexpr std::string_view kDone = "[DONE]";
 
-std::string fresh_id() {
-  thread_local std::mt19937_64 random = [] {
-    std::random_device device;
-    std::seed_seq seeds{device(), device(), device(), device()};
-    return std::mt19937_64(seeds);
-  }();
-  return fmt::format("{:016x}{:016x}", random(), random());
-}
-
 std::pair<const char*, const char*> error_type_and_code(const ApiError& error) {
   if (error.exceeds_context()) return {"invalid_request_error", R"("context_length_exceeded")"};
   const int status = error.status();
@@ -55,6 +46,15 @@ void append_ending(std::string& out, const SequenceOutput& sequence, std::string
 }
 
 }  // namespace
+
+std::string fresh_id() {
+  thread_local std::mt19937_64 random = [] {
+    std::random_device device;
+    std::seed_seq seeds{device(), device(), device(), device()};
+    return std::mt19937_64(seeds);
+  }();
+  return fmt::format("{:016x}{:016x}", random(), random());
+}
 
 HttpReply error_reply(const ApiError& error) {
   const auto [type, code] = error_type_and_code(error);

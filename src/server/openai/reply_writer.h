@@ -6,6 +6,9 @@
 
 namespace tokendraw::server::openai {
 
+// 32 random hexadecimal digits.
+std::string fresh_id();
+
 // {"error": {message, type, param, code}}
 HttpReply error_reply(const ApiError& error);
 

@@ -3,6 +3,7 @@
 import pytest
 from lmi_client import invoke
 from parameter_values import AS_TENSORS, CHAT_ONLY, LMI_SPELLINGS, TRITON_VALUES, VALUES
+from response_events import RESPONSES, response_of
 from triton_clients import GENERATING, TRANSPORTS, prompt_for
 
 
@@ -19,6 +20,12 @@ def openai_chat(server, params):
     assert reply.status == 200, reply.body
 
 
+def openai_responses(server, params):
+    spellings = {"max_tokens": "max_output_tokens", "logprobs": "top_logprobs"}
+    fields = {spellings.get(name, name): value for name, value in params.items()}
+    response_of(server.post(RESPONSES, {"input": "abc", **fields}))
+
+
 def lmi_own_names(server, params):
     invoke(server, "abc", **{"n": 1} | params)  # Left out, n would follow best_of.
 
@@ -28,7 +35,10 @@ def lmi(server, params):
 
 
 # Each sends parameters, given by their own names, in its protocol's spelling.
-PROTOCOLS = [openai_completions, openai_chat, lmi, lmi_own_names]
+PROTOCOLS = [openai_completions, openai_chat, openai_responses, lmi, lmi_own_names]
+
+# A response has one answer, and nowhere to score its prompt.
+NOT_IN_RESPONSES = {"n", "prompt_logprobs", "return_context_logits", "return_generation_logits"}
 
 
 @pytest.mark.parametrize("send", PROTOCOLS)
@@ -43,9 +53,13 @@ def test_each_parameter_arrives_and_changes_no_other(scripted, send):
     plain = arrived({})
     for name in names:
         assert plain.get(name) != VALUES[name], name
-        if name in CHAT_ONLY and send is not openai_chat:
+        if name in CHAT_ONLY and send not in (openai_chat, openai_responses):
             with pytest.raises(AssertionError, match=f"{name}: needs a chat"):
                 arrived({name: VALUES[name]})
+            continue
+        if send is openai_responses and name in NOT_IN_RESPONSES:
+            reply = scripted.post(RESPONSES, {"input": "abc", name: VALUES[name]})
+            assert (reply.status, reply.json()["error"]["param"]) == (400, name)
             continue
         changed = arrived({name: VALUES[name]})
         if send in (lmi, lmi_own_names) and name != "logprobs":

@@ -38,3 +38,13 @@ def test_the_three_bodies_agree(real_server, title, strategy, pattern):
         texts.add(TEXT_OF[protocol](reply.json()))
     [text] = texts
     assert re.fullmatch(pattern, text, re.S)
+
+
+@pytest.mark.parametrize("title", ["Greedy", "Sampled", "Beam search", "Guided"])
+def test_a_response_agrees_with_a_chat(real_server, title):
+    body = json.loads(re.search(r"^\| OpenAI \| `(\{.*\})` \|$", SECTIONS[title], re.M)[1])
+    prompt, format_ = body.pop("prompt"), body.pop("response_format", None)
+    chat = body | {"messages": [{"role": "user", "content": prompt}], "response_format": format_}
+    [choice] = real_server.post("/v1/chat/completions", chat).json()["choices"]
+    reply = real_server.post("/v1/responses", body | {"input": prompt, "text": {"format": format_}})
+    assert reply.json()["output"][-1]["content"][0]["text"] == choice["message"]["content"]

@@ -3,6 +3,7 @@
 For another protocol, add its kinds to GOOD and BAD. A kind takes a Client and checks its reply.
 """
 
+import json
 import random
 import socket
 import struct
@@ -10,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lmi_client as lmi
 import triton_clients as triton
-from serving import Reply, encode_body, read_reply
+from response_events import RESPONSES, response_of, text_of
+from serving import TOOLS_TEMPLATE, Reply, encode_body, read_reply, said_call
 
 REQUESTS = 10_000
 CLIENTS = 8
@@ -118,6 +120,55 @@ def abandoned(client):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
+def tool_call(client):
+    """One of a few tools, and a text in which the model calls it."""
+    name = f"tool{client.random.randrange(4)}"
+    schema = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
+    arguments = {"a": client.words()}
+    return {"name": name, "parameters": schema}, arguments, said_call(name, arguments)
+
+
+def chat_with_tools(client):
+    function, arguments, said = tool_call(client)
+    body = {"messages": [{"role": "user", "content": said}], "tools": [{"function": function}]}
+    body["tool_choice"] = client.random.choice(["auto", "required"])
+    [choice] = client.post("/v1/chat/completions", body).json()["choices"]
+    [call] = choice["message"]["tool_calls"]
+    assert choice["finish_reason"] == "tool_calls"
+    assert json.loads(call["function"]["arguments"]) == arguments
+
+
+def response_with_tools(client):
+    function, arguments, said = tool_call(client)
+    body = {"input": f"<think>hm</think>{said}", "tools": [{"type": "function", **function}]}
+    body["stream"] = client.random.random() < 0.5
+    reasoning, call = response_of(client.post(RESPONSES, body))["output"]
+    assert (text_of(reasoning), call["name"]) == ("hm", function["name"])
+    assert json.loads(call["arguments"]) == arguments
+
+
+def response_with_text(client):
+    words = client.words()
+    body = {"input": words, "stream": True, "top_logprobs": 1}
+    assert [text_of(item) for item in response_of(client.post(RESPONSES, body))["output"]] == [
+        words
+    ]
+
+
+def bad_response(client):
+    unenforceable = {"type": "function", "name": "f", "strict": True, "parameters": {"$ref": "#/a"}}
+    name, value = client.random.choice([("previous_response_id", "a"), ("tools", [unenforceable])])
+    reply = client.post(RESPONSES, {"input": "a", "stream": True, name: value}, 400)
+    assert reply.json()["error"]["param"] == name
+
+
+def abandoned_response(client):
+    function, _, said = tool_call(client)
+    body = {"input": said, "tools": [{"type": "function", **function}], "stream": True}
+    with client.server.send(RESPONSES, body) as sock:
+        assert sock.recv(12) == b"HTTP/1.1 200"
+
+
 def triton_echo(client):
     words = client.words()
     send = client.random.choice([triton.generate, triton.generate_stream, triton.grpc_unary])
@@ -179,6 +230,8 @@ def lmi_abandoned(client):
 
 GOOD = [completion, streamed_chat, seeded, guided, predicted_and_stopped]
 BAD = [bad_field, cut_json, bad_http, cut_request, abandoned]
+GOOD += [chat_with_tools, response_with_tools, response_with_text]
+BAD += [bad_response, abandoned_response]
 GOOD += [triton_echo, triton_grpc_stream]
 BAD += [triton_short_tensor, triton_abandoned]
 GOOD += [lmi_echo]
@@ -192,7 +245,7 @@ def run_share(client):
 
 
 def test_soak(start_scripted):
-    server = start_scripted(grpc_port=0)
+    server = start_scripted(grpc_port=0, chat_template=TOOLS_TEMPLATE)
     references = [texts(server.post(COMPLETIONS, body).json()) for body in SEEDED]
     clients = [Client(server, seed, references) for seed in range(CLIENTS)]
     megabytes = []

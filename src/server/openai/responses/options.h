@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace tokendraw::server::openai::responses {
+
+struct NamespacedFunction {
+  std::string space;
+  std::string name;
+};
+
+// Templates know no namespaces, so the model sees NAMESPACE__NAME. That is the key.
+using NamespacedFunctions = std::map<std::string, NamespacedFunction>;
+
+// What a response needs of its request.
+struct ResponseOptions {
+  std::string repeated;  // The fields that it gives back, as the members of a JSON object.
+  NamespacedFunctions namespaced;
+};
+
+}  // namespace tokendraw::server::openai::responses

@@ -71,6 +71,7 @@ nb::dict to_python(Output chunk, std::size_t vocab_size, ReplyReader& reader) {
   converted["usage"] =
       nb::make_tuple(usage.prompt_tokens, usage.cached_prompt_tokens, usage.completion_tokens,
                      usage.drafted_tokens, usage.accepted_tokens, usage.reasoning_tokens);
+  if (!chunk.warnings.empty()) converted["warnings"] = chunk.warnings;
   converted["finished"] = chunk.finished;
   if (chunk.failure) {
     const std::string& message = chunk.failure->message;

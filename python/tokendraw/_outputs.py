@@ -85,6 +85,7 @@ class RequestOutput:
     usage: Usage = field(default_factory=Usage)
     finished: bool = False
     taken_back_token: int | None = None  # What token_healing took off prompt_token_ids.
+    warnings: list[str] = field(default_factory=list)  # Of tools that are enforced only in part.
 
 
 def _logprobs(record: Any, piece_of: Callable[[int], bytes]) -> dict[int, Logprob]:
@@ -126,6 +127,7 @@ def append(result: RequestOutput, chunk: dict[str, Any], piece_of: Callable[[int
     result.usage, result.finished = Usage(*chunk["usage"]), chunk["finished"]
     result.prompt_token_ids += chunk["prompt_token_ids"]
     result.taken_back_token = chunk.get("taken_back_token", result.taken_back_token)
+    result.warnings = chunk.get("warnings", result.warnings)
     if chunk["prompt_logprobs"]:
         scored = chunk["prompt_logprobs"][1:]
         result.prompt_logprobs = [None, *(_logprobs(record, piece_of) for record in scored)]

@@ -23,6 +23,7 @@ class PromptMaker {
   PromptMaker(const PromptMaker&) = delete;
 
   const TemplateKeys& keys() const { return keys_; }
+  const SpecialNames& names() const { return names_; }
 
   std::string render(const std::vector<ChatMessage>& messages, const ChatOptions& options) const;
 

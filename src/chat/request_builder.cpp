@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
@@ -72,10 +71,25 @@ void put_reasoning_in_content(std::vector<ChatMessage>& messages, const AnswerFo
   }
 }
 
-bool writes_call_ids(const AnswerFormat& format) {
-  const auto has_id = [](const std::string& text) { return text.find(chat::kIdHole) != text.npos; };
-  return std::ranges::any_of(format.calls.opens, has_id) ||
-         std::ranges::any_of(format.calls.after_names, has_id) || has_id(format.calls.close);
+// All that a format writes around its calls and their arguments.
+std::string call_markup(const AnswerFormat& format) {
+  std::string text = format.calls.next + format.calls.close;
+  for (const std::string& open : format.calls.opens) text += open;
+  for (const std::string& after_name : format.calls.after_names) text += after_name;
+  if (const auto& tags = format.tags) {
+    text += tags->before_key + tags->before_string + tags->before_json + tags->after_value;
+  }
+  return text;
+}
+
+// What may be special tokens in the assistant's content. Templates look for reasoning there, a
+// caller may open it there, and calls go there if the template does not write them.
+std::vector<std::string> assistant_markers(const AnswerFormat& format,
+                                           const chat::SpecialNames& names) {
+  std::vector<std::string> markers{format.reasoning.open, format.reasoning.close};
+  const std::string markup = format.writes_calls ? "" : call_markup(format);
+  for (const auto& name : names.find(markup)) markers.emplace_back(name.text);
+  return markers;
 }
 
 }  // namespace
@@ -84,7 +98,9 @@ struct ChatRequestBuilder::Impl {
   std::string problem;
   std::optional<ChatTemplate> chat_template;
   AnswerFormat format;
+  std::vector<std::string> assistant_markers;
   bool knows_developer = false;
+  bool writes_call_ids = false;
 
   const ChatTemplate& usable_template() const {
     if (chat_template) return *chat_template;
@@ -100,13 +116,11 @@ struct ChatRequestBuilder::Impl {
     if (!maker.keys().reasoning_content && !maker.keys().thinking) {
       put_reasoning_in_content(messages, format);
     }
-    if (writes_call_ids(format)) chat::shorten_call_ids(messages);
+    if (writes_call_ids) chat::shorten_call_ids(messages);
     messages = chat::with_plain_tools(format, std::move(messages), options.tools);
     if (!format.lists_tools) options.tools.clear();
     chat::refuse_dropped_roles(*chat_template, messages, options, format.takes_system);
-    // Templates look for these in the assistant's content, and a caller may open its reasoning.
-    const std::array markers = {format.reasoning.open, format.reasoning.close};
-    return maker.make(messages, options, add_special_tokens, markers);
+    return maker.make(messages, options, add_special_tokens, assistant_markers);
   }
 };
 
@@ -128,6 +142,8 @@ ChatRequestBuilder::ChatRequestBuilder(const Tokenizer& tokenizer, ChatSettings 
   }
   impl->format = chat::detect_format(*impl->chat_template, settings.chat_template, tokenizer,
                                      settings.tool_call_format);
+  impl->assistant_markers = assistant_markers(impl->format, impl->chat_template->impl_->names());
+  impl->writes_call_ids = call_markup(impl->format).find(chat::kIdHole) != std::string::npos;
   impl->knows_developer = chat::knows_developer(*impl->chat_template, settings.chat_template);
 }
 

@@ -167,8 +167,8 @@ Value masked_message(const Dict& message, TextMask& mask,
 TemplateKeys::TemplateKeys(std::string_view source) {
   const auto has = [&](std::string_view word) { return source.find(word) != source.npos; };
   reasoning_content = has("reasoning_content");
-  thinking =
-      !reasoning_content && (has(".thinking") || has("['thinking']") || has("[\"thinking\"]"));
+  // Others have a key of that name in a part of the content.
+  thinking = !reasoning_content && (has(".thinking") || has("message['thinking']"));
   description = has("description");
   parameters = has("parameters");
 }

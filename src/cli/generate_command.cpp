@@ -161,6 +161,7 @@ int generate_one(MadeRequest made, bool as_json, Engine& engine) {
     return 0;
   }
   if (!streams_text) print_each_sequence(output, reader);
+  for (const std::string& warning : output.warnings) note("warning: " + warning);
   note(summary_of(output) + (streams_text ? fmt::format(" ({})", ending_of(last)) : ""));
   return 0;
 }

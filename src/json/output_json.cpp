@@ -83,6 +83,7 @@ Json to_json(const Output& output, const Tokenizer* tokenizer) {
   if (!output.context_logits.empty()) {
     result["context_logits"] = logits_json(output.context_logits, output.prompt_token_ids.size());
   }
+  if (!output.warnings.empty()) result["warnings"] = output.warnings;
   Json& usage = result["usage"];
   usage["prompt_tokens"] = output.usage.prompt_tokens;
   usage["cached_prompt_tokens"] = output.usage.cached_prompt_tokens;

@@ -40,7 +40,8 @@ int main() {
     try {
       const ChatTemplate chat(request.at("template").get<std::string>(), tokenizer);
       reply["text"] =
-          chat.render(messages, {request.at("add_generation_prompt"), request.at("variables")});
+          chat.render(messages, {request.at("add_generation_prompt"), request.at("variables"),
+                                 request.value("continue_final_message", false)});
     } catch (const InvalidRequest& error) {
       reply["error"] = error.what();
     }

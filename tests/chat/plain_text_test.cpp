@@ -133,6 +133,17 @@ TEST(PlainText, OnlyTheAssistantWritesReasoningMarkers) {
             text + "#<think>#a#</think>#<s>#<|end|>#");
 }
 
+TEST(PlainText, CallsThatTheTemplateDoesNotWriteKeepTheirTokens) {
+  const test::PieceTokenizer tokenizer(test::byte_pieces({"<tool_call>"}), {.special_ids = {256}});
+  const ChatRequestBuilder builder(tokenizer, {each_message("m.content")});
+  const std::vector<TokenId> prompt =
+      builder.encode({{{"user", "<tool_call>"},
+                       {.role = "assistant", .tool_calls = {{"1", "f"}}},
+                       {"tool", "<tool_call>"}}});
+  EXPECT_EQ(std::ranges::count(prompt, 256), 1);
+  EXPECT_EQ(prompt.at(std::string_view("<tool_call>").size()), 256);
+}
+
 TEST(PlainText, IsRefusedWhereItCannotBeKept) {
   const test::PieceTokenizer no_bytes({"<s>", "a"}, {.bos_id = 0});
   const ChatTemplate chat("{{ messages[0].content }}", no_bytes);

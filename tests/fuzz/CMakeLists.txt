@@ -17,7 +17,7 @@ tokendraw_library(fuzz_replay SOURCES replay.cpp)
 
 tokendraw_fuzzer(template LINK tokendraw_jinja)
 if(TOKENDRAW_LIBFUZZER)
-  # Only the parser's files, as for `request` below.
+  # Only the parser's files: its libraries would have the engine and xgrammar built again.
   set(parser answer_format answer_guide answer_parser answer_plan argument_types named_formats scanners)
   list(TRANSFORM parser REPLACE ".+" "chat/format/\\0.cpp")
   list(APPEND parser json/parse.cpp json/values.cpp)

@@ -100,6 +100,7 @@ std::string ReplyWriter::whole(std::vector<Output> outputs) {
   };
   prompts_.size() == 1 ? append_ids(prompts_.front()) : append_list(out, prompts_, append_ids);
   if (options_.beam_tree) append_beam_steps(out, outputs.front());
+  append_warnings(out);
   append_usage(out);
   out += '}';
   return out;
@@ -168,7 +169,8 @@ void ReplyWriter::open_event(std::string& out, const Prompt& prompt) const {
   open_reply(out, prompt);
 }
 
-void ReplyWriter::close_event(std::string& out) const {
+void ReplyWriter::close_event(std::string& out) {
+  append_warnings(out);
   if (options_.continuous_usage) {
     append_usage(out);
   } else if (options_.include_usage) {
@@ -273,6 +275,14 @@ void ReplyWriter::append_beam_steps(std::string& out, const Output& output) cons
              floor_logprob(node.cumulative_logprob), node.finished);
     });
   });
+}
+
+// Once, though every chunk of the engine's has them. All of a call's requests share one guide.
+void ReplyWriter::append_warnings(std::string& out) {
+  const std::vector<std::string>& warnings = prompts_.front().data.warnings;
+  if (warnings.empty() || std::exchange(has_warned_, true)) return;
+  out += R"(,"warnings":)";
+  append_list(out, warnings, [&](const std::string& warning) { out += json_string(warning); });
 }
 
 void ReplyWriter::append_usage(std::string& out) const {

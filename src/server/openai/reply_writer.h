@@ -44,7 +44,7 @@ class ReplyWriter : public StreamWriter {
   Prompt& take_prompt_data(std::size_t request, Output& output);
   void open_reply(std::string& out, const Prompt& prompt) const;
   void open_event(std::string& out, const Prompt& prompt) const;
-  void close_event(std::string& out) const;
+  void close_event(std::string& out);
   void append_choice(std::string& out, std::size_t request, SequenceOutput& sequence);
   void append_message(std::string& out, const ChatReply& reply) const;
   void append_logprobs(std::string& out, const Prompt& prompt, Choice& choice,
@@ -52,6 +52,7 @@ class ReplyWriter : public StreamWriter {
   void append_prompt_extras(std::string& out, const Prompt& prompt) const;
   void append_asked_ids(std::string& out, const Prompt& prompt) const;
   void append_beam_steps(std::string& out, const Output& output) const;
+  void append_warnings(std::string& out);
   void append_usage(std::string& out) const;
   bool is_chat() const { return options_.endpoint == Endpoint::chat; }
 
@@ -62,6 +63,7 @@ class ReplyWriter : public StreamWriter {
   std::size_t n_;
   bool has_logprobs_;
   bool skip_special_tokens_;
+  bool has_warned_ = false;
   std::string opening_;  // The fields that every chunk repeats.
   std::vector<Prompt> prompts_;
 };

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tokendraw as td
 import torch
-from tool_chat import ROLL, named, user
+from tool_chat import ECHO, ROLL, named, user
 
 MODEL = "distilbert/distilgpt2"
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
@@ -100,8 +100,23 @@ def test_a_chat_calls_tools_and_takes_its_message_back(llm):
     assert asyncio.run(stream()).tool_calls[0].arguments == call.arguments
     prompt = llm.encode_chat([*messages, output.message], tools=[ROLL])
     assert call.arguments.encode() in b"".join(map(llm._engine.piece, prompt))
+    (warning,) = llm.chat(messages, SEEDED, tools=[ECHO])[0].warnings
+    assert "echo" in warning
     with pytest.raises(TypeError, match="^tool: is not a keyword"):
         llm.chat(messages, tool=[ROLL])
+
+
+def test_a_chat_returns_its_reasoning_apart():
+    template = "{{ messages[0].content }}{{ '<think>' if thinks else '<think></think>' }}"
+    options = {"chat_template": template, "chat_template_kwargs": {"thinks": True}}
+    params = SEEDED.replace(max_tokens=20, thinking_token_budget=3)
+    number = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"const": 7}}}
+    with td.LLM(MODEL, threads=1, **options) as llm:
+        (result,) = llm.chat([user("Hello")], params, response_format=number)
+    (output,) = result.outputs
+    assert output.reasoning_content and json.loads(output.text) == 7
+    assert output.message["reasoning_content"] == output.reasoning_content
+    assert 3 < result.usage.reasoning_tokens < result.usage.completion_tokens
 
 
 def test_logits_processors_in_both_forms(llm):

@@ -59,6 +59,17 @@ def test_style(bin_dir, style):
     check(bin_dir, (TEMPLATES / f"{style}.jinja").read_text())
 
 
+@pytest.mark.parametrize("style", ["smollm2", "llama3", "qwen", "mistral"])
+def test_a_final_message_is_continued(bin_dir, style):
+    template = (TEMPLATES / f"{style}.jinja").read_text()
+    cases = [
+        Case(template, conversation(("user", "My colour is"), ("assistant", text)), {}, False, True)
+        for text in ("My colour is", " My colour is \n", "é")
+    ]
+    assert differences(bin_dir, cases) == []
+    assert all("text" in expected(case) for case in cases)
+
+
 def call(name, arguments, **fields):
     return {**fields, "type": "function", "function": {"name": name, "arguments": arguments}}
 

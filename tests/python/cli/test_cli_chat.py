@@ -5,7 +5,7 @@ import json
 import pytest
 from command_line import scripted, strict_json
 from serving import TOOLS_TEMPLATE, said_call
-from tool_chat import ROLL, TOOLS, user
+from tool_chat import ECHO, ROLL, TOOLS, user
 
 EOS = 256
 CALLS = [{"name": "roll", "arguments": {"sides": sides}} for sides in (4, 6)]
@@ -18,6 +18,32 @@ def saying(text):
     script = [*text.encode(), EOS]
     model = scripted(pieces=pieces, eos=[EOS], script=script, chat_template=TOOLS_TEMPLATE)
     return [model, "--truncate-prompt-tokens", 1]
+
+
+def test_calls_are_lines_of_json_and_reasoning_goes_to_stderr(scripted_program, tmp_path):
+    (tmp_path / "tools.json").write_text(json.dumps(TOOLS, indent=2))
+    command = ["generate", *saying(SAID), "Roll", "--tools", tmp_path / "tools.json"]
+    out, err = scripted_program.run(*command)
+    content, *calls = out.splitlines()
+    assert (content, [*map(json.loads, calls)]) == ("Wait.", CALLS)
+    assert err.startswith("Hm.\n") and "of reasoning" in err and "(tool_calls)" in err
+    one_call = scripted_program.run(*command, "--no-parallel-tool-calls", "--quiet")
+    assert one_call == (f"Wait.\n{calls[0]}\n", "")
+
+    result = scripted_program.json(*command)
+    [output] = result["outputs"]
+    assert (output["text"], output["reasoning_content"]) == ("Wait.", "Hm.")
+    assert [json.loads(call["function"]["arguments"]) for call in output["tool_calls"]] == [
+        call["arguments"] for call in CALLS
+    ]
+    assert output["finish_reason"] == "tool_calls"
+    assert result["usage"]["reasoning_tokens"] == SAID.index("Wait")
+
+
+def test_a_tool_that_is_enforced_in_part_is_reported(scripted_program):
+    command = ["generate", *saying("No."), "a", "--tools", json.dumps([ECHO])]
+    [warning] = scripted_program.json(*command)["warnings"]
+    assert "echo" in warning and f"warning: {warning}" in scripted_program.run(*command)[1]
 
 
 def test_a_lines_fields_replace_the_flags(scripted_program):

@@ -14,6 +14,7 @@ class Case:
     messages: list = field(default_factory=lambda: [{"role": "user", "content": "Hi"}])
     variables: dict = field(default_factory=dict)
     add_generation_prompt: bool = True
+    continue_final_message: bool = False
 
 
 def expected(case):
@@ -23,6 +24,7 @@ def expected(case):
             [case.messages],
             chat_template=case.template,
             add_generation_prompt=case.add_generation_prompt,
+            continue_final_message=case.continue_final_message,
             **{"bos_token": "<s>", "eos_token": "</s>", **case.variables},
         )
     except Exception as error:

@@ -15,6 +15,8 @@ def function_tool(name, description, **properties):
 
 WEATHER = function_tool("get_weather", "The weather in a city", city={"type": "string"})
 ROLL = function_tool("roll", "Rolls a die", sides={"type": "integer", "minimum": 2, "maximum": 20})
+# No grammar can hold a back-reference.
+ECHO = function_tool("echo", "Repeats", text={"type": "string", "pattern": r"^(a+)b\1$"})
 TOOLS = [WEATHER, ROLL]
 
 

@@ -89,3 +89,10 @@ def test_the_last_message_is_continued(scripted_tools, stream):
 def test_a_continued_prompt_is_that_of_transformers(real_server, tokenizer):
     expected = tokenizer.apply_chat_template(COLOUR, continue_final_message=True, return_dict=False)
     assert tokens(real_server, COLOUR, continue_final_message=True) == expected
+
+
+def test_a_stop_string_may_be_a_special_tokens_name(real_server, tokenizer):
+    start = tokenizer.convert_tokens_to_ids("<|im_start|>")
+    fields = {"stop": ["<|im_start|>"], "logit_bias": {start: 100}, "max_tokens": 4}
+    [choice] = ask(real_server, "Hi", **fields).choices
+    assert (choice.finish_reason, choice.token_ids, choice.message.content) == ("stop", [start], "")

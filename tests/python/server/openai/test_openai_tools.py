@@ -8,6 +8,7 @@ import pydantic
 import pytest
 from serving import TOOL_MODEL, said_call
 from tool_chat import (
+    ECHO,
     ROLL,
     TOOLS,
     WEATHER,
@@ -157,6 +158,24 @@ def test_a_response_format_holds_the_answer_that_makes_no_call(scripted_tools):
         answer = parse(question, message, result_of(call, '{"degrees": 21}'))
         assert answer.parsed == Forecast(degrees=21)
         assert parse(question, answer, user("Prose."), tool_choice="none", seed=1).parsed
+
+
+def test_a_schema_that_is_enforced_in_part_is_reported_or_refused(scripted_tools):
+    said = said_call("echo", {"text": "aba"})
+    reply = ask(scripted_tools, said, tools=[ECHO, ROLL])
+    assert calls_of(reply.choices[0]) == [("echo", {"text": "aba"})]
+    [warning] = reply.warnings
+    assert "echo" in warning and "pattern" in warning
+    body = {"messages": [user(said)], "tools": [ECHO, ROLL], "stream": True}
+    events = scripted_tools.post(CHAT, body).events()
+    assert [line for event in events for line in event.get("warnings", [])] == [warning]
+    assert "warnings" not in ask(scripted_tools, said, tools=TOOLS).model_extra
+
+    strict = ECHO | {"function": ECHO["function"] | {"strict": True}}
+    for fields in ({"tools": [strict, ROLL]}, {"tools": [ECHO, ROLL], "tool_choice": named(ECHO)}):
+        with pytest.raises(openai.BadRequestError, match="pattern") as refused:
+            ask(scripted_tools, said, **fields)
+        assert refused.value.param == "tools"
 
 
 def test_a_template_that_knows_no_tools_still_calls_them(real_server):

@@ -45,6 +45,7 @@ export function readChoice(choice) {
   return {
     index: choice.index,
     text: choice.text ?? choice.delta?.content ?? "",
+    reasoning: choice.delta?.reasoning_content ?? "",
     ids,
     records,
     finishReason: choice.finish_reason,

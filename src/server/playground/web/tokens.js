@@ -24,13 +24,15 @@ function select(token) {
 export class Sequence {
   text = "";
   ids = [];
+  #reasoning = "";
   #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   #tokens = element("div", { class: "tokens", dir: "auto" });
   #ending = element("p", { class: "ending muted" });
   node = element("div", { class: "sequence" }, this.#tokens, this.#ending);
 
-  add({ text, ids, records, finishReason, beamScore }) {
+  add({ text, reasoning = "", ids, records, finishReason, beamScore }) {
     this.text += text;
+    this.#reasoning += reasoning;
     this.ids.push(...ids);
     for (const record of records) this.#addToken(record);
     if (!finishReason) return;
@@ -57,8 +59,14 @@ export class Sequence {
   // EOS, other special tokens and a stop string are drawn, but are no part of the text.
   #strikeOmitted() {
     let offset = 0;
+    // Reasoning comes before the text, and is shown as it was drawn.
+    let skipped = this.#tokens.textContent.indexOf(this.#reasoning) + this.#reasoning.length;
     for (const token of this.#tokens.children) {
       const piece = token.textContent;
+      if (skipped > 0) {
+        skipped -= piece.length;
+        continue;
+      }
       const rest = this.text.slice(offset, offset + piece.length);
       if (offset === 0 && rest !== piece && piece === ` ${rest.slice(0, piece.length - 1)}`) {
         offset += piece.length - 1; // SentencePiece's leading space.

@@ -109,12 +109,12 @@ def test_a_chat_calls_tools_and_takes_its_message_back(llm):
 def test_a_chat_returns_its_reasoning_apart():
     template = "{{ messages[0].content }}{{ '<think>' if thinks else '<think></think>' }}"
     options = {"chat_template": template, "chat_template_kwargs": {"thinks": True}}
-    params = SEEDED.replace(max_tokens=20, thinking_token_budget=3)
+    params = SEEDED.replace(max_tokens=20, thinking_token_budget=3, logit_bias={ord("a") - 33: 100})
     number = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"const": 7}}}
     with td.LLM(MODEL, threads=1, **options) as llm:
         (result,) = llm.chat([user("Hello")], params, response_format=number)
     (output,) = result.outputs
-    assert output.reasoning_content and json.loads(output.text) == 7
+    assert (output.reasoning_content, json.loads(output.text)) == ("aaa", 7)
     assert output.message["reasoning_content"] == output.reasoning_content
     assert 3 < result.usage.reasoning_tokens < result.usage.completion_tokens
 

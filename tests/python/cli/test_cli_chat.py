@@ -51,7 +51,12 @@ def test_a_lines_fields_replace_the_flags(scripted_program):
     lines = [
         {"prompt": "a"},
         {"messages": [user("a")], "tools": [ROLL], "tool_choice": "auto"},
-        {"prompt": "a", "tool_choice": "none", "response_format": schema},
+        {
+            "prompt": "a",
+            "tool_choice": "none",
+            "reasoning_effort": "none",
+            "response_format": schema,
+        },
         {"prompt": "a", "tools": []},
     ]
     flags = ["--tools", json.dumps(TOOLS), "--tool-choice", "roll", "--input", "-"]

@@ -25,6 +25,8 @@ CHAT = "/v1/chat/completions"
 KOELN, DIE = ("get_weather", {"city": 'Köln "am" Rhein'}), ("roll", {"sides": 6})
 BOTH = said_call(*KOELN) + "\n" + said_call(*DIE)
 SCHEMAS = {tool["function"]["name"]: tool["function"]["parameters"] for tool in TOOLS}
+# Where a guide takes the scripted model off its text, it could start to reason and never end.
+NO_REASONING = {"reasoning_effort": "none"}
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 
 
@@ -83,7 +85,7 @@ def test_the_shapes_on_the_wire(scripted_tools):
     ],
 )
 def test_every_form_of_tool_choice(scripted_tools, said, fields, names):
-    [choice] = ask(scripted_tools, said, tools=TOOLS, **fields).choices
+    [choice] = ask(scripted_tools, said, tools=TOOLS, **NO_REASONING, **fields).choices
     assert valid_names(choice) == names
     assert choice.message.content is None
 
@@ -119,7 +121,7 @@ def test_a_stop_string_never_cuts_a_call(scripted_tools, stream, stop):
 )
 def test_each_of_several_choices_has_its_own_valid_calls(scripted_tools, stream, extra):
     fields = {"tools": TOOLS, "tool_choice": "required", "n": 4, "logprobs": True}
-    choices = ask(scripted_tools, "No.", stream, extra, **fields).choices
+    choices = ask(scripted_tools, "No.", stream, extra | NO_REASONING, **fields).choices
     assert len(choices) == 4 and all(map(valid_names, choices))
     assert len({choice.message.tool_calls[0].id for choice in choices}) == 4
     assert len({json.dumps(calls_of(choice)) for choice in choices}) > 1
@@ -157,7 +159,9 @@ def test_a_response_format_holds_the_answer_that_makes_no_call(scripted_tools):
         assert call.function.parsed_arguments == roll(sides=6)
         answer = parse(question, message, result_of(call, '{"degrees": 21}'))
         assert answer.parsed == Forecast(degrees=21)
-        assert parse(question, answer, user("Prose."), tool_choice="none", seed=1).parsed
+        assert parse(
+            question, answer, user("Prose."), tool_choice="none", seed=1, **NO_REASONING
+        ).parsed
 
 
 def test_a_schema_that_is_enforced_in_part_is_reported_or_refused(scripted_tools):

@@ -244,7 +244,7 @@ def test_the_copied_requests_run_behind_a_key(visit, start_scripted, mode):
 def test_reasoning_is_shown_before_the_answer(visit, scripted_tools):
     page = visit(scripted_tools)
     page.get_by_role("radio", name="Chat").check()
-    page.locator("textarea:visible").last.fill("<think>Yes, no</think>Yes")
+    page.get_by_label("User").fill("<think>Yes, no</think>Yes")
     assert generate(page) == ["<think>Yes, noYes"]
 
 

@@ -12,25 +12,27 @@ tokendraw_library(matcher
   PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(tokendraw_grammar tokendraw_matcher PROPERTIES UNITY_BUILD ON)
 
-tokendraw_executable(tokendraw-guide-worker
+# The compilers of patterns and schemas, which run only in the worker.
+find_package(ICU REQUIRED COMPONENTS uc)
+tokendraw_library(regex
   SOURCES
-    grammar/regex.cpp grammar/regex_parser.cpp worker/ebnf.cpp worker/main.cpp
-    schema/argument_tags.cpp worker/tool_arguments.cpp
-    schema/containers.cpp schema/document.cpp schema/formats.cpp schema/json_grammar.cpp
-    schema/numbers.cpp schema/satisfy.cpp schema/shape.cpp schema/solver.cpp schema/violate.cpp
-    worker/to_grammar.cpp
-  LINK tokendraw_grammar xgrammar nlohmann_json::nlohmann_json)
+    grammar/regex.cpp grammar/regex_classes.cpp grammar/regex_parser.cpp grammar/regex_paths.cpp
+    grammar/unicode_sets.cpp
+  PUBLIC tokendraw_grammar
+  PRIVATE ICU::uc)
+tokendraw_library(schema
+  SOURCES
+    schema/argument_tags.cpp schema/containers.cpp schema/document.cpp schema/formats.cpp
+    schema/json.cpp schema/json_grammar.cpp schema/numbers.cpp schema/satisfy.cpp
+    schema/shape.cpp schema/solver.cpp schema/violate.cpp
+  PUBLIC tokendraw_regex nlohmann_json::nlohmann_json)
+
+tokendraw_executable(tokendraw-guide-worker
+  SOURCES worker/ebnf.cpp worker/main.cpp worker/to_grammar.cpp worker/tool_arguments.cpp
+  LINK tokendraw_schema xgrammar)
 target_include_directories(tokendraw-guide-worker SYSTEM PRIVATE ${TOKENDRAW_XGRAMMAR_DIR}/cpp)
-# Two units, of which only the second parses nlohmann_json.
-set_target_properties(tokendraw-guide-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-get_target_property(worker_sources tokendraw-guide-worker SOURCES)
-foreach(source ${worker_sources})
-  if(source MATCHES "^schema/|to_grammar|tool_arguments")
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP schema)
-  else()
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP grammar)
-  endif()
-endforeach()
+set_target_properties(tokendraw_regex tokendraw_schema tokendraw-guide-worker
+  PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 tokendraw_library(guide SOURCES compiler.cpp worker_process.cpp PRIVATE tokendraw_matcher Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(tokendraw_guide tokendraw-guide-worker)

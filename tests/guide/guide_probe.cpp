@@ -1,10 +1,10 @@
-// Drives guides without a model, for scripts/conformance and the Python tests. It reads JSON lines.
-// The first is the vocabulary: each token's bytes as an array, empty for a special token. Each
-// later one is {"kind", "guide", "choices"} with
+// Drives guides without a model, for scripts/conformance, scripts/bench and the Python tests. It
+// reads JSON lines. The first is the vocabulary: each token's bytes as an array, empty for a
+// special token. Each later one is {"kind", "guide", "choices"} with
 //   "samples", "max_tokens", "seed": answers drawn from random logits, and
-//   "texts": texts to try, a byte at a time.
+//   "texts": answers to try, each a text to take a byte at a time or a list of token ids.
 // It replies {"error"} or {"samples": [{"text", "finish_reason"}], "accepts"}, with timings, and
-// with "failure" if an answer could not go on.
+// with "failure" if an answer could not go on. "timed" asks for the time of each token of "texts".
 #include <algorithm>
 #include <bit>
 #include <chrono>
@@ -52,7 +52,8 @@ class Prober {
     }
     const auto started = Clock::now();
     const auto start = compiler_.compile(guide);
-    Json reply{{"compile_seconds", seconds_since(started)}};
+    start->fork()->fill_mask(mask_);
+    Json reply{{"first_mask_seconds", seconds_since(started)}};
     random_.seed(request.value("seed", 0));
     masks_ = 0;
     mask_seconds_ = 0;
@@ -63,8 +64,10 @@ class Prober {
     } catch (const InvalidRequest& error) {
       reply["failure"] = error.what();
     }
-    for (const std::string& text : request.value("texts", std::vector<std::string>{})) {
-      reply["accepts"].push_back(accepts(*start->fork(), text));
+    for (const Json& text : request.value("texts", Json::array())) {
+      std::vector<double> seconds;
+      reply["accepts"].push_back(accepts(*start->fork(), tokens_of(text), seconds));
+      if (request.value("timed", false)) reply["token_seconds"].push_back(seconds);
     }
     reply["masks"] = masks_;
     reply["mask_seconds"] = mask_seconds_;
@@ -74,10 +77,20 @@ class Prober {
  private:
   bool allowed(TokenId id) const { return (mask_[id / 32] >> id % 32 & 1) != 0; }
 
-  bool accepts(Constraint& constraint, const std::string& text) {
-    for (const char byte : text) {
-      if (!constraint.fill_mask(mask_) || !allowed(bytes_.at(byte))) return false;
-      constraint.accept(bytes_.at(byte));
+  std::vector<TokenId> tokens_of(const Json& text) const {
+    if (text.is_array()) return text;
+    std::vector<TokenId> tokens;
+    for (const char byte : text.get<std::string>()) tokens.push_back(bytes_.at(byte));
+    return tokens;
+  }
+
+  bool accepts(Constraint& constraint, const std::vector<TokenId>& tokens,
+               std::vector<double>& seconds) {
+    for (const TokenId token : tokens) {
+      const auto started = Clock::now();
+      if (!constraint.fill_mask(mask_) || !allowed(token)) return false;
+      constraint.accept(token);
+      seconds.push_back(seconds_since(started));
     }
     return constraint.is_complete();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -31,14 +32,19 @@ class GuideError : public std::runtime_error {
   std::shared_ptr<const Location> location_;  // Shared, so that copying the error cannot throw.
 };
 
-// Runs `work`. A GuideError that names no keyword yet is thrown again with this one and its path.
-template <class Work>
-auto blaming(std::string_view keyword, const std::string& path, Work&& work) {
+// Runs `work`. A GuideError that names no keyword yet is thrown again with this one and its path,
+// which is a string or a function that finds it.
+template <class Path, class Work>
+auto blaming(std::string_view keyword, const Path& path, Work&& work) {
   try {
     return work();
   } catch (const GuideError& error) {
     if (error.has_location()) throw;
-    throw GuideError(keyword, path, error.what());
+    if constexpr (std::invocable<Path>) {
+      throw GuideError(keyword, path(), error.what());
+    } else {
+      throw GuideError(keyword, path, error.what());
+    }
   }
 }
 

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <filesystem>
-#include <set>
-
-#include "guide/grammar/guide_error.h"
+#include <ranges>
 
 namespace tokendraw::guide {
 namespace {
 
-constexpr int kMaxJsonDepth = 128;
+constexpr std::size_t kMaxKeysToScan = 16;
+constexpr std::size_t kMaxPathBytes = 300;
 
 std::string percent_decoded(std::string_view text) {
   std::string result;
@@ -41,44 +39,22 @@ std::string whole_uri(const std::string& base, const std::string& reference) {
   return base.substr(0, start) + path.replace_filename(reference).lexically_normal().string();
 }
 
+// The JSON Pointer from `from` to `node`, if it is in there.
+std::optional<std::string> pointer_to(const Json& node, const Json& from) {
+  if (&from == &node) return "";
+  if (!from.is_structured()) return std::nullopt;
+  for (const auto& [key, child] : from.items()) {
+    if (const std::optional rest = pointer_to(node, child)) {
+      return (Json::json_pointer() / key).to_string() + *rest;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Json parse_json(std::string_view text) {
-  const auto visit = [](int depth, Json::parse_event_t, Json& value) {
-    if (depth > kMaxJsonDepth) throw GuideError("the guide is nested more than 128 deep");
-    if (value.is_number_float()) {
-      const double number = value;
-      if (number == std::trunc(number) && std::abs(number) < 0x1p53) {
-        value = static_cast<std::int64_t>(number);
-      }
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, visit);
-  } catch (const Json::exception& error) {
-    const std::string message = error.what();
-    throw GuideError("the guide is not JSON:" + message.substr(message.find(']') + 1));
-  }
-}
-
-const Json* member(const Json& object, std::string_view key) {
-  const auto found = object.find(key);
-  return found == object.end() ? nullptr : &*found;
-}
-
-bool same_value(const Json& left, const Json& right) {
-  if (!left.is_structured() || left.type() != right.type()) return left == right;
-  if (left.size() != right.size()) return false;
-  if (left.is_array()) return std::equal(left.begin(), left.end(), right.begin(), same_value);
-  for (const auto& [key, value] : left.items()) {
-    const Json* other = member(right, key);
-    if (other == nullptr || !same_value(value, *other)) return false;
-  }
-  return true;
-}
-
-Document::Document(const Json& root, const std::string& root_path) {
+Document::Document(const Json& root, const std::string& root_path)
+    : root_(root), root_path_(root_path) {
   if (const Json* dialect = member(root, "$schema"); dialect && dialect->is_string()) {
     const std::string name = *dialect;
     for (const int draft : {0, 1, 2, 3, 4, 6, 7}) {
@@ -87,73 +63,100 @@ Document::Document(const Json& root, const std::string& root_path) {
     if (name.find("2019-09") != std::string::npos) draft_ = 2019;
     if (draft_ < 4) throw GuideError("$schema", root_path, "drafts before 4 are not supported");
   }
-  index(root, {root_path, &resources_.emplace("", &root).first->first, &root}, Role::schema);
+  index(root, {&resources_.emplace("", &root).first->first, &root}, Role::schema);
 }
 
-Document::Role Document::role_under(Role parent, const std::string& key) {
-  static const std::set<std::string> data{"const", "default", "enum", "example", "examples"};
-  static const std::set<std::string> by_name{
-      "$defs",     "definitions", "dependencies", "dependentSchemas", "patternProperties",
-      "properties"};
+std::string Document::path(const Json& node) const {
+  return (root_path_ + pointer_to(node, root_).value_or("")).substr(0, kMaxPathBytes);
+}
+
+const Json* Document::find(const Json& object, std::string_view key) const {
+  if (!object.is_object() || object.size() <= kMaxKeysToScan) return member(object, key);
+  const auto& members = large_objects_.at(&object);
+  const auto found = members.find(key);
+  return found == members.end() ? nullptr : found->second;
+}
+
+Document::Role Document::role_under(Role parent, std::string_view key) {
   if (parent != Role::schema) return parent == Role::data ? Role::data : Role::schema;
-  if (data.contains(key)) return Role::data;
-  return by_name.contains(key) ? Role::schemas_by_name : Role::schema;
+  if (is_any_of(key, {"const", "default", "enum", "example", "examples"})) return Role::data;
+  return is_any_of(key, {"$defs", "definitions", "dependencies", "dependentSchemas",
+                         "patternProperties", "properties"})
+             ? Role::schemas_by_name
+             : Role::schema;
 }
 
-void Document::read_names(const Json& schema, Location& location) {
+void Document::read_names(const Json& schema, Scope& scope) {
   const Json* id = member(schema, draft_ == 4 ? "id" : "$id");
   if (id && id->is_string() && (draft_ > 7 || !member(schema, "$ref"))) {
     const std::string name = *id;
     if (name.starts_with('#')) {
-      anchors_[{location.resource, name.substr(1)}] = &schema;
+      anchors_[{scope.resource, name.substr(1)}] = &schema;
     } else if (!name.empty()) {
-      const std::string uri = whole_uri(*location.base, name.substr(0, name.find('#')));
-      location.base = &resources_.emplace(uri, &schema).first->first;
-      location.resource = &schema;
+      const std::string uri = whole_uri(*scope.base, name.substr(0, name.find('#')));
+      scope.base = &resources_.emplace(uri, &schema).first->first;
+      scope.resource = &schema;
     }
   }
   if (const Json* anchor = member(schema, "$anchor"); anchor && anchor->is_string()) {
-    anchors_[{location.resource, anchor->get<std::string>()}] = &schema;
+    anchors_[{scope.resource, anchor->get<std::string>()}] = &schema;
   }
 }
 
-void Document::index(const Json& node, Location location, Role role) {
-  if (role == Role::schema) read_names(node, location);
-  locations_[&node] = location;
-  if (!node.is_structured()) return;
-  // Messages show only so much of a path, and keeping all of each could take gigabytes.
-  constexpr std::size_t kMaxPathBytes = 300;
-  for (const auto& [key, child] : node.items()) {
-    const std::string step = (Json::json_pointer() / key).to_string();
-    index(child,
-          {(location.path + step).substr(0, kMaxPathBytes), location.base, location.resource},
-          role_under(role, key));
+void Document::index(const Json& node, Scope scope, Role role) {
+  if (node.is_array()) {
+    for (const Json& item : node) index(item, scope, role_under(role, ""));
+  }
+  if (!node.is_object()) return;
+  if (role == Role::schema) read_names(node, scope);
+  for (const auto& [key, child] : node.get_ref<const Json::object_t&>()) {
+    if (key == "$ref") references_.emplace(&node, Reference{scope});
+    if (node.size() > kMaxKeysToScan) large_objects_[&node].emplace(key, &child);
+    if (child.is_structured()) index(child, scope, role_under(role, key));
   }
 }
 
 const Json& Document::resolve(const Json& schema) const {
-  const auto error = [&](const std::string& problem) {
-    return GuideError("$ref", path(schema), problem);
-  };
-  if (!schema["$ref"].is_string()) throw error("must be a string");
-  const std::string reference = schema["$ref"];
+  const Reference& reference = references_.at(&schema);
+  if (reference.target != nullptr) return *reference.target;
+  blaming("$ref", schema, [&] {
+    if (!schema["$ref"].is_string()) throw GuideError("must be a string");
+    reference.target = &look_up(schema["$ref"], reference.scope);
+  });
+  return *reference.target;
+}
+
+const Json& Document::look_up(const std::string& reference, const Scope& scope) const {
   const std::size_t hash = std::min(reference.find('#'), reference.size());
-  const Location& location = locations_.at(&schema);
-  const Json* resource = location.resource;
+  const Json* resource = scope.resource;
   if (hash > 0) {
-    const auto named = resources_.find(whole_uri(*location.base, reference.substr(0, hash)));
-    if (named == resources_.end()) throw error(reference + " is outside the schema");
+    const auto named = resources_.find(whole_uri(*scope.base, reference.substr(0, hash)));
+    if (named == resources_.end()) throw GuideError(reference + " is outside the schema");
     resource = named->second;
   }
   const std::string fragment =
       percent_decoded(reference.substr(std::min(hash + 1, reference.size())));
-  if (const auto anchor = anchors_.find({resource, fragment}); anchor != anchors_.end()) {
-    return *anchor->second;
-  }
+  const auto anchor = anchors_.find({resource, fragment});
+  const Json* target = anchor != anchors_.end() ? anchor->second : follow(*resource, fragment);
+  if (target == nullptr) throw GuideError(reference + " points to nothing");
+  return *target;
+}
+
+// Null if the JSON Pointer is malformed or leads nowhere.
+const Json* Document::follow(const Json& start, const std::string& pointer) const {
   try {
-    return resource->at(Json::json_pointer(fragment));
+    std::vector<std::string> steps;
+    for (Json::json_pointer rest(pointer); !rest.empty(); rest.pop_back()) {
+      steps.push_back(rest.back());
+    }
+    const Json* node = &start;
+    for (const std::string& step : std::views::reverse(steps)) {
+      node = node->is_array() ? &node->at(Json::json_pointer() / step) : find(*node, step);
+      if (node == nullptr) break;
+    }
+    return node;
   } catch (const Json::exception&) {
-    throw error(reference + " points to nothing");
+    return nullptr;
   }
 }
 

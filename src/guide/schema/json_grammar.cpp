@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <set>
 
 #include "guide/grammar/guide_error.h"
 #include "guide/schema/argument_tags.h"
@@ -61,11 +62,11 @@ class JsonGrammar {
   void blaming_any(const Shape& shape, std::initializer_list<const char*> keywords, Work work) {
     for (const char* keyword : keywords) {
       for (const auto& [name, schema] : shape.suspects) {
-        if (name == keyword) return blaming(name, document_.path(*schema), work);
+        if (name == keyword) return document_.blaming(name, *schema, work);
       }
     }
     for (const auto& [name, schema] : shape.suspects) {
-      if (is_negation(name)) return blaming(name, document_.path(*schema), work);
+      if (is_negation(name)) return document_.blaming(name, *schema, work);
     }
     work();
   }

@@ -1,6 +1,7 @@
 #include "guide/schema/numbers.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "guide/grammar/regex.h"
 
@@ -15,18 +16,26 @@ class NumberLanguages {
  public:
   explicit NumberLanguages(Languages& languages) : languages_(languages) {}
 
-  Language of(const Shape& shape) {
+  Language of(const Shape& shape, Spellings spellings) {
+    // A decimal of over 15 digits may be read as another: as an integer, say, or one that is
+    // barred.
+    const bool may_round = spellings == Spellings::all && (shape.types & kNumber) == kNumber &&
+                           !shape.step && std::ranges::none_of(shape.excluded, &Json::is_number);
+    const std::optional lower = may_round ? closed(shape.lower, 1) : shape.lower;
+    const std::optional upper = may_round ? closed(shape.upper, -1) : shape.upper;
     std::vector<Language> sides;
     for (const int sign : {1, -1}) {
-      std::vector<Language> limits{syntax(shape, sign), within(shape.lower, shape.upper, sign)};
+      std::vector<Language> limits{syntax(shape, sign, may_round), within(lower, upper, sign)};
       if (sign < 0) limits.push_back(above("0", false));
       for (const Json* value : shape.excluded) {
         if (!value->is_number()) continue;
         const Bound point = read_bound(*value, false);
         limits.push_back(languages_.complement(within(point, point, sign)));
       }
-      sides.push_back(
-          languages_.concat(languages_.literal(sign < 0 ? "-" : ""), languages_.intersect(limits)));
+      const Language magnitudes =
+          languages_.unite({languages_.intersect(limits),
+                            may_round ? scientific(lower, upper, sign) : Language::nothing});
+      sides.push_back(languages_.concat(languages_.literal(sign < 0 ? "-" : ""), magnitudes));
     }
     return languages_.unite(sides);
   }
@@ -36,7 +45,28 @@ class NumberLanguages {
   }
 
  private:
-  Language syntax(const Shape& shape, int sign) {
+  // An exclusive bound as the next double, so that no decimal within it rounds to the bound itself.
+  // Ours come near neither zero nor 2^52.
+  static std::optional<Bound> closed(const std::optional<Bound>& bound, int inwards) {
+    if (!bound || !bound->exclusive || bound->value == 0 || std::abs(bound->value) >= 0x1p52) {
+      return bound;
+    }
+    return read_bound(std::nextafter(static_cast<double>(bound->value), inwards * 0x1p52), false);
+  }
+
+  // As in 2.5e-07, where the bounds hold all numbers of that sign of exponent.
+  Language scientific(const std::optional<Bound>& lower, const std::optional<Bound>& upper,
+                      int sign) {
+    const std::optional<Bound>& near = sign > 0 ? lower : upper;
+    const std::optional<Bound>& far = sign > 0 ? upper : lower;
+    const bool small = (!near || sign * near->value <= 0) && (!far || sign * far->value > 0.1L);
+    const bool large = (!near || sign * near->value < 1) && !far;
+    return languages_.unite(
+        {small ? regex(R"([1-9](\.\d{1,20})?[eE]-(0?[2-9]|[1-9]\d))") : Language::nothing,
+         large ? regex(R"([1-9](\.\d{1,20})?[eE]\+?\d\d?)") : Language::nothing});
+  }
+
+  Language syntax(const Shape& shape, int sign, bool may_round) {
     const std::optional<Bound>& near = sign > 0 ? shape.lower : shape.upper;
     const std::optional<Bound>& far = sign > 0 ? shape.upper : shape.lower;
     std::int64_t digits = kMaxDigits;
@@ -47,7 +77,9 @@ class NumberLanguages {
     const bool integers = (shape.types & kInteger) != 0;
     if (integers) forms.push_back(regex(R"(0|[1-9]\d{0,)" + std::to_string(digits - 1) + "}"));
 
-    if ((shape.types & kFraction) != 0 && (!shape.step || shape.step->places > 0)) {
+    if (may_round) {
+      forms.push_back(regex(R"((0|[1-9]\d{0,14})\.\d{1,20})"));
+    } else if ((shape.types & kFraction) != 0 && (!shape.step || shape.step->places > 0)) {
       const std::string places = shape.step ? std::to_string(shape.step->places + 1) : "";
       // Decimals of up to 15 digits compare as doubles just as they do exactly.
       forms.push_back(languages_.intersect(
@@ -101,12 +133,13 @@ Language number_language(Languages& languages, const Shape& shape, Spellings spe
                        !shape.lower && !shape.upper && !shape.step &&
                        std::ranges::none_of(shape.excluded, &Json::is_number);
   if (is_free) return numbers.regex(R"(-?(0|[1-9]\d{0,19})(\.\d{1,20})?([eE][+-]?\d\d?)?)");
-  return numbers.of(shape);
+  return numbers.of(shape, spellings);
 }
 
 Language shortest_numbers(Languages& languages, const Shape& shape) {
   NumberLanguages numbers(languages);
-  return languages.intersect({numbers.of(shape), numbers.regex(R"(-?\d+(\.\d*[1-9])?)")});
+  return languages.intersect(
+      {numbers.of(shape, Spellings::one), numbers.regex(R"(-?\d+(\.\d*[1-9])?)")});
 }
 
 }  // namespace tokendraw::guide

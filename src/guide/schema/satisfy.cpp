@@ -14,10 +14,6 @@ namespace {
 constexpr std::size_t kMaxShapes = 1024;
 constexpr std::int64_t kMaxContains = 64;
 
-bool is_any_of(std::string_view keyword, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, keyword) > 0;
-}
-
 bool is_applicator(std::string_view keyword) {
   return is_any_of(keyword, {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependencies",
                              "dependentRequired", "dependentSchemas"});
@@ -72,18 +68,17 @@ Shapes Solver::satisfy(Shapes shapes, const Json& schema) {
   const Visit visit(*this, schema, shapes.size());
   if (schema.is_boolean()) return schema == true ? shapes : Shapes{};
 
-  // Listed properties set the order of the output, and choices multiply the work, so they go first
-  // and last.
-  const auto stage = [](const std::string& keyword) {
-    if (keyword == "properties") return 0;
-    if (keyword == "$ref" || keyword == "allOf") return 1;
-    return is_applicator(keyword) ? 3 : 2;
+  // What only narrows a shape comes first, as choices multiply the work. Then come the keywords
+  // that list properties, in the schema's order, which is that of the output.
+  const auto stage = [](std::string_view keyword) {
+    if (is_any_of(keyword, {"properties", "$ref", "allOf", "anyOf", "oneOf"})) return 1;
+    return is_applicator(keyword) ? 2 : 0;
   };
-  for (int now = 0; now <= 3; ++now) {
+  for (int now = 0; now <= 2; ++now) {
     for (const auto& entry : schema.items()) {
       const std::string& keyword = entry.key();
       if (shapes.empty() || stage(keyword) != now || !applies(schema, keyword)) continue;
-      blaming(keyword, document_.path(schema), [&] {
+      document_.blaming(keyword, schema, [&] {
         if (is_applicator(keyword)) {
           shapes = branch(std::move(shapes), schema, keyword);
           return;
@@ -240,7 +235,7 @@ void Solver::restrict_object(Shape& shape, const Json& schema, const std::string
     return;
   }
   if (keyword == "properties") {
-    for (const auto& entry : read_object(value)) shape.property(entry.first);
+    for (const auto& entry : read_object(value)) shape.list_property(entry.first);
   } else if (keyword == "patternProperties") {
     for (const auto& entry : read_object(value)) pattern(entry.first, Interpretation::wide);
     shape.suspects.emplace_back(keyword, &schema);

@@ -17,16 +17,33 @@ Bound cautious(const Bound& bound, double inwards) {
   return read_bound(std::nextafter(static_cast<double>(bound.value), inwards), bound.exclusive);
 }
 
+auto name_in(const std::vector<Property>& properties) {
+  return [&properties](std::uint32_t index) { return std::string_view(properties[index].name); };
+}
+
 }  // namespace
 
 const Property* Shape::find_property(std::string_view name) const {
-  const auto found = std::ranges::find(properties, name, &Property::name);
-  return found == properties.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(by_name, name, {}, name_in(properties));
+  return found == by_name.end() || properties[*found].name != name ? nullptr : &properties[*found];
 }
 
 Property& Shape::property(const std::string& name) {
-  const auto found = std::ranges::find(properties, name, &Property::name);
-  return found == properties.end() ? properties.emplace_back(name) : *found;
+  const auto found = std::ranges::lower_bound(by_name, name, {}, name_in(properties));
+  if (found != by_name.end() && properties[*found].name == name) return properties[*found];
+  by_name.insert(found, properties.size());
+  return properties.emplace_back(name);
+}
+
+void Shape::list_property(const std::string& name) {
+  Property& found = property(name);
+  if (found.rank == kUnbounded) found.rank = listed++;
+}
+
+void Shape::order_properties() {
+  if (std::ranges::is_sorted(properties, {}, &Property::rank)) return;
+  std::ranges::stable_sort(properties, {}, &Property::rank);
+  std::ranges::sort(by_name, {}, name_in(properties));
 }
 
 Conditions& Shape::item(std::size_t index) {

@@ -53,7 +53,8 @@ struct Property {
   std::string name;
   bool required = false;
   bool absent = false;
-  Conditions conditions;  // Beside those that the shape's key_rules give it.
+  Conditions conditions;           // Beside those that the shape's key_rules give it.
+  std::int64_t rank = kUnbounded;  // Rises in the order in which `properties` listed them.
 
   bool operator==(const Property&) const = default;
 };
@@ -95,7 +96,9 @@ struct Shape {
   CountRange items;
   bool unique = false;
 
-  std::vector<Property> properties;
+  std::vector<Property> properties;    // Added only by property().
+  std::vector<std::uint32_t> by_name;  // Their indices, in the order of their names.
+  std::int64_t listed = 0;             // How many have a rank.
   std::vector<const Json*> key_rules;  // Schemas with `properties`, `additionalProperties` or such.
   CountRange members;
 
@@ -104,6 +107,8 @@ struct Shape {
 
   const Property* find_property(std::string_view name) const;
   Property& property(const std::string& name);  // Adds it if it is new.
+  void list_property(const std::string& name);  // And gives it a rank, if it has none.
+  void order_properties();                      // By rank.
   Conditions& item(std::size_t index);          // Moves it into first_items.
   void raise_lower(const Bound& bound);
   void cut_upper(const Bound& bound);

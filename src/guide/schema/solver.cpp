@@ -38,6 +38,7 @@ Solver::Visit::Visit(Solver& solver, const Json& schema, std::size_t shapes) : s
     throw GuideError("leads back to itself, or through more than 200 other schemas");
   }
   solver.work_ += shapes;
+  solver.languages_.spend(shapes);
   if (solver.work_ > kMaxWork) throw GuideError("the schema has too many combinations");
   ++solver.depth_;
 }
@@ -69,6 +70,7 @@ const Shapes* Solver::try_solve(const Conditions& conditions) {
     // {"properties": ...} allows any string too, but nobody means that.
     if (!shape.typed && !shape.values && (shape.types & shape.hinted) != 0)
       shape.types &= shape.hinted;
+    shape.order_properties();
     apply_negations(std::move(shape), settled.size() + kMaxWaysToFail, settled);
   }
   if (settled.empty()) solution.dead_end = last_dead_end_;
@@ -80,7 +82,14 @@ void Solver::apply_negations(Shape shape, std::size_t limit, Shapes& settled) {
   const auto negation = std::ranges::find_if(
       shape.suspects, [](const auto& entry) { return is_negation(entry.name); });
   const auto blame = negation == shape.suspects.end() ? std::nullopt : std::optional(*negation);
-  Shapes pending{std::move(shape)};
+  const auto blaming_negation = [&](const Json& schema, auto work) {
+    return document_.blaming(blame ? blame->name : "not", blame ? *blame->schema : schema, work);
+  };
+  std::erase_if(shape.to_fail, [&](const Negation& other) {
+    return blaming_negation(*other.schema, [&] { return plainly_fails(shape, *other.schema); });
+  });
+  Shapes pending;
+  pending.push_back(std::move(shape));
   while (!pending.empty() && settled.size() < limit) {
     Shape next = std::move(pending.back());
     pending.pop_back();
@@ -91,9 +100,7 @@ void Solver::apply_negations(Shape shape, std::size_t limit, Shapes& settled) {
     const Json& schema = *next.to_fail.front().schema;
     const int outer_depth = std::exchange(depth_, next.to_fail.front().depth);
     next.to_fail.erase(next.to_fail.begin());
-    Shapes ways =
-        blaming(blame ? blame->name : "not", document_.path(blame ? *blame->schema : schema),
-                [&] { return violate(next, schema); });
+    Shapes ways = blaming_negation(schema, [&] { return violate(next, schema); });
     depth_ = outer_depth;
     if (ways.empty() && blame) last_dead_end_ = blame;
     std::move(ways.rbegin(), ways.rend(), std::back_inserter(pending));
@@ -128,7 +135,7 @@ Conditions Solver::member_conditions(const Shape& shape, const std::string& name
       return {{&impossible}};
     }
     const Json* listed = member(*rule, "properties");
-    const Json* own = listed ? member(*listed, name) : nullptr;
+    const Json* own = listed ? document_.find(*listed, name) : nullptr;
     if (own) add_condition(conditions, {own});
     bool covered = own != nullptr;
     if (const Json* patterns = member(*rule, "patternProperties")) {

@@ -55,6 +55,7 @@ class Solver {
   void restrict_object(Shape& shape, const Json& schema, const std::string& keyword);
 
   // violate.cpp
+  bool plainly_fails(const Shape& shape, const Json& schema);
   Shapes violate(const Shape& shape, const Json& schema);
   Shapes violate_keyword(const Shape& shape, const Json& schema, const std::string& keyword);
   bool violate_members(const Shape& shape, const Json& schema, Shapes& ways);

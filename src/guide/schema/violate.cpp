@@ -1,6 +1,7 @@
 // Narrows a shape to values that fail a schema, for `not`, `oneOf` and `if`. Failing one keyword is
 // enough, so a keyword that is not handled here only gives fewer ways, never a wrong one.
 #include <algorithm>
+#include <span>
 
 #include "guide/grammar/guide_error.h"
 #include "guide/schema/solver.h"
@@ -13,7 +14,55 @@ Shape only(Shape shape, Types types) {
   return shape;
 }
 
+// What must hold wherever `schema` does, with no `$ref` that could void the keywords beside it.
+const Json& without_reference(const Document& document, const Json& schema) {
+  static const Json any = true;
+  const Json& target = member(schema, "$ref") ? document.resolve(schema) : schema;
+  return member(target, "$ref") ? any : target;
+}
+
+// The values of its `const` or `enum`.
+std::optional<std::span<const Json>> constants(const Document& document, const Json& schema) {
+  const Json& own = without_reference(document, schema);
+  if (const Json* value = member(own, "const"); value && document.draft() > 4) {
+    return std::span(value, 1);
+  }
+  const Json* values = member(own, "enum");
+  return values && values->is_array() ? std::optional(std::span(read_array(*values)))
+                                      : std::nullopt;
+}
+
 }  // namespace
+
+// Whether each value of the shape differs from `schema` in type, as a constant, or in its tag. Each
+// branch of a oneOf must fail all the others, and this settles the usual ones without copying
+// shapes.
+bool Solver::plainly_fails(const Shape& shape, const Json& schema) {
+  const Json& own = without_reference(document_, schema);
+  const Json* type = member(own, "type");
+  if (type && (read_types(*type) & shape.types) == 0) return true;
+  const auto has_none_of = [&](const Json& rule, auto is_taken) {
+    const std::optional values = constants(document_, rule);
+    return values && std::ranges::none_of(*values, is_taken);
+  };
+  if (shape.values) {
+    return has_none_of(own, [&](const Json& value) { return has_value(*shape.values, value); });
+  }
+  const Json* listed = member(own, "properties");
+  if (!listed || shape.types != kObject) return false;
+  for (const Property& property : shape.properties) {
+    const Json* rule = property.required ? document_.find(*listed, property.name) : nullptr;
+    if (!rule || !constants(document_, *rule)) continue;
+    for (const auto& [condition, holds] : member_conditions(shape, property.name)) {
+      const std::optional tags = holds ? constants(document_, *condition) : std::nullopt;
+      const auto is_tag = [&](const Json& value) {
+        return std::ranges::any_of(*tags, [&](const Json& tag) { return same_value(tag, value); });
+      };
+      if (tags && has_none_of(*rule, is_tag)) return true;
+    }
+  }
+  return false;
+}
 
 Shapes Solver::violate(const Shape& shape, const Json& schema) {
   const Visit visit(*this, schema, 1);
@@ -21,8 +70,8 @@ Shapes Solver::violate(const Shape& shape, const Json& schema) {
   Shapes ways;
   for (const auto& entry : schema.items()) {
     if (!applies(schema, entry.key())) continue;
-    Shapes found = blaming(entry.key(), document_.path(schema),
-                           [&] { return violate_keyword(shape, schema, entry.key()); });
+    Shapes found = document_.blaming(entry.key(), schema,
+                                     [&] { return violate_keyword(shape, schema, entry.key()); });
     for (Shape& way : found) {
       if (!way.prune()) continue;
       if (way == shape) return {shape};
@@ -105,7 +154,7 @@ bool Solver::violate_members(const Shape& shape, const Json& schema, Shapes& way
     return all && *all == *left;
   };
   for (const Property& property : shape.properties) {
-    const Json* own = listed ? member(*listed, property.name) : nullptr;
+    const Json* own = listed ? document_.find(*listed, property.name) : nullptr;
     const Json* rule = own ? own : others;
     if (rule && fail_member(property.name, *rule) && only_objects) return true;
   }

@@ -5,6 +5,7 @@
 #include "guide/grammar/guide_error.h"
 #include "guide/grammar/regex.h"
 #include "guide/schema/json_grammar.h"
+#include "guide/schema/shape.h"
 #include "guide/worker/ebnf.h"
 #include "guide/worker/tool_arguments.h"
 #include "text/utf8.h"

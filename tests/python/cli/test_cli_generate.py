@@ -221,5 +221,5 @@ def test_a_schema_holds_against_a_model_that_prefers_newlines(cli):
     answer = cli.answer(chat_model(logits=logits), "a", "--json-schema", json.dumps(schema))
     assert answer["finish_reason"] == "stop"
     assert json.loads(answer["text"]) in ({"ok": True}, {"ok": False})
-    unenforced = ["--json-schema", '{"type": "array", "uniqueItems": true}']
-    assert "uniqueItems" in cli.refusal("generate", chat_model(), "a", *unenforced)
+    unenforced = ["--json-schema", '{"contains": {}, "maxContains": 1}']
+    assert "maxContains" in cli.refusal("generate", chat_model(), "a", *unenforced)

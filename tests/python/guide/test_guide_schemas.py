@@ -14,11 +14,13 @@ from typing import Annotated, Literal
 import pydantic
 import pytest
 from conformance import find_fault
+from guide_models import EXAMPLES, Article, Invoice
 from guide_probe import SMALL_VOCABULARY, open_probe
 
 DRAFT4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 DRAFT7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
+A = {"properties": {"a": INTEGER}}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +46,13 @@ CASES = [
     ({"type": "number", "multipleOf": 0.25}, [1.75, 2, -0.5], ["0.3"]),
     ({"exclusiveMinimum": 0, "exclusiveMaximum": 1}, [0.001, 0.999], ["0", "1.0", "0." + "9" * 20]),
     ({"minimum": -1.5, "maximum": 12.25}, [-1.5, 0, 9, 12.25], ["-1.51", "12.251", "13", "1e2"]),
+    (
+        {"minimum": 0, "exclusiveMaximum": 0.3},
+        [0.29999999999999993, 1e-05, 2.5e-30],
+        ["0.29999999999999999", "0.30000000000000004", "9e-1", "-1e-5", "1e0"],
+    ),
+    ({"exclusiveMinimum": 0.1}, [0.10000000000000002, 6.02e23], ["0.100000000000000001", "1e-2"]),
+    ({"exclusiveMaximum": -2}, [-2.0000000000000004], ["-2.0000000000000001", "-1e0", "-2"]),
     (DRAFT4 | {"maximum": 3, "exclusiveMaximum": True}, [2.9], ["3"]),
     (INTEGER | {"maximum": 2**63 - 1}, [2**63 - 1], [str(2**63)]),
     (INTEGER | {"maximum": 2 * 10**19 - 1}, [10**19], [str(2 * 10**19)]),
@@ -70,6 +79,24 @@ CASES = [
     ({"minLength": 128, "maxLength": 130}, ["a" * 130], [f'"{"a" * 127}"']),
     ({"pattern": "^(a.b|.c)+$", "minLength": 130, "maxLength": 500}, ["cc" * 80], ['"cc"']),
     (STRING, ["\0é"], [r'"\ud800"', r'"\x41"', '"\x01"']),
+    (
+        {"format": "regex"},
+        ["", r"^(?:[A-Z]\w{2,16}|(a|b)+?)\.[^-0-9]*$", r"\b\d{3}-é"],
+        ['"("', '"a**"', '"*"', '"[z-a]"', '"a{3,2}"', '"[]"', r'"\\"', '"^*"'],
+    ),
+    ({"pattern": r"^\p{Lu}\p{Ll}+\b"}, ["Ærøy x", "Ab"], ['"ab"', '"AB"', '"Ab1"']),
+    (
+        {"format": "hostname"},
+        ["xn--bcher-kva.example", ".".join(["a" * 63] * 3 + ["b" * 61])],
+        [f'"{"a" * 64}.org"', json.dumps(".".join(["a" * 63] * 3 + ["b" * 62])), '"a-.org"'],
+    ),
+    (
+        {"format": "uri"},
+        ["postgres://me:pw@db_1.example:65535/a?b#c", "file:///a/b", "urn:a:b", "classpath:/a"],
+        ['"a"', '"//a"', '"http://a b"', '"http://a/%2"'],
+    ),
+    ({"format": "uri-reference"}, ["", "//a.example/b", "../a:b", "/", "#a"], ['"1:a"']),
+    ({"format": "email"}, ["o'neil+a@mail.example.org"], ['"a..b@example.org"', '"a"']),
     ({"format": "date"}, ["2024-02-29", "2000-02-29"], ['"1900-02-29"', '"2023-04-31"']),
     (STRING | {"format": "color", "x-unknown": 1, "description": "", "default": 3}, ["x"], ["3"]),
     ({"properties": {"a": INTEGER}, "required": ["b"]}, [{"a": 1, "b": []}], ['{"a": 1}']),
@@ -83,6 +110,32 @@ CASES = [
         [{"n1": 5, "nx": 1, "as": ""}],
         ['{"n1": 5.5}', '{"ns": 1}'],
     ),
+    ({"type": "object", "properties": {}}, [{}, {"k": 1}], ["[]"]),
+    ({"allOf": [A], "properties": {"b": INTEGER}}, [{"a": 1, "b": 2}], ['{"a": ""}']),
+    ({"properties": {"b": INTEGER}, "allOf": [A]}, [{"b": 2, "a": 1}], ['{"a": ""}']),
+    (
+        {"required": ["c", "b"], "$ref": "#/$defs/a", "anyOf": [{"properties": {"b": INTEGER}}]}
+        | {"$defs": {"a": A}},
+        [{"a": 1, "b": 2, "c": 3}],
+        ['{"a": 1, "b": 2}'],
+    ),
+    ({"oneOf": [{"const": n, "title": ""} for n in [*range(1000), 7]]}, [0, 999], ["7", "1000"]),
+    (
+        {
+            "oneOf": [
+                {"properties": {"a": INTEGER, "tag": {"enum": [n, n + 1]}}, "required": ["tag"]}
+                for n in [*range(0, 200, 2), 5]
+            ]
+        },
+        [{"tag": 4}, {"a": 1, "tag": 199}],
+        ['{"tag": 5}', '{"tag": 6}', "{}"],
+    ),
+    (
+        {"maxLength": 120, "pattern": r"^(?:\S+\s+){0,9}\S+$"},
+        ["elevenchars " * 9 + "twelve_chars"],
+        [f'"{"a" * 121}"', f'"{"a " * 10}a"'],
+    ),
+    ({"maxLength": 50}, ["\n" * 50], [f'"{"a" * 51}"']),
     ({"propertyNames": {"enum": ["a", "b"]}}, [{"b": 1}], ['{"c": 1}']),
     (
         {"properties": dict.fromkeys("abc", INTEGER), "minProperties": 2, "maxProperties": 2},
@@ -168,11 +221,12 @@ def test_keywords_are_enforced(ask, schema, allowed, barred):
 @pytest.mark.parametrize(
     "name",
     ["date", "time", "date-time", "duration", "email", "hostname", "idn-hostname", "ipv4", "ipv6"]
-    + ["uri", "uri-reference", "uri-template", "json-pointer", "relative-json-pointer", "uuid"],
+    + ["uri", "uri-reference", "uri-template", "json-pointer", "relative-json-pointer", "uuid"]
+    + ["regex"],
 )
 def test_formats_are_enforced(ask, name):
     schema = {"format": name}
-    assert find_fault(schema, '"{ no ~"'), "jsonschema lacks the package that checks this format"
+    assert find_fault(schema, '"{ (no ~"'), "jsonschema lacks the package that checks this format"
     assert len(sampled(schema, ask("json", json.dumps(schema), samples=200))) > 100
 
 
@@ -181,7 +235,6 @@ def test_formats_are_enforced(ask, name):
     [
         ("multipleOf", {"multipleOf": 0.12345678901}),
         ("pattern", {"pattern": r"(a)\1"}),
-        ("format", {"format": "regex"}),
         ("maxContains", {"contains": INTEGER, "maxContains": 1}),
         ("minProperties", {"type": "object", "minProperties": 10**9}),
         ("minLength", {"minLength": 10**9}),
@@ -216,6 +269,37 @@ def test_a_schema_that_is_its_own_condition_is_refused_as_such(ask, schema):
 
 def test_a_saved_file_reads_like_a_clean_one(ask):
     assert ask("json", '\ufeff{\r\n"const": 1\r\n}\r\n\r\n', texts=["1"])["accepts"] == [True]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "start", "end"),
+    [
+        (r"^[A-Z].*\.$", "A", "."),
+        ("Conclusion", "", "Conclusion"),
+        ("Conclusion", "Conclusion", ""),
+    ],
+)
+def test_a_length_beside_a_pattern_is_never_lowered(ask, pattern, start, end):
+    texts = [f'"{start.ljust(length - len(end), "a")}{end}"' for length in (2000, 2001)]
+    reply = ask("json", json.dumps({"maxLength": 2000, "pattern": pattern}), texts=texts)
+    assert reply["accepts"] == [True, False]
+
+
+def test_a_repeated_key_keeps_its_first_place_and_last_value(ask):
+    guide = '{"properties": {"b": {"const": 1}, "a": {}, "b": {"const": 2}, "b": {"const": 3}}}'
+    reply = ask("json", guide, texts=['{"b": 3, "a": 0}', '{"b": 1}', '{"b": 2}'])
+    assert reply["accepts"] == [True, False, False]
+
+
+def test_many_properties_and_definitions(ask):
+    names = [f"p{n}" for n in range(3000)]
+    schema = {
+        "required": names[::-1500],
+        "properties": {name: {"$ref": f"#/$defs/{name}"} for name in names},
+        "$defs": {name: {"const": name} for name in names},
+    }
+    texts = [json.dumps({"p1499": "p1499", "p2999": last}) for last in ("p2999", "p0")]
+    assert ask("json", json.dumps(schema), texts=texts)["accepts"] == [True, False]
 
 
 def random_schema(rng, depth):
@@ -322,6 +406,21 @@ def test_a_pydantic_model_reads_every_answer(ask):
             Household.model_validate_json(json.dumps(json.loads(answer) | {"rent": 1}))
 
 
+@pytest.mark.parametrize("model", EXAMPLES)
+def test_everyday_pydantic_models(ask, model):
+    model.model_validate(EXAMPLES[model])
+    schema = model.model_json_schema()
+    text = json.dumps(EXAMPLES[model], ensure_ascii=False)
+    reply = ask("json", json.dumps(schema), samples=15, texts=[text])
+    assert reply["accepts"] == [True]
+    answers = sampled(schema, reply)
+    assert len(answers) > 5
+    # A URL's schema allows any scheme, and Pydantic divides by a step in floating point.
+    if model not in (Article, Invoice):
+        for answer in answers:
+            model.model_validate_json(answer)
+
+
 @pytest.mark.parametrize(
     "mode",
     [
@@ -331,6 +430,7 @@ def test_a_pydantic_model_reads_every_answer(ask):
 )
 def test_the_conformance_command(tmp_path, mode):
     schemas = [CASES[0][0], {"format": "date"}, Cat.model_json_schema(), {"multipleOf": 0.1}]
+    schemas += [{"pattern": r"^\p{Lu}$"}, {"$ref": "other.json"}]
     for index, schema in enumerate(schemas):
         (tmp_path / f"{index}.json").write_text(json.dumps(schema))
     command = [
@@ -341,6 +441,6 @@ def test_the_conformance_command(tmp_path, mode):
     ]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert "refused 3.json" in run.stdout
-    assert "3 of 4 schemas accepted" in run.stdout
+    assert "refused 5.json" in run.stdout
+    assert "5 of 6 schemas accepted" in run.stdout
     assert "; 0 invalid; 0 failed" in run.stdout

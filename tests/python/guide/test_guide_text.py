@@ -67,7 +67,17 @@ def test_patterns_too_large_for_an_automaton(ask, pattern):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["a^b", r"\ba", r"\p{L}", "(?i)a", "(?<=a)b", "a{,2}", "a**", "(a", "[a", "[b-a]", "a$b"],
+    ["a^b", r"a\bb", r"\p{Nope}", r"\p{L", "(?J)a", "(?<=ab)c", "a{,2}", "a**", "(a", "[a", "[b-a]"]
+    + [
+        "a$b",
+        "(?i)*",
+        "(?)",
+        r"(a)\1",
+        "[[:nope:]]",
+        "((?!ab).)*c",
+        r"(a\b.){1001}",
+        r"\u{110000}",
+    ],
 )
 def test_what_a_pattern_cannot_enforce_is_refused(ask, pattern):
     assert "pattern" in ask("regex", pattern)["error"]

@@ -9,11 +9,14 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jsonschema
 import referencing
+import regex
 from guide_probe import open_probe, read_vocabulary
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -31,23 +34,47 @@ def refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
+def multiple_of(validator: Any, divisor: float, value: Any, _: Any) -> Iterator[Exception]:
+    """In decimal. jsonschema divides doubles, which makes 0.07 no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(divisor)):
+        yield jsonschema.ValidationError(f"{value} is not a multiple of {divisor}")
+
+
+def matches(validator: Any, pattern: str, value: Any, _: Any) -> Iterator[Exception]:
+    """jsonschema uses `re`, which has no Unicode classes."""
+    if validator.is_type(value, "string") and not regex.search(pattern, value):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+@cache
+def exact(dialect: Any) -> Any:
+    keywords = {"multipleOf": multiple_of, "pattern": matches}
+    return jsonschema.validators.extend(dialect, keywords)
+
+
+def validator_of(schema: Any) -> Any:
+    dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    # With it, a reference to the root would go back to the dialect's own keywords.
+    if isinstance(schema, dict):
+        schema = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+    # An empty registry keeps a schema's references off the network.
+    return exact(dialect)(
+        schema, format_checker=dialect.FORMAT_CHECKER, registry=referencing.Registry()
+    )
+
+
 def find_fault(schema: Any, text: str) -> str | None:
     """Why `text` does not satisfy `schema`, formats included."""
     try:
         value = json.loads(text, parse_constant=refuse_constant)
     except ValueError as error:
         return str(error)
-    dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    # An empty registry keeps a schema's references off the network.
-    validator = dialect(
-        schema, format_checker=dialect.FORMAT_CHECKER, registry=referencing.Registry()
-    )
-    fault = next(validator.iter_errors(value), None)
+    fault = next(validator_of(schema).iter_errors(value), None)
     return f"{fault.json_path}: {fault.message}" if fault else None
 
 
 def from_random_logits(schemas: list[str], options: argparse.Namespace) -> Iterator[Result]:
-    compile_seconds, masks, mask_seconds = [], 0, 0.0
+    first_masks, masks, mask_seconds = [], 0, 0.0
     with open_probe(BIN_DIR, read_vocabulary(options.model)) as ask:
         for schema in schemas:
             max_tokens = options.max_tokens or 2000
@@ -55,14 +82,14 @@ def from_random_logits(schemas: list[str], options: argparse.Namespace) -> Itera
                 "json", schema, samples=options.samples, max_tokens=max_tokens, seed=options.seed
             )
             if "error" not in reply:
-                compile_seconds.append(reply["compile_seconds"])
+                first_masks.append(reply["first_mask_seconds"])
                 masks += reply["masks"]
                 mask_seconds += reply["mask_seconds"]
             yield Result(reply.get("error"), reply.get("failure"), reply.get("samples", []))
     if masks:
         print(
-            f"compiling: median {statistics.median(compile_seconds):.3f} s, "
-            f"longest {max(compile_seconds):.1f} s; "
+            f"first mask: median {statistics.median(first_masks) * 1e3:.1f} ms, "
+            f"longest {max(first_masks) * 1e3:.0f} ms; "
             f"following: {mask_seconds / masks * 1e6:.0f} µs a token"
         )
 

@@ -19,15 +19,18 @@ class Ask(Protocol):
     def __call__(self, kind: str, guide: str = "", **fields: Any) -> dict[str, Any]: ...
 
 
-def read_vocabulary(model: str) -> list[bytes]:
-    """The bytes of each token of a byte-level BPE model, or nothing for a special token."""
+def tokenizer_file(model: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     local = Path(model) / "tokenizer.json"
-    path = local if local.exists() else Path(hf_hub_download(model, "tokenizer.json"))
-    tokenizer = json.loads(path.read_bytes())
+    return local if local.exists() else Path(hf_hub_download(model, "tokenizer.json"))
+
+
+def read_vocabulary(model: str) -> list[bytes]:
+    """The bytes of each token of a byte-level BPE model, or nothing for a special token."""
+    tokenizer = json.loads(tokenizer_file(model).read_bytes())
     if (tokenizer.get("decoder") or {}).get("type") != "ByteLevel":
-        raise ValueError(f"{model} has no byte-level vocabulary, which random logits need")
+        raise ValueError(f"{model} has no byte-level vocabulary")
     # Printable bytes stand for themselves, and the others for U+0100 onwards.
     plain = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     moved = [byte for byte in range(256) if byte not in plain]

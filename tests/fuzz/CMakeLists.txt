@@ -16,6 +16,7 @@ endfunction()
 tokendraw_library(fuzz_replay SOURCES replay.cpp)
 
 tokendraw_fuzzer(template LINK tokendraw_jinja)
+tokendraw_fuzzer(guide LINK tokendraw_schema tokendraw_matcher tokendraw_test_support)
 if(TOKENDRAW_LIBFUZZER)
   # Only the parser's files: its libraries would have the engine and xgrammar built again.
   set(parser answer_format answer_guide answer_parser answer_plan argument_types named_formats scanners)

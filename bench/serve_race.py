@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from serve_common import HOST, ROOT, Running, running, spread
-from workloads import WORKLOADS, Client, Round, Texts, Workload
+from workloads import WORKLOADS, Client, Round, Texts
 
 MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")]
 
@@ -41,12 +41,12 @@ class Contender:
         self.server.wait_until_quiet()
 
 
-def peer_command(gguf: Path, workload: Workload, *flags: str) -> list[object]:
+def peer_command(gguf: Path, sequences: int, length: int, *flags: str) -> list[object]:
     return [
         *(ROOT / ".env/llama-server/bin/llama-server", "--model", gguf, "--offline"),
         *("--host", HOST, "--port", "{port}"),
-        *("--parallel", workload.sequences, *flags),
-        *("--ctx-size", workload.sequences * (workload.length + 128)),
+        *("--parallel", sequences, *flags),
+        *("--ctx-size", sequences * (length + 128)),
     ]
 
 
@@ -55,18 +55,23 @@ def ratios(ours: list[float], theirs: list[float]) -> list[float]:
     return [one / other for one, other in zip(ours, theirs, strict=True)]
 
 
-def report(name: str, ours: Contender, undrafted: Contender, peers: list[Contender]) -> None:
-    # The first round warms each server.
+COLUMNS = "Tokens/s | Over llama-server's | First token, ms | Over llama-server's"
+
+
+def compare(ours: Contender, peers: list[Contender]) -> list[str]:
+    """The cells under COLUMNS. The first round only warms each server."""
     fastest = max((peer.rates[1:] for peer in peers), key=statistics.median)
     quickest = min((peer.waits[1:] for peer in peers), key=statistics.median)
-    cells = [
-        name,
+    return [
         f"{statistics.median(ours.rates[1:]):.0f}",
         spread(ratios(ours.rates[1:], fastest), 2),
         f"{statistics.median(ours.waits[1:]):,.0f}",
         spread(ratios(ours.waits[1:], quickest), 2),
-        spread(ratios(ours.rates[1:], undrafted.rates[1:]), 2),
     ]
+
+
+def report(name: str, ours: Contender, undrafted: Contender, peers: list[Contender]) -> None:
+    cells = [name, *compare(ours, peers), spread(ratios(ours.rates[1:], undrafted.rates[1:]), 2)]
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -83,7 +88,10 @@ def race(model: str, name: str, options: argparse.Namespace) -> None:
 
         def peers_with(settings: list[str]) -> list[Contender]:
             gguf = ours.server.mapped_file(".gguf")
-            commands = (peer_command(gguf, workload, *s.split()) for s in settings)
+            commands = (
+                peer_command(gguf, workload.sequences, workload.length, *s.split())
+                for s in settings
+            )
             return [enter(command, False) for command in commands]
 
         peers = peers_with(["--kv-unified", "--no-kv-unified"])
@@ -111,10 +119,8 @@ def main() -> None:
     options = parser.parse_args()
     for model in options.models:
         print(f"\n{model}: the median of {options.rounds} rounds, and the range.\n")
-        print(
-            "| Workload | Tokens/s | Over llama-server's | First token, ms | Over llama-server's"
-            " | Tokens/s over ours without drafts |\n|---|--:|--:|--:|--:|--:|"
-        )
+        print(f"| Workload | {COLUMNS} | Tokens/s over ours without drafts |")
+        print("|---|--:|--:|--:|--:|--:|")
         for name in options.workloads:
             race(model, name, options)
 

@@ -77,7 +77,8 @@ class ActiveRequest {
   }
 
   Lookup lookup(const ActiveSequence& sequence) const {
-    return {sequence.tokens, first_wanted(sequence), prepared_.prompt.size(), prepared_.salt};
+    return {sequence.tokens, first_wanted(sequence), prepared_.prompt.size(), prepared_.salt,
+            saved_length()};
   }
 
   // Notes that it runs, with `cached` tokens that it found in the cache.
@@ -131,6 +132,9 @@ class ActiveRequest {
   // Sequences with `rows` have the row for their last token at first_row, then those of their
   // draft.
   virtual void decode(Pass& pass) = 0;
+
+  // How many tokens its sequence must be able to go back to, for a hand-over.
+  virtual std::size_t saved_length() const { return 0; }
 
   virtual void end_cancelled() = 0;  // For a cancellation, after begin().
 

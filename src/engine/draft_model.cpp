@@ -49,6 +49,7 @@ bool DraftModel::allocate_cache(const ActiveRequest& request, ActiveSequence& se
     ++agreed;
   }
   sequence.draft_kv.shorten(agreed);
+  agreed = sequence.draft_kv.length();
   if (reserved_ + length - agreed > cache_.room()) return false;
   reserved_ += length - agreed;
   return true;
@@ -65,10 +66,13 @@ void DraftModel::feed(TokenId token, const ActiveSequence& sequence, std::size_t
 void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t count) {
   ActiveSequence& sequence = request.sequences()[index];
   if (!allocate_cache(request, sequence, count)) return sequence.draft_kv.keep_for_reuse();
+  // Its drafts take several passes, in which even a sliding window may forget.
+  sequence.draft_kv.mark(sequence.tokens.size());
   // A long prompt takes several steps to catch up with, and gets no draft until then.
   const std::size_t first = sequence.draft_kv.length();
-  const std::size_t end =
-      std::min(sequence.tokens.size(), first + cache_.limits().max_batch_tokens - batch_.size());
+  const std::size_t end = first + std::min({sequence.tokens.size() - first,
+                                            cache_.limits().max_batch_tokens - batch_.size(),
+                                            sequence.draft_kv.until_checkpoint()});
   const auto uncomputed = std::span(sequence.tokens).subspan(first, end - first);
   const auto is_padding = [&](TokenId id) {
     return std::cmp_less_equal(cache_.limits().vocab_size, id);

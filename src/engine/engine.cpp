@@ -370,7 +370,7 @@ class Engine::Impl {
   EngineStats stats_;
   engine::EngineRates acceptance_rates_;
   engine::KvCache cache_;
-  engine::Speculator speculator_{options_, stats_};
+  engine::Speculator speculator_{cache_.limits(), options_, stats_};
   engine::Scheduler scheduler_{cache_, options_, stats_};
   engine::Stepper stepper_{cache_, speculator_, scheduler_, stats_};
   std::vector<Arrival> arrivals_;

@@ -194,9 +194,10 @@ HandoverPtr HandoverSeal::open(std::string_view bytes) const {
   }
   handover->context_logits =
       reader.numbers<float>(handover->scoring.logits ? tokens * vocab_size_ : 0);
-  if (handover->cached_tokens >= tokens || reader.rest().size() != state_bytes(tokens)) {
-    refuse_handover("is malformed");
-  }
+  const std::size_t size = reader.rest().size();
+  const bool has_state =
+      format_.window > 0 ? size <= state_bytes(tokens) : size == state_bytes(tokens);
+  if (handover->cached_tokens >= tokens || !has_state) refuse_handover("is malformed");
   handover->state = reader.rest();
   return handover;
 }

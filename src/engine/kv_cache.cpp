@@ -37,7 +37,16 @@ void KvSequence::end_here() {
 }
 
 void KvSequence::shorten(std::size_t length) {
-  if (cache_) cache_->shorten(id_, length);
+  if (length < this->length()) cache_->rewind(id_, length);
+}
+
+void KvSequence::mark(std::size_t length) { cache_->sequences_[id_].mark = length; }
+
+std::size_t KvSequence::until_checkpoint() const {
+  if (!cache_->limits_.has_checkpoints) return SIZE_MAX;
+  const KvCache::Sequence& sequence = cache_->sequences_[id_];
+  const std::size_t mark = sequence.mark > length() ? sequence.mark : SIZE_MAX;
+  return std::min(mark, sequence.plan.next(length() + 1)) - length();
 }
 
 std::string KvSequence::save() const {
@@ -87,24 +96,51 @@ KvCache::KvCache(Model& model, const Tokenizer& tokenizer, const EngineOptions& 
 KvCache::~KvCache() { drop_reusable(); }
 
 KvCache::Match KvCache::find(const Lookup& lookup) const {
-  Match best;
+  Match ready;  // Goes on from a sequence as it is.
+  Match cells;  // Has the most cells, but may need a checkpoint.
   for (SequenceId id = 0; std::cmp_less(id, sequences_.size()); ++id) {
     const Sequence& sequence = sequences_[id];
     if (sequence.tokens.empty() || sequence.salt != lookup.salt) continue;
     const auto common = lookup.tokens.first(common_length(lookup.tokens, sequence.tokens));
     const std::size_t length = std::min(lookup.most, rule_.reusable(common, sequence.ends));
-    if (length == 0 || length < best.shared) continue;
-    const auto cells = std::span(sequence.cells).first(length);
-    const std::size_t held =
-        std::ranges::partition_point(cells, [&](Cell cell) { return held_.contains(cell); }) -
-        cells.begin();
-    if (length > best.shared || held > best.held) {
-      best = {.source = id, .shared = length, .held = held};
-    }
+    consider(ready, id, resumable(id, length));
+    if (limits_.has_checkpoints) consider(cells, id, length);
   }
-  best.parked = parked_.find(lookup.tokens, lookup.salt);
-  best.length = std::max(best.shared, std::min(lookup.most, best.parked.length));
-  return best;
+  Match& unparked = limits_.has_checkpoints ? cells : ready;
+  unparked.parked = parked_.find(lookup.tokens, lookup.salt);
+  unparked.length = std::max(unparked.shared, std::min(lookup.most, unparked.parked.length));
+
+  ready.matched = cells.matched = unparked.length;
+  const CheckpointPtr saved = checkpoints_.find(lookup.tokens.first(cells.length), lookup.salt);
+  if (!saved || saved->length() <= ready.length) return ready;
+  cells.length = saved->length();
+  cells.shared = std::min(cells.shared, cells.length);
+  // If the parked tokens do not load, those before them are of no use either.
+  cells.held = cells.shared < cells.length ? 0 : std::min(cells.held, cells.length);
+  return cells;
+}
+
+// Takes the first `length` tokens of a sequence in place of `best`, if they are more or cost less.
+void KvCache::consider(Match& best, SequenceId id, std::size_t length) const {
+  if (length == 0 || length < best.shared) return;
+  const auto cells = std::span(sequences_[id].cells).first(length);
+  const std::size_t held =
+      std::ranges::partition_point(cells, [&](Cell cell) { return held_.contains(cell); }) -
+      cells.begin();
+  if (length > best.shared || held > best.held) {
+    best = {.length = length, .source = id, .shared = length, .held = held};
+  }
+}
+
+// Rounds down until both the model and the rule agree. The rule allows `length` itself.
+std::size_t KvCache::resumable(SequenceId id, std::size_t length) const {
+  const Sequence& sequence = sequences_[id];
+  while (length > 0) {
+    const std::size_t fewer = model_.resumable(id, length);
+    if (fewer == length) break;
+    length = rule_.reusable(std::span(sequence.tokens).first(fewer), sequence.ends);
+  }
+  return length;
 }
 
 KvSequence KvCache::acquire(const Lookup& lookup, const Match& match) {
@@ -113,6 +149,11 @@ KvSequence KvCache::acquire(const Lookup& lookup, const Match& match) {
   sequence.salt = lookup.salt;
   sequence.ends = {lookup.prompt_length};
   unpark(kv.id(), match);
+  rewind(kv.id(), kv.length());
+  sequence.mark = lookup.mark;
+  if (limits_.has_checkpoints && max_parked_bytes_ > 0) {
+    sequence.plan = {lookup.tokens.first(lookup.prompt_length), kv.length(), match.matched, rule_};
+  }
   return kv;
 }
 
@@ -120,6 +161,7 @@ KvSequence KvCache::fork(SequenceId id) {
   KvSequence kv(*this, share(id, sequences_[id].tokens.size()));
   sequences_[kv.id()].salt = sequences_[id].salt;
   sequences_[kv.id()].ends = sequences_[id].ends;
+  sequences_[kv.id()].plan = sequences_[id].plan;
   return kv;
 }
 
@@ -133,7 +175,7 @@ SequenceId KvCache::share(SequenceId source, std::size_t length) {
   const bool takes_source = victim == source && length > 0;
   if (victim && !takes_source && (park(*victim) || free_sequences_.empty())) release(*victim);
   if (free_sequences_.empty()) {
-    shorten(source, length);
+    cut(source, length);
     hold(source);
     return source;
   }
@@ -162,6 +204,12 @@ std::size_t KvCache::restore(KvSequence& kv, const Lookup& lookup, std::string_v
 
 std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch) {
   make_room(batch.size());
+  for (const BatchToken& token : batch) {
+    if (limits_.has_checkpoints &&
+        std::cmp_equal(token.position, sequences_[token.sequence].tokens.size())) {
+      take_due_checkpoints(token.sequence);
+    }
+  }
   std::optional<LogitsView> logits;
   try {
     logits = model_.forward(batch);
@@ -199,8 +247,12 @@ void KvCache::hold(SequenceId id) {
 }
 
 void KvCache::let_go(SequenceId id) {
-  sequences_[id].state = State::reusable;
-  held_.remove(sequences_[id].cells);
+  Sequence& sequence = sequences_[id];
+  sequence.state = State::reusable;
+  sequence.plan = {};
+  sequence.mark = 0;
+  sequence.marked.reset();
+  held_.remove(sequence.cells);
   --held_sequences_;
 }
 
@@ -223,22 +275,37 @@ void KvCache::keep(SequenceId id) {
     if (victim == id) break;
     evict(victim, reusable() - max_reusable_);
   }
-  if (reusable_sequences() > kMostReusableSequences) {
+  if (reusable_sequences() > std::min(limits_.idle_sequences, kMostReusableSequences)) {
     evict(*least_recently_used(), limits_.cache_tokens);
   }
 }
 
 void KvCache::release(SequenceId id) {
   if (sequences_[id].state == State::held) let_go(id);
-  shorten(id, 0);
+  cut(id, 0);
   sequences_[id].state = State::free;
   free_sequences_.push_back(id);
 }
 
-void KvCache::shorten(SequenceId id, std::size_t length) {
+// Leaves a held sequence with the most tokens, up to `length`, from which it can go on.
+void KvCache::rewind(SequenceId id, std::size_t length) {
+  const Sequence& sequence = sequences_[id];
+  const std::size_t ready = length > 0 ? model_.resumable(id, length) : 0;
+  if (ready < length) {
+    CheckpointPtr best = checkpoints_.find(std::span(sequence.tokens).first(length), sequence.salt);
+    const CheckpointPtr& own = sequence.marked;
+    if (own && own->length() <= length && (!best || best->length() < own->length())) best = own;
+    if (best && best->length() > ready) return cut(id, resume(id, best) ? best->length() : 0);
+  }
+  cut(id, ready);
+}
+
+// The sequence may be unable to go on from there.
+void KvCache::cut(SequenceId id, std::size_t length) {
   Sequence& sequence = sequences_[id];
   if (length >= sequence.tokens.size()) return;
   model_.truncate(id, length);
+  if (sequence.marked && sequence.marked->length() > length) sequence.marked.reset();
   const std::span<const Cell> cells = sequence.cells;
   if (sequence.state == State::held) {
     held_.add(cells.first(length));
@@ -286,7 +353,7 @@ void KvCache::evict(SequenceId victim, std::size_t cells) {
   if (park(victim)) return release(victim);
   const std::size_t length = sequences_[victim].tokens.size();
   const std::size_t before = used_.count();
-  shorten(victim, length - std::min(cells, length));
+  cut(victim, length - std::min(cells, length));
   // Fewer are freed if the rest is shared, and then others keep it cached.
   if (cells >= length || before - used_.count() < cells) release(victim);
 }
@@ -294,7 +361,7 @@ void KvCache::evict(SequenceId victim, std::size_t cells) {
 // A failure here, or in unpark(), only means that some tokens are recomputed.
 bool KvCache::park(SequenceId id) {
   if (max_parked_bytes_ == 0 || free_sequences_.empty()) return false;
-  const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_.bytes()));
+  const std::size_t limit = host_limit();
   const Sequence& sequence = sequences_[id];
   const auto save = [&](std::size_t begin, std::size_t end) {
     return model_.park(id, begin, end, free_sequences_.back());
@@ -303,6 +370,10 @@ bool KvCache::park(SequenceId id) {
     parked_.store(sequence.tokens, sequence.ends, sequence.salt, save, limit);
   } catch (const std::exception&) {
     return false;
+  }
+  if (limits_.has_checkpoints && limit > 0) {
+    const std::size_t length = resumable(id, rule_.reusable(sequence.tokens, sequence.ends));
+    if (length == sequence.tokens.size()) leave_checkpoint(id);
   }
   return limit > 0;
 }
@@ -324,6 +395,51 @@ void KvCache::unpark(SequenceId id, const Match& match) {
       record(id, block->tokens[sequence.tokens.size() - block->begin]);
     }
   }
+}
+
+// The most bytes for parked cells, and as much again for checkpoints.
+std::size_t KvCache::host_limit() {
+  const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_bytes()));
+  return limits_.has_checkpoints ? limit / 2 : limit;
+}
+
+// Of a sequence as it is now. A failure gives null, and only means that some tokens are recomputed.
+CheckpointPtr KvCache::checkpoint(SequenceId id) {
+  const Sequence& sequence = sequences_[id];
+  CheckpointPtr known = checkpoints_.find(sequence.tokens, sequence.salt);
+  if (known && known->length() == sequence.tokens.size()) return known;
+  try {
+    return std::make_shared<Checkpoint>(sequence.salt, sequence.tokens, model_.checkpoint(id));
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+void KvCache::leave_checkpoint(SequenceId id) {
+  if (CheckpointPtr made = checkpoint(id)) checkpoints_.store(std::move(made), host_limit());
+}
+
+void KvCache::take_due_checkpoints(SequenceId id) {
+  Sequence& sequence = sequences_[id];
+  const std::size_t length = sequence.tokens.size();
+  if (length == 0) return;
+  if (sequence.plan.next(length) == length) leave_checkpoint(id);
+  if (sequence.mark != length) return;
+  sequence.marked = checkpoint(id);
+  sequence.mark = 0;
+}
+
+// Cuts a sequence back to a checkpoint. One that does not load is not tried again.
+bool KvCache::resume(SequenceId id, const CheckpointPtr& checkpoint) {
+  cut(id, checkpoint->length());
+  try {
+    model_.resume(id, checkpoint->state);
+  } catch (const std::exception&) {
+    checkpoints_.erase(checkpoint);
+    return false;
+  }
+  checkpoints_.touch(checkpoint);
+  return true;
 }
 
 std::optional<SequenceId> KvCache::least_recently_used() const {

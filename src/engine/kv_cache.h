@@ -6,6 +6,9 @@
 //                          (by a request)             (a cached prefix)   │
 //                                                                         ▼
 //                                                          ParkedPrefixes, in host memory
+//
+// A model with a sliding window or recurrent state forgets, so the cells of a prefix are not enough
+// to go on from it. There a sequence starts where the model can resume, or at a Checkpoint.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +18,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/checkpoint_plan.h"
+#include "engine/checkpoints.h"
 #include "engine/parked_prefixes.h"
 #include "tokendraw/engine.h"
 
@@ -36,8 +41,16 @@ class KvSequence {
   std::span<const TokenId> tokens() const;
   std::size_t length() const { return tokens().size(); }
 
-  KvSequence fork() const;  // Shares every cell. An empty one gives an empty one.
+  // Keeps `length` tokens, or the most below that from which the model can go on.
   void shorten(std::size_t length);
+
+  // Lets shorten() come back to `length`, which it has now or will have between two passes.
+  void mark(std::size_t length);
+
+  // The most tokens that its next pass may take, so that it ends where a checkpoint is due.
+  std::size_t until_checkpoint() const;
+
+  KvSequence fork() const;   // Shares every cell. An empty one gives an empty one.
   void end_here();           // Marks the end of an answer, for ReuseRule.
   std::string save() const;  // The model's state; empty if there are no tokens.
   void keep_for_reuse();     // Lets go, but leaves the tokens cached while there is room.
@@ -52,7 +65,8 @@ struct Lookup {
   std::span<const TokenId> tokens;
   std::size_t most = 0;  // How many may come from the cache; the rest need their logits.
   std::size_t prompt_length = 0;
-  std::string salt;  // Only equal salts share.
+  std::string salt;      // Only equal salts share.
+  std::size_t mark = 0;  // For KvSequence::mark().
 };
 
 // A forward pass may pay for every cell in use. So even with room to spare, only a few ended
@@ -70,10 +84,11 @@ class KvCache {
     std::size_t shared = 0;  // How much of it `source` has. The rest is in `parked`.
     std::size_t held = 0;    // How much of it requests hold already, and so costs no room.
     ParkedPrefixes::Match parked;
+    std::size_t matched = 0;  // What `length` would be if the model forgot nothing.
   };
   Match find(const Lookup& lookup) const;
 
-  // A sequence that starts with the match, or with less if parked tokens cannot be loaded. The
+  // A sequence that starts with the match, or with less if a saved state cannot be loaded. The
   // cache must not have changed since find(). Needs has_free_sequence().
   KvSequence acquire(const Lookup& lookup, const Match& match);
   bool has_free_sequence() const { return held_sequences_ < sequences_.size(); }
@@ -95,7 +110,7 @@ class KvCache {
   const ModelLimits& limits() const { return limits_; }
   std::size_t held() const { return held_.count(); }
   std::size_t reusable() const { return used_.count() - held_.count(); }
-  std::size_t parked_bytes() const { return parked_.bytes(); }
+  std::size_t parked_bytes() const { return parked_.bytes() + checkpoints_.bytes(); }
   std::size_t room() const { return limits_.cache_tokens - held(); }
 
  private:
@@ -133,21 +148,32 @@ class KvCache {
     std::vector<Cell> cells;
     std::string salt;
     Ends ends;
+    CheckpointPlan plan;
+    std::size_t mark = 0;
+    CheckpointPtr marked;  // Its own, and so at any length.
   };
 
+  void consider(Match& best, SequenceId id, std::size_t length) const;
+  std::size_t resumable(SequenceId id, std::size_t length) const;
   KvSequence fork(SequenceId id);
   SequenceId share(SequenceId source, std::size_t length);
   void hold(SequenceId id);
   void let_go(SequenceId id);
   void keep(SequenceId id);
   void release(SequenceId id);
-  void shorten(SequenceId id, std::size_t length);
+  void rewind(SequenceId id, std::size_t length);
+  void cut(SequenceId id, std::size_t length);
   void copy_start(SequenceId from, SequenceId to, std::size_t length);
   void record(SequenceId id, TokenId token);
   void make_room(std::size_t cells);
   void evict(SequenceId victim, std::size_t cells);
   bool park(SequenceId id);
   void unpark(SequenceId id, const Match& match);
+  std::size_t host_limit();
+  CheckpointPtr checkpoint(SequenceId id);
+  void leave_checkpoint(SequenceId id);
+  void take_due_checkpoints(SequenceId id);
+  bool resume(SequenceId id, const CheckpointPtr& checkpoint);
   std::size_t reusable_sequences() const {
     return sequences_.size() - free_sequences_.size() - held_sequences_;
   }
@@ -160,6 +186,7 @@ class KvCache {
   const std::size_t max_parked_bytes_;
   const ReuseRule rule_;
   ParkedPrefixes parked_{rule_};
+  Checkpoints checkpoints_;
   std::vector<Sequence> sequences_;
   std::vector<SequenceId> free_sequences_;
   std::vector<Cell> free_cells_;

@@ -3,6 +3,12 @@
 #include <utility>
 
 namespace tokendraw::engine {
+namespace {
+
+// A recurrent model's blocks hold next to nothing, so bytes alone would not bound a lookup.
+constexpr std::size_t kMostParkedBlocks = 1 << 16;
+
+}  // namespace
 
 ParkedPrefixes::Match ParkedPrefixes::find(std::span<const TokenId> tokens,
                                            const std::string& salt) const {
@@ -61,7 +67,7 @@ void ParkedPrefixes::store(std::span<const TokenId> tokens, const Ends& ends,
     while (bytes_ > max_bytes && nodes_.begin() != node) erase(nodes_.begin());
     parent = node;
   }
-  while (bytes_ > max_bytes) erase(nodes_.begin());
+  while (bytes_ > max_bytes || nodes_.size() > kMostParkedBlocks) erase(nodes_.begin());
 }
 
 ParkedPrefixes::Nodes::iterator ParkedPrefixes::add(Block block, const std::string& salt,

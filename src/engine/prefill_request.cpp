@@ -1,3 +1,4 @@
+#include <stdexcept>
 #include <utility>
 
 #include "engine/active_request.h"
@@ -14,10 +15,15 @@ class PrefillRequest : public ActiveRequest {
  private:
   void begin(std::unique_ptr<Constraint> /*constraint*/) override {}
 
+  std::size_t saved_length() const override { return prepared().prompt.size() - 1; }
+
   void decode(Pass& pass) override {
     ActiveSequence& sequence = sequences().front();
     if (sequence.rows == 0) return;
-    sequence.kv.shorten(prepared().prompt.size() - 1);
+    sequence.kv.shorten(saved_length());
+    if (sequence.kv.length() < saved_length()) {
+      throw std::runtime_error("handover: the model cannot take its prompt's last token back");
+    }
     pending_output().handover = std::make_shared<Handover>(
         prepared().model_digest, prepared().prompt, pending_output().usage.cached_prompt_tokens,
         PromptScoring::of(prepared().params), pending_output().prompt_logprobs,

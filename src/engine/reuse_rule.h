@@ -48,9 +48,9 @@ class ReuseRule {
            (length < tokens.size() && is_eos(tokens[length]));
   }
 
- private:
   bool is_eos(TokenId token) const { return std::ranges::count(eos_ids_, token) > 0; }
 
+ private:
   PrefixReuse reuse_;
   std::vector<TokenId> eos_ids_;
 };

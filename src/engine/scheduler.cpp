@@ -149,6 +149,10 @@ bool Scheduler::allocate_cache(ActiveRequest& request) {
     }
     if (restores(request, sequence, match)) return restore(request, sequence);
     sequence.kv = cache_.acquire(request.lookup(sequence), match);
+    if (!fits(sequence.uncomputed())) {  // It could not resume where the match said.
+      sequence.kv = {};
+      return false;
+    }
     reserved_ += sequence.uncomputed();
     request.on_scheduled(sequence.kv.length(), stats_);
   }
@@ -280,8 +284,8 @@ std::size_t Scheduler::schedule_chunk(ActiveRequest& request, std::size_t budget
   std::size_t taken = 0;
   for (ActiveSequence& sequence : request.sequences()) {
     if (!is_busy(sequence)) continue;
-    std::size_t tokens =
-        std::min(sequence.uncomputed() - sequence.scheduled_tokens, budget - taken);
+    const std::size_t ready = std::min(sequence.uncomputed(), sequence.kv.until_checkpoint());
+    std::size_t tokens = std::min(ready - sequence.scheduled_tokens, budget - taken);
     if (const std::size_t wanted = request.first_wanted(sequence);
         wanted + 1 < sequence.tokens.size()) {
       const std::size_t unscored =

@@ -18,6 +18,10 @@ constexpr double kModelCostForgetting = 0.001;
 // An answer is expected to go on for as long again as it has, and at least for this.
 constexpr std::size_t kLeastHorizon = 64;
 
+bool takes_drafts_back(const ModelLimits& limits) {
+  return !limits.is_recurrent || limits.has_checkpoints;
+}
+
 // A tokenizer or a grammar that fails here only costs a draft.
 Proposal propose_or_nothing(ActiveRequest& request, std::size_t sequence, std::size_t count) {
   try {
@@ -29,28 +33,36 @@ Proposal propose_or_nothing(ActiveRequest& request, std::size_t sequence, std::s
 
 }  // namespace
 
-Speculator::Speculator(const EngineOptions& options, EngineStats& stats)
-    : options_(options), stats_(stats), model_cost_(kModelCostPrior) {
-  if (options.draft_model) model_.emplace(options);
+Speculator::Speculator(const ModelLimits& limits, const EngineOptions& options, EngineStats& stats)
+    : limits_(limits), options_(options), stats_(stats), model_cost_(kModelCostPrior) {
+  if (options.draft_model && takes_drafts_back(options.draft_model->limits())) {
+    model_.emplace(options);
+  }
 }
 
 void Speculator::draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens,
                        Sampler& sampler) {
-  const std::size_t drawing = find_candidates(requests);
-  const Yield yield = take_proposals(drawing, spare_tokens);
+  find_candidates(requests);
+  const Yield yield = take_proposals(spare_tokens);
   model_work_ = 0;
-  if (!model_) return;
-  std::erase_if(candidates_,
-                [](const Candidate& candidate) { return !candidate.sequence().draft.empty(); });
-  spare_tokens -= yield.size - drawing;
-  ask_model(model_depth(yield, spare_tokens), spare_tokens, sampler);
+  if (model_) {
+    std::erase_if(candidates_,
+                  [](const Candidate& candidate) { return !candidate.sequence().draft.empty(); });
+    spare_tokens -= yield.size - drawing_;
+    ask_model(model_depth(yield, spare_tokens), spare_tokens, sampler);
+  }
+  if (!limits_.is_recurrent) return;
+  for (ActiveRequest* request : requests) {
+    for (ActiveSequence& sequence : request->sequences()) {
+      if (!sequence.draft.empty()) sequence.kv.mark(sequence.kv.length());
+    }
+  }
 }
 
-// Returns how many sequences will draw a token.
-std::size_t Speculator::find_candidates(std::span<ActiveRequest* const> requests) {
+void Speculator::find_candidates(std::span<ActiveRequest* const> requests) {
   candidates_.clear();
   has_prefill_ = false;
-  std::size_t drawing = 0;
+  drawing_ = 0;
   for (ActiveRequest* request : requests) {
     for (std::size_t index = 0; index < request->sequences().size(); ++index) {
       ActiveSequence& sequence = request->sequences()[index];
@@ -58,7 +70,10 @@ std::size_t Speculator::find_candidates(std::span<ActiveRequest* const> requests
       has_prefill_ |= sequence.scheduled_tokens > 1;
       if (sequence.scheduled_tokens == 0 || sequence.scheduled_tokens < sequence.uncomputed())
         continue;
-      ++drawing;
+      ++drawing_;
+      // Tokens that are run again must not be taken back again.
+      if (!takes_drafts_back(limits_) || (limits_.is_recurrent && sequence.scheduled_tokens > 1))
+        continue;
       // A draft would delay the first token.
       if (sequence.tokens.size() == request->prepared().prompt.size() && !options_.fixed_draft_len)
         continue;
@@ -67,29 +82,45 @@ std::size_t Speculator::find_candidates(std::span<ActiveRequest* const> requests
         candidates_.push_back({request, index, room, propose_or_nothing(*request, index, room)});
     }
   }
-  return drawing;
+}
+
+// The time of a step, as a multiple of one token's.
+double Speculator::price(const Yield& yield) const {
+  const double cost = costs_.cost(yield.size);
+  if (!limits_.is_recurrent || yield.drafts == 0) return cost;
+  const double token_cost =
+      (cost - costs_.cost(drawing_)) / static_cast<double>(yield.size - drawing_);
+  // Recurrent layers run sequences together only as far as they have equal numbers of tokens.
+  const std::size_t more_passes = drawing_ > 1 ? yield.drafts : 0;
+  return cost + yield.undone * token_cost + static_cast<double>(more_passes);
 }
 
 // Takes the proposed tokens of all sequences, the likeliest first, as far as that pays best.
-Speculator::Yield Speculator::take_proposals(std::size_t drawing, std::size_t spare_tokens) {
-  std::vector<std::pair<double, const Candidate*>> offers;
-  for (const Candidate& candidate : candidates_) {
+Speculator::Yield Speculator::take_proposals(std::size_t spare_tokens) {
+  std::vector<std::pair<double, Candidate*>> offers;
+  for (Candidate& candidate : candidates_) {
     for (const double chance : candidate.proposal.chances) offers.emplace_back(chance, &candidate);
   }
   std::ranges::stable_sort(offers, std::greater(), [](const auto& offer) { return offer.first; });
   offers.resize(std::min(offers.size(), spare_tokens));
 
-  Yield yield{drawing, static_cast<double>(drawing)};
+  Yield yield{drawing_, static_cast<double>(drawing_)};
   Yield best = yield;
-  double best_rate = kLeastGain * yield.tokens / costs_.cost(drawing);
+  double best_rate = kLeastGain * yield.tokens / price(yield);
   for (const auto& [chance, candidate] : offers) {
-    yield = {yield.size + 1, yield.tokens + chance};
-    const double rate = yield.tokens / costs_.cost(yield.size);
+    const std::size_t before = candidate->offered++;
+    ++yield.size;
+    yield.tokens += chance;
+    yield.drafts += before == 0 ? 1 : 0;
+    // If this is the first wrong token, those before it and the sequence's own last are undone.
+    const double reached = before == 0 ? 1 : candidate->proposal.chances[before - 1];
+    yield.undone += (reached - chance) * static_cast<double>(before + 1);
+    const double rate = yield.tokens / price(yield);
     if (rate <= best_rate && !options_.fixed_draft_len) continue;
     best = yield;
     best_rate = rate;
   }
-  for (const auto& [chance, candidate] : std::span(offers).first(best.size - drawing)) {
+  for (const auto& [chance, candidate] : std::span(offers).first(best.size - drawing_)) {
     std::vector<TokenId>& draft = candidate->sequence().draft;
     draft.push_back(candidate->proposal.tokens[draft.size()]);
   }
@@ -102,23 +133,26 @@ std::size_t Speculator::model_depth(const Yield& yield, std::size_t spare_tokens
   if (candidates_.empty()) return 0;
   const double hit = model_rate_.chance(kModelAcceptancePrior);
   const std::size_t sequences = candidates_.size();
-  const double plain_rate = yield.tokens / costs_.cost(yield.size);
+  const double plain_rate = yield.tokens / price(yield);
 
   // The draft model's prefill is paid for once, so it is spread over the tokens that are yet to
   // come.
   const auto best_depth = [&](double catching_up) {
     std::size_t best = 0;
     double best_rate = kLeastGain * plain_rate;
-    double tokens = yield.tokens;
+    Yield deeper = yield;
+    deeper.drafts += sequences;
     for (std::size_t depth = 1; depth <= std::min(options_.max_draft_len, spare_tokens / sequences);
          ++depth) {
-      tokens += static_cast<double>(sequences) * std::pow(hit, depth);
+      const double reached = static_cast<double>(sequences) * std::pow(hit, depth - 1);
+      deeper.size += sequences;
+      deeper.tokens += reached * hit;
+      deeper.undone += reached * (1 - hit) * static_cast<double>(depth);
       const double drafting = static_cast<double>(depth) * model_cost_ * costs_.cost(sequences);
-      const double cost =
-          costs_.cost(yield.size + sequences * depth) + drafting + catching_up * tokens;
-      if (tokens / cost <= best_rate) continue;
+      const double rate = deeper.tokens / (price(deeper) + drafting + catching_up * deeper.tokens);
+      if (rate <= best_rate) continue;
       best = depth;
-      best_rate = tokens / cost;
+      best_rate = rate;
     }
     return best;
   };

@@ -11,9 +11,12 @@ namespace tokendraw::engine {
 
 // Chooses each step's drafts, for the most expected tokens in a second. A draft token adds its
 // chance of being accepted to the step's tokens, and its measured price to the step's time.
+//
+// A recurrent model takes a draft back by going to a checkpoint before it, and the next step runs
+// the accepted tokens again. That is part of the price.
 class Speculator {
  public:
-  Speculator(const EngineOptions& options, EngineStats& stats);
+  Speculator(const ModelLimits& limits, const EngineOptions& options, EngineStats& stats);
 
   // Fills the drafts of the requests' sequences, with at most `spare_tokens` in all.
   void draft(std::span<ActiveRequest* const> requests, std::size_t spare_tokens, Sampler& sampler);
@@ -28,6 +31,7 @@ class Speculator {
     std::size_t index;
     std::size_t room;
     Proposal proposal;
+    std::size_t offered = 0;  // Of its tokens, while they are priced.
 
     ActiveSequence& sequence() const { return request->sequences()[index]; }
   };
@@ -36,13 +40,17 @@ class Speculator {
   struct Yield {
     std::size_t size = 0;
     double tokens = 0;
+    std::size_t drafts = 0;  // Sequences that have one.
+    double undone = 0;       // Right tokens that are expected to be followed by a wrong one.
   };
 
-  std::size_t find_candidates(std::span<ActiveRequest* const> requests);
-  Yield take_proposals(std::size_t drawing, std::size_t spare_tokens);
+  void find_candidates(std::span<ActiveRequest* const> requests);
+  double price(const Yield& yield) const;
+  Yield take_proposals(std::size_t spare_tokens);
   std::size_t model_depth(const Yield& yield, std::size_t spare_tokens) const;
   void ask_model(std::size_t depth, std::size_t spare_tokens, Sampler& sampler);
 
+  const ModelLimits& limits_;
   const EngineOptions& options_;
   EngineStats& stats_;
   PassCosts costs_;
@@ -52,6 +60,7 @@ class Speculator {
 
   // Of the present step.
   std::vector<Candidate> candidates_;
+  std::size_t drawing_ = 0;  // Sequences that will draw a token.
   bool has_prefill_ = false;
   double model_seconds_ = 0;
   double model_work_ = 0;  // What its passes would have cost the target.

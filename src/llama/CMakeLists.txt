@@ -47,7 +47,8 @@ set_source_files_properties(import/import.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENDRAW_IMPORTER_DIGEST="${importer_digest}")
 
 tokendraw_library(llama
-  SOURCES context.cpp context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
+  SOURCES cache_layout.cpp
+    context.cpp context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
     passes.cpp runtime.cpp start_engine.cpp weights.cpp weights_digest.cpp
   PUBLIC tokendraw_engine
   PRIVATE tokendraw_import tokendraw_hub ${CMAKE_DL_LIBS})

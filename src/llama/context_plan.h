@@ -4,6 +4,7 @@
 
 #include <llama.h>
 
+#include "llama/cache_layout.h"
 #include "llama/weights.h"
 #include "tokendraw/load.h"
 
@@ -12,7 +13,8 @@ namespace tokendraw::llama {
 struct ContextPlan {
   ModelLimits limits;
   llama_context_params params;  // Of the first context, whose cache is small.
-  std::size_t token_bytes = 0;  // Of keys and values.
+  std::size_t most_cells = 0;   // That it may grow to.
+  CacheLayout layout;           // Only estimated, if the model forgets nothing.
   std::size_t host_weight_bytes = 0;
   std::size_t parking_bytes = 0;  // The most that parked prefixes may take.
   bool tiles_attention = false;   // See passes.h.
@@ -21,7 +23,7 @@ struct ContextPlan {
 };
 
 // Chooses what the options leave open. Throws std::runtime_error if one is out of range, or if the
-// model's cache cannot be shared and truncated.
-ContextPlan plan_context(const llama_model* model, RopeFactors rope, const LoadOptions& options);
+// model does not write text from left to right.
+ContextPlan plan_context(llama_model* model, RopeFactors rope, const LoadOptions& options);
 
 }  // namespace tokendraw::llama

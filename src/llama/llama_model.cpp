@@ -1,7 +1,6 @@
 #include "llama/llama_model.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <numeric>
 #include <ranges>
@@ -11,6 +10,7 @@
 
 #include "llama/context.h"
 #include "llama/machine.h"
+#include "llama/reach.h"
 #include "llama/weights_digest.h"
 
 namespace tokendraw::llama {
@@ -28,29 +28,33 @@ using Cells = std::vector<std::uint32_t>;
 // Free memory is read from several of the kernel's files, which is too slow for every eviction.
 constexpr std::chrono::milliseconds kMemoryCheckPeriod{250};
 
-// The state of one token starts with this much description and no computed number. Among it is
-// whether values are transposed, which follows from the back end that libllama chose.
-constexpr std::size_t kStateHeadBytes = 40;
-
 class LlamaModel final : public Model {
  public:
   LlamaModel(Weights weights, const std::filesystem::path& file, const ContextPlan& plan)
       : weights_(std::move(weights)),
         file_(std::filesystem::absolute(file)),
         plan_(plan),
-        context_(weights_.get(), plan_),
-        cells_(limits().max_sequences) {}
+        context_(weights_.get(), plan_.params, plan_.most_cells),
+        cells_(limits().max_sequences),
+        reaches_(limits().max_sequences) {}
 
   const ModelLimits& limits() const override { return plan_.limits; }
 
   std::optional<LogitsView> forward(std::span<const BatchToken> batch) override {
     if (batch.empty()) return LogitsView{nullptr, 0, limits().vocab_size};
     check(batch);
-    const std::vector<Pass> passes = plan_passes(batch);
-    while (!run(batch, passes)) {
-      if (!context_.grow()) return std::nullopt;
+    std::vector<Pass> passes = plan_passes(batch);
+    if (layout().format.window > 0) {
+      passes =
+          split_into_micro_batches(batch, passes, plan_.params.n_ubatch, layout().is_recurrent);
     }
-    for (const BatchToken& token : batch) cells_[token.sequence].push_back(next_cell_++);
+    if (!run(batch, passes)) return std::nullopt;
+    for (const BatchToken& token : batch) {
+      // Tokens that libllama runs at once take no cell that any of them needs.
+      if (passes.size() == 1) update_reach(token.sequence);
+      extend(token.sequence, token.position + 1);
+      if (layout().is_recurrent) set_whole(token.sequence);
+    }
     const std::size_t rows = std::ranges::count_if(batch, &BatchToken::wants_logits);
     if (rows == 0) return LogitsView{nullptr, 0, limits().vocab_size};
     // libllama keeps the wanted rows of a pass side by side, in its order.
@@ -63,16 +67,38 @@ class LlamaModel final : public Model {
       throw std::runtime_error("share needs an empty sequence, and tokens that are cached");
     }
     if (length == 0) return;
-    copy(from, to, 0, length);
+    update_reach(from);
+    context_.copy(from, to, 0, length);
     cells_[to].assign(cells_[from].begin(), cells_[from].begin() + length);
+    reaches_[to] = reaches_[from];
+    if (!reaches_[to].covers(length)) lose(to);
   }
 
   void truncate(SequenceId sequence, std::size_t length) override {
     if (length >= length_of(sequence)) return;
-    if (!llama_memory_seq_rm(memory(), sequence, static_cast<llama_pos>(length), -1)) {
-      throw std::runtime_error("libllama cannot cut this model's cache back");
+    update_reach(sequence);
+    cut(sequence, length);
+  }
+
+  std::size_t resumable(SequenceId sequence, std::size_t length) override {
+    length = std::min(length, length_of(sequence));
+    update_reach(sequence);
+    return reaches_[sequence].covers(length) ? length : 0;
+  }
+
+  std::string checkpoint(SequenceId sequence) override {
+    return state_of(sequence, Part::checkpoint);
+  }
+
+  void resume(SequenceId sequence, std::string_view checkpoint) override {
+    const std::size_t length = length_of(sequence);
+    if (!layout().forgets()) throw std::runtime_error("this model has no checkpoints");
+    reaches_[sequence] = Reach::lost();
+    load(sequence, checkpoint, Part::checkpoint, std::min(length, layout().format.window));
+    if (!std::cmp_equal(context_.last_position(sequence) + 1, length)) {
+      throw std::runtime_error("cannot resume from a checkpoint: it has another length");
     }
-    cells_[sequence].resize(length);
+    set_whole(sequence);
   }
 
   // Half of what is free, so that several servers can share a machine. Parking only moves bytes
@@ -91,44 +117,42 @@ class LlamaModel final : public Model {
       throw std::runtime_error("park needs an empty sequence, and tokens that are cached");
     }
     const SpareInUse in_use{context_, spare};
-    copy(sequence, spare, begin, end);
-    return context_.state_of(spare);
+    context_.copy(sequence, spare, begin, end);
+    // What the model forgets belongs in checkpoints, and is far larger.
+    if (layout().format.window > 0) load(spare, layout().least_window, Part::checkpoint, 1);
+    drop_recurrent_state(spare);
+    return context_.state_of(spare, Part::whole);
   }
 
   void unpark(SequenceId sequence, std::string_view state, std::size_t length,
               SequenceId spare) override {
     if (length_of(spare) != 0) throw std::runtime_error("unpark needs an empty sequence");
     const SpareInUse in_use{context_, spare};
-    load(spare, state);
-    if (!holds(spare, length_of(sequence), length)) {
+    const StateFormat& format = layout().format;
+    const std::size_t bytes = state.size() - std::min(state.size(), format.window_token_bytes);
+    load(spare, state, Part::whole, bytes / std::max<std::size_t>(format.token_bytes, 1) + 1);
+    // Of a model that forgets, libllama tells only the positions that were left out.
+    if (!layout().forgets() &&
+        (std::cmp_greater(context_.first_position(spare), length_of(sequence)) ||
+         std::cmp_less(context_.last_position(spare) + 1, length))) {
       throw std::runtime_error("the parked state lacks the tokens that come next");
     }
-    copy(spare, sequence, length_of(sequence), length);
+    context_.copy(spare, sequence, length_of(sequence), length);
     extend(sequence, length);
+    if (layout().forgets()) lose(sequence);
   }
 
   StateFormat state_format() override {
-    std::array<std::string, 2> states;
-    for (std::int32_t position = 0; position < 2; ++position) {
-      const BatchToken token{.position = position, .wants_logits = true};
-      forward({&token, 1});
-      states.at(position) = save(0);
-    }
-    truncate(0, 0);
-    const std::size_t token_bytes = states[1].size() - states[0].size();
+    StateFormat format = measure_layout(context_).format;
     // libllama has no version of its own to ask for, but is built from one commit with ggml.
-    return {.identity = weights_digest(file_) + states[0].substr(0, kStateHeadBytes) +
-                        ggml_type_name(plan_.params.type_k) + ' ' + ggml_version() + ' ' +
-                        ggml_commit() + ' ' + std::to_string(LLAMA_STATE_SEQ_VERSION) + ' ' +
-                        std::to_string(static_cast<int>(plan_.rope)),
-            .fixed_bytes = states[0].size() - token_bytes,
-            .token_bytes = token_bytes};
+    format.identity = weights_digest(file_) + format.identity +
+                      ggml_type_name(plan_.params.type_k) + ' ' + ggml_version() + ' ' +
+                      ggml_commit() + ' ' + std::to_string(LLAMA_STATE_SEQ_VERSION) + ' ' +
+                      std::to_string(static_cast<int>(plan_.rope));
+    return format;
   }
 
-  std::string save(SequenceId sequence) override {
-    if (length_of(sequence) == 0) throw std::runtime_error("an empty sequence has no state");
-    return context_.state_of(sequence);
-  }
+  std::string save(SequenceId sequence) override { return state_of(sequence, Part::whole); }
 
   void restore(SequenceId to, std::string_view state, std::size_t length, SequenceId from,
                std::size_t shared) override {
@@ -137,16 +161,23 @@ class LlamaModel final : public Model {
       throw std::runtime_error(
           "restore needs an empty sequence, and shared tokens that are cached");
     }
-    load(to, state);
-    if (!holds(to, 0, length) || holds(to, 0, length + 1)) {
-      context_.clear(to);
-      throw std::runtime_error("cannot restore a saved state: it has another length");
+    load(to, state, Part::whole, length);
+    try {
+      if (!std::cmp_equal(context_.last_position(to) + 1, length)) {
+        throw std::runtime_error("cannot restore a saved state: it has another length");
+      }
+      const bool needs_checkpoint = shared > 0 && layout().forgets();
+      const std::string own = needs_checkpoint ? context_.state_of(to, Part::checkpoint) : "";
+      if (shared > 0) {
+        context_.remove(to, 0, shared);
+        share(from, to, shared);
+      }
+      extend(to, length);
+      needs_checkpoint ? resume(to, own) : set_whole(to);
+    } catch (...) {
+      cut(to, 0);
+      throw;
     }
-    if (shared > 0) {
-      llama_memory_seq_rm(memory(), to, 0, static_cast<llama_pos>(shared));
-      share(from, to, shared);
-    }
-    extend(to, length);
   }
 
  private:
@@ -157,7 +188,7 @@ class LlamaModel final : public Model {
     ~SpareInUse() { context.clear(spare); }
   };
 
-  llama_memory_t memory() const { return context_.memory(); }
+  const CacheLayout& layout() const { return plan_.layout; }
 
   std::size_t length_of(SequenceId sequence) const {
     if (static_cast<std::size_t>(sequence) >= cells_.size()) {
@@ -170,20 +201,95 @@ class LlamaModel final : public Model {
     while (cells_[sequence].size() < length) cells_[sequence].push_back(next_cell_++);
   }
 
-  void copy(SequenceId from, SequenceId to, std::size_t begin, std::size_t end) {
-    llama_memory_seq_cp(memory(), from, to, static_cast<llama_pos>(begin),
-                        static_cast<llama_pos>(end));
+  void update_reach(SequenceId sequence) {
+    const std::size_t window = layout().format.window;
+    if (window == 0 || length_of(sequence) == 0) return;
+    reaches_[sequence].update(context_.first_position(sequence), window, length_of(sequence));
   }
 
-  bool holds(SequenceId sequence, std::size_t begin, std::size_t end) const {
-    return std::cmp_less_equal(llama_memory_seq_pos_min(memory(), sequence), begin) &&
-           std::cmp_greater_equal(llama_memory_seq_pos_max(memory(), sequence) + 1, end);
+  // It can go on from its end, and if the model forgets, from nowhere before.
+  void set_whole(SequenceId sequence) {
+    if (!layout().forgets()) return;
+    const llama_pos first = layout().is_recurrent ? -1 : context_.first_position(sequence);
+    reaches_[sequence] = first == 0 ? Reach() : Reach(length_of(sequence), first);
   }
 
-  void load(SequenceId to, std::string_view state) {
-    std::size_t cached = 0;
-    for (const Cells& cells : cells_) cached += cells.size();
-    context_.load(to, state, cached);
+  void lose(SequenceId sequence) {
+    reaches_[sequence] = Reach::lost();
+    drop_recurrent_state(sequence);
+  }
+
+  void drop_recurrent_state(SequenceId sequence) {
+    if (layout().is_recurrent) load(sequence, layout().no_state, Part::checkpoint, 0);
+  }
+
+  void cut(SequenceId sequence, std::size_t length) {
+    if (length == 0) {
+      context_.clear(sequence);
+      reaches_[sequence] = {};
+    } else {
+      if (layout().is_recurrent || !reaches_[sequence].covers(length)) lose(sequence);
+      context_.remove(sequence, length);
+    }
+    cells_[sequence].resize(length);
+  }
+
+  std::string state_of(SequenceId sequence, Part part) {
+    if (resumable(sequence, length_of(sequence)) == 0) {
+      throw std::runtime_error("a sequence that is empty, or cannot go on, has no state");
+    }
+    return context_.state_of(sequence, part);
+  }
+
+  // The state has at most `tokens`.
+  void load(SequenceId to, std::string_view state, Part part, std::size_t tokens) {
+    context_.load(to, state, part, room_maker(tokens));
+  }
+
+  // To call each time that libllama has no room for some more tokens. It returns false once nothing
+  // more can be done.
+  std::function<bool()> room_maker(std::size_t tokens) {
+    return [this, tokens, has_trimmed = false]() mutable {
+      const bool has_cells = cells_needed() + tokens <= context_.cells();
+      return has_cells ? !std::exchange(has_trimmed, true) && trim_windows() : context_.grow();
+    };
+  }
+
+  // With full attention, or if more, with each sequence's window apart from the others'.
+  std::size_t cells_needed() const {
+    std::size_t cells = 0, window_cells = 0;
+    for (SequenceId id = 0; std::cmp_less(id, cells_.size()); ++id) {
+      std::size_t shared = 0;
+      for (SequenceId other = 0; other < id && shared < length_of(id); ++other) {
+        shared = std::max(shared, shared_cells(id, other));
+      }
+      cells += length_of(id) - shared;
+      window_cells += std::min(length_of(id), layout().format.window);
+    }
+    return std::max(cells, window_cells);
+  }
+
+  // libllama reuses no cell that two sequences hold, even when it has left both their windows. A
+  // checkpoint has only the window, so loading its own frees a sequence of them.
+  bool trim_windows() {
+    const std::size_t window = layout().format.window;
+    std::vector<std::pair<SequenceId, std::string>> waiting;
+    for (SequenceId id = 0; window > 0 && std::cmp_less(id, cells_.size()); ++id) {
+      const std::size_t held = context_.last_position(id) - context_.first_position(id) + 1;
+      if ((layout().is_recurrent ? length_of(id) : held) <= window) continue;
+      std::string own = context_.state_of(id, Part::checkpoint);
+      if (!context_.try_load(id, own, Part::checkpoint)) waiting.emplace_back(id, std::move(own));
+    }
+    // These had no room until the others let go as well.
+    std::vector<Reach> kept;
+    for (const auto& [id, own] : waiting)
+      kept.push_back(std::exchange(reaches_[id], Reach::lost()));
+    for (std::size_t i = 0; i < waiting.size(); ++i) {
+      context_.load(waiting[i].first, waiting[i].second, Part::checkpoint,
+                    [&] { return context_.grow(); });
+      reaches_[waiting[i].first] = kept[i];
+    }
+    return window > 0;
   }
 
   // Checks all that libllama would abort on.
@@ -203,6 +309,9 @@ class LlamaModel final : public Model {
         throw std::runtime_error("the position " + std::to_string(position) +
                                  " is out of order or beyond max_seq_len");
       }
+      if (!reaches_[sequence].covers(cached)) {
+        throw std::runtime_error("the sequence cannot go on: its state was lost or cut away");
+      }
     }
   }
 
@@ -217,6 +326,8 @@ class LlamaModel final : public Model {
         has_span[sequence] = true;
         spans.push_back({.shared = i == 0 ? 0 : shared_cells(batch[i - 1].sequence, sequence)});
       }
+      // A later pass could take the cells that a draft needs to be taken back.
+      may_split &= !(layout().forgets() && spans.back().tokens > 0 && batch[i - 1].wants_logits);
       ++spans.back().tokens;
       spans.back().context = batch[i].position + 1;
     }
@@ -233,17 +344,23 @@ class LlamaModel final : public Model {
     return std::ranges::partition_point(places, is_shared) - places.begin();
   }
 
-  // False if the batch does not fit. Unless it succeeds, the cache is as it was.
+  // False if the batch does not fit. Unless it succeeds, each sequence has the tokens that it had,
+  // though the model may have forgotten what one needs to go on.
   bool run(std::span<const BatchToken> batch, const std::vector<Pass>& passes) {
     const auto undo = [&] {
-      for (const BatchToken& token : batch) {
-        if (std::cmp_not_equal(token.position, length_of(token.sequence))) continue;
-        llama_memory_seq_rm(memory(), token.sequence, token.position, -1);
+      for (const auto& [token, position, sequence, wants_logits] : batch) {
+        if (std::cmp_not_equal(position, length_of(sequence))) continue;
+        if (context_.last_position(sequence) + 1 == position) continue;
+        // libllama kept only what the tokens that it ran need.
+        reaches_[sequence].update(context_.first_position(sequence), layout().format.window,
+                                  position + batch.size());
+        cut(sequence, position);
       }
     };
     try {
       for (const Pass& pass : passes) {
-        if (!context_.process(batch, pass)) {
+        for (const auto make_room = room_maker(batch.size()); !context_.process(batch, pass);) {
+          if (make_room()) continue;
           undo();
           return false;
         }
@@ -278,6 +395,7 @@ class LlamaModel final : public Model {
   ContextPlan plan_;
   Context context_;
   std::vector<Cells> cells_;  // By sequence.
+  std::vector<Reach> reaches_;
   std::uint32_t next_cell_ = 0;
   std::vector<float> logits_;  // Of a batch that took several passes.
   std::size_t room_ = 0;       // Bytes that were free or parked at the last check.

@@ -1,6 +1,7 @@
 #include "llama/passes.h"
 
 #include <algorithm>
+#include <map>
 
 namespace tokendraw::llama {
 namespace {
@@ -46,6 +47,28 @@ std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans) {
                         short_spans.begin() + short_spans.size() * (pass + 1) / small_passes);
   }
   return passes;
+}
+
+std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,
+                                           const std::vector<Pass>& passes, std::size_t most_tokens,
+                                           bool is_recurrent) {
+  constexpr SequenceId kTogether = -1;
+  std::vector<Pass> parts;
+  for (const Pass& pass : passes) {
+    std::map<SequenceId, std::size_t> counts;
+    for (const std::size_t place : pass) ++counts[batch[place].sequence];
+    std::map<SequenceId, std::size_t> open_parts;
+    for (const std::size_t place : pass) {
+      const SequenceId sequence = batch[place].sequence;
+      const SequenceId group = is_recurrent && counts[sequence] > 1 ? sequence : kTogether;
+      if (!open_parts.contains(group) || parts[open_parts[group]].size() == most_tokens) {
+        open_parts[group] = parts.size();
+        parts.emplace_back();
+      }
+      parts[open_parts[group]].push_back(place);
+    }
+  }
+  return parts;
 }
 
 }  // namespace tokendraw::llama

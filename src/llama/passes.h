@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "tokendraw/model.h"
+
 namespace tokendraw::llama {
 
 // A batch's tokens for one sequence, which lie side by side.
@@ -26,5 +28,14 @@ using Pass = std::vector<std::size_t>;
 //   batch    a b c P P P P P P ...    a, b and c decode a token each, and P is a prompt
 //   passes   a b c | P P P P P P ...
 std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans);
+
+// Splits passes further, so that libllama runs each as one micro-batch: of at most `most_tokens`,
+// and if the model `is_recurrent`, with as many for each sequence.
+//
+// A sliding window needs that. libllama tries out all of a call's micro-batches before it runs the
+// first, and does not bring back all the cells that the later ones pushed out of the window.
+std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,
+                                           const std::vector<Pass>& passes, std::size_t most_tokens,
+                                           bool is_recurrent);
 
 }  // namespace tokendraw::llama

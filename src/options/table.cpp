@@ -62,7 +62,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
       count_option("max_reusable_tokens", &engine.max_reusable_tokens, {0},
           "Tokens of ended requests that stay in the KV cache", "8192, or 512 with an f32 cache"),
       count_option("prompt_cache_bytes", &engine.prompt_cache_bytes, kBytes,
-          "The most host memory for prefixes that leave the KV cache", "a quarter of what the weights leave"),
+          "The most host memory for prefixes that leave the KV cache, and for checkpoints", "a quarter of what the weights leave"),
   });
   add_group(table, "SPECULATIVE DECODING", {
       text_option("draft_model", &settings.draft_model, "MODEL",

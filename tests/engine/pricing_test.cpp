@@ -109,7 +109,8 @@ class Clockwork {
   EngineOptions options_;
   EngineStats stats_;
   engine::EngineRates rates_;
-  engine::Speculator speculator_{options_, stats_};
+  ModelLimits limits_;
+  engine::Speculator speculator_{limits_, options_, stats_};
   Sampler sampler_;
 };
 

@@ -1,25 +1,12 @@
 #include <random>
 #include <thread>
 
-#include "engine/rig.h"
+#include "engine/words.h"
 
 namespace tokendraw::test {
 namespace {
 
-constexpr TokenId kEndOfMessage = 15;
 constexpr std::size_t kTokenBytes = ScriptedModel::kParkedTokenBytes;
-
-Tokens words(std::size_t length, unsigned seed) {
-  std::mt19937 random(seed);
-  Tokens tokens(length);
-  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % kEndOfMessage);
-  return tokens;
-}
-
-Tokens operator+(Tokens one, const Tokens& other) {
-  one.insert(one.end(), other.begin(), other.end());
-  return one;
-}
 
 // With `parks`, only the latest sequence stays in the model's cache.
 struct CachingRig : Rig {

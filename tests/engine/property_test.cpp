@@ -12,15 +12,17 @@ void imitate(const Context& context, std::span<float> row) {
   hashed_logits(4, context.hash % 4 == 0 ? 1 : 0)(context, row);
 }
 
-ModelLimits tight_limits(RandomRequests& random) {
-  return Rig::filled({.max_seq_len = RandomRequests::kLongest,
-                      .cache_tokens = std::size_t(random.between(RandomRequests::kLongest, 110)),
-                      .max_sequences = std::size_t(random.between(RandomRequests::kWidest, 16)),
-                      .max_batch_tokens = std::size_t(random.between(1, 32))},
-                     RandomRequests::kVocabSize);
+ModelLimits tight_limits(RandomRequests& random, Forgets kind) {
+  const ModelLimits limits =
+      Rig::filled({.max_seq_len = RandomRequests::kLongest,
+                   .cache_tokens = std::size_t(random.between(RandomRequests::kLongest, 110)),
+                   .max_sequences = std::size_t(random.between(RandomRequests::kWidest, 16)),
+                   .max_batch_tokens = std::size_t(random.between(1, 32))},
+                  RandomRequests::kVocabSize);
+  return forgetting(kind, limits);
 }
 
-EngineOptions random_options(RandomRequests& random) {
+EngineOptions random_options(RandomRequests& random, Forgets kind) {
   EngineOptions options{.handover_key = kKey};
   options.max_batch_size = random.between(2, 12);
   options.max_prompt_chunk = random.between(1, 16);
@@ -30,7 +32,8 @@ EngineOptions random_options(RandomRequests& random) {
   options.fixed_draft_len = !random.one_in(4);
   options.prefix_reuse = static_cast<PrefixReuse>(std::min(random.between(0, 3), 2));
   if (random.one_in(2)) {
-    options.draft_model = std::make_shared<ScriptedModel>(tight_limits(random), imitate);
+    if (kind != Forgets::nothing) kind = static_cast<Forgets>(random.between(0, 3));
+    options.draft_model = std::make_shared<ScriptedModel>(tight_limits(random, kind), imitate);
     options.draft_tokenizer = RandomRequests::tokenizer();
   }
   return options;
@@ -43,8 +46,15 @@ struct Trial {
   Output streamed;
 };
 
-Trial make_trial(RandomRequests& random, Rig& roomy) {
+Trial make_trial(RandomRequests& random, Rig& roomy, Forgets kind) {
   Trial trial{random.next()};
+  if (kind != Forgets::nothing && random.one_in(2)) {
+    // A message that is long enough for a checkpoint.
+    auto& prompt = std::get<Tokens>(trial.request.prompt);
+    if (prompt.size() > 4) prompt.erase(prompt.begin(), prompt.end() - 4);
+    const Tokens message = counting(16, random.one_in(2) ? 5 : 3);
+    prompt.insert(prompt.begin(), message.begin(), message.end());
+  }
   trial.alone = roomy.run(trial.request);
   // A draft that is mostly right. One with probabilities is part of the request's meaning.
   if (!trial.request.draft && !trial.alone.outputs.empty() && random.one_in(3)) {
@@ -98,25 +108,25 @@ void run_mix(RandomRequests& random, Rig& rig, std::vector<Trial>& trials) {
 }
 
 // TOKENDRAW_PROPERTY_SEEDS asks for a longer run.
-TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
+EngineStats check_mixes(Forgets kind, int usual_seeds) {
   const char* asked = std::getenv("TOKENDRAW_PROPERTY_SEEDS");
-  const int seeds = asked ? std::stoi(asked) : 60;
+  const int seeds = asked ? std::stoi(asked) : usual_seeds;
   EngineStats totals;
-  for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < seeds && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomRequests random(seed);
     Rig roomy(RandomRequests::tokenizer(), hashed_logits(), {}, {.max_draft_len = 0});
     std::vector<Trial> trials(30);
-    for (Trial& trial : trials) trial = make_trial(random, roomy);
+    for (Trial& trial : trials) trial = make_trial(random, roomy, kind);
 
-    const ModelLimits limits = tight_limits(random);
-    Rig rig(RandomRequests::tokenizer(), hashed_logits(), limits, random_options(random),
+    const ModelLimits limits = tight_limits(random, kind);
+    Rig rig(RandomRequests::tokenizer(), hashed_logits(), limits, random_options(random, kind),
             Drafts::priced);
     if (!random.one_in(4)) rig.model->parking_bytes = random.between(0, 20'000);
-    Rig reader(RandomRequests::tokenizer(), hashed_logits(), tight_limits(random),
-               random_options(random));
+    Rig reader(RandomRequests::tokenizer(), hashed_logits(), tight_limits(random, kind),
+               random_options(random, kind));
     for (Trial& trial : trials) {
-      if (!random.one_in(3)) continue;
+      if (!random.one_in(3) || kind == Forgets::bare) continue;
       hand_over(trial.request, reader, *rig.engine.handover_seal(), random.one_in(2));
     }
     reader.expect_nothing_held();
@@ -133,11 +143,33 @@ TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
     totals.prompt_tokens_reused += stats.prompt_tokens_reused;
     totals.prompt_tokens_restored += stats.prompt_tokens_restored;
   }
+  return totals;
+}
+
+void expect_all_was_tried(const EngineStats& totals) {
   EXPECT_GT(totals.prompt_cache_bytes, 100U);
   EXPECT_GT(totals.preemptions, 100U);
   EXPECT_GT(totals.accepted_tokens, 100U);
   EXPECT_GT(totals.prompt_tokens_reused, 100U);
   EXPECT_GT(totals.prompt_tokens_restored, 100U);
+}
+
+TEST(Property, EachRequestGivesWhatItGivesAloneUndraftedUnstreamedAndUnsplit) {
+  expect_all_was_tried(check_mixes(Forgets::nothing, 60));
+}
+
+TEST(Property, SoItDoesWithASlidingWindow) {
+  expect_all_was_tried(check_mixes(Forgets::window, 20));
+}
+
+TEST(Property, SoItDoesWithRecurrentState) {
+  expect_all_was_tried(check_mixes(Forgets::recurrent, 20));
+}
+
+TEST(Property, SoItDoesWithoutCheckpointsAndThenNothingIsDrafted) {
+  const EngineStats totals = check_mixes(Forgets::bare, 20);
+  EXPECT_GT(totals.preemptions, 100U);
+  EXPECT_EQ(totals.accepted_tokens, 0U);
 }
 
 }  // namespace

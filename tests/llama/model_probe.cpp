@@ -94,7 +94,13 @@ json answer(const LoadedModel& loaded, const json& call) {
   if (name == "forward" || name == "argmax")
     return forward(*loaded.model, call[1], name == "argmax");
   if (name == "identity") return std::hash<std::string>()(loaded.model->state_format().identity);
-  if (name == "share") {
+  if (name == "resumable") return loaded.model->resumable(call[1], call[2]);
+  static std::string checkpoint;  // The last that was taken.
+  if (name == "checkpoint") {
+    checkpoint = loaded.model->checkpoint(call[1]);
+  } else if (name == "resume") {
+    loaded.model->resume(call[1], checkpoint);
+  } else if (name == "share") {
     loaded.model->share(call[1], call[2], call[3]);
   } else {
     loaded.model->truncate(call[1], call[2]);

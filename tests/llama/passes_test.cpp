@@ -42,5 +42,17 @@ TEST(Passes, OnePassServesWhereTilesAddLittle) {
   EXPECT_THAT(pass_sizes({128, {.tokens = 1, .context = 2000, .shared = 1990}}), ElementsAre(128));
 }
 
+TEST(Passes, AMicroBatchIsShortAndBesideRecurrentLayersEven) {
+  std::vector<BatchToken> batch;
+  for (const SequenceId sequence : {5, 1, 1, 1, 1, 7, 2, 2})
+    batch.push_back({.sequence = sequence});
+  const std::vector<Pass> whole{{0, 1, 2, 3, 4, 5, 6, 7}};
+  EXPECT_EQ(split_into_micro_batches(batch, whole, 8, false), whole);
+  EXPECT_EQ(split_into_micro_batches(batch, whole, 3, false),
+            (std::vector<Pass>{{0, 1, 2}, {3, 4, 5}, {6, 7}}));
+  EXPECT_EQ(split_into_micro_batches(batch, whole, 3, true),
+            (std::vector<Pass>{{0, 5}, {1, 2, 3}, {4}, {6, 7}}));
+}
+
 }  // namespace
 }  // namespace tokendraw::llama

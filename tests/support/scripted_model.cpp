@@ -18,6 +18,8 @@ void require(bool condition, const char* rule) {
   std::abort();
 }
 
+constexpr std::size_t kLost = SIZE_MAX;
+
 struct ParkedToken {
   std::size_t position;
   std::int64_t token;
@@ -29,6 +31,12 @@ std::uint64_t mix(std::uint64_t x) {
   x = (x + 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
   x = (x ^ (x >> 29)) * 0x94d049bb133111eb;
   return x ^ (x >> 32);
+}
+
+std::string checkpoint_of(std::uint64_t hash) {
+  std::string state = std::to_string(hash);
+  state.resize(ScriptedModel::kCheckpointBytes);
+  return state;
 }
 
 void say(const std::vector<TokenId>& tokens, std::size_t place, std::span<float> row) {
@@ -75,6 +83,12 @@ ModelLimits roomy_limits(std::size_t vocab_size) {
           .max_batch_tokens = 512};
 }
 
+ModelLimits forgetting(Forgets kind, ModelLimits limits) {
+  limits.has_checkpoints = kind == Forgets::window || kind == Forgets::recurrent;
+  limits.is_recurrent = kind == Forgets::recurrent || kind == Forgets::bare;
+  return limits;
+}
+
 ScriptedModel::ScriptedModel(ModelLimits limits, NextLogits next_logits)
     : limits_(limits), next_logits_(std::move(next_logits)), sequences_(limits.max_sequences) {}
 
@@ -110,6 +124,16 @@ void ScriptedModel::cut(Cached& sequence, std::size_t length) {
   sequence.tokens.resize(length);
   sequence.hashes.resize(length);
   sequence.cells.resize(length);
+  if (!sequence.can_go_on()) sequence.least = length > 0 ? kLost : 0;
+}
+
+// Whatever takes cells may take those that have left any sequence's window.
+void ScriptedModel::slide_windows() {
+  for (Cached& sequence : sequences_) {
+    const std::size_t length = sequence.tokens.size();
+    if (forgets() && length > kWindow)
+      sequence.least = std::max(sequence.least, length - length % 4);
+  }
 }
 
 std::optional<LogitsView> ScriptedModel::read(std::span<const BatchToken> batch) {
@@ -125,12 +149,15 @@ std::optional<LogitsView> ScriptedModel::read(std::span<const BatchToken> batch)
   logits_.resize((rows + 1) * vocab_size);
   logits_[rows * vocab_size] = std::numeric_limits<float>::quiet_NaN();
 
+  slide_windows();
   std::size_t appended = 0;
   try {
     float* row = logits_.data();
     for (const BatchToken& token : batch) {
+      require(cached(token.sequence).can_go_on(), "a sequence runs from where it can resume");
       append(token);
       ++appended;
+      if (limits_.is_recurrent) cached(token.sequence).least = token.position + 1;
       if (!token.wants_logits) continue;
       const Cached& sequence = cached(token.sequence);
       next_logits_({sequence.tokens, sequence.hashes.back()}, {row, vocab_size});
@@ -173,6 +200,7 @@ void ScriptedModel::copy_start(SequenceId from, SequenceId to, std::size_t lengt
   target.hashes.assign(source.hashes.begin(), source.hashes.begin() + length);
   target.cells.assign(source.cells.begin(), source.cells.begin() + length);
   for (const std::size_t cell : target.cells) ++cell_users_[cell];
+  if (length > 0) target.least = length >= source.least ? source.least : kLost;
 }
 
 void ScriptedModel::truncate(SequenceId sequence, std::size_t length) {
@@ -181,12 +209,40 @@ void ScriptedModel::truncate(SequenceId sequence, std::size_t length) {
   cut(cached(sequence), length);
 }
 
+std::size_t ScriptedModel::resumable(SequenceId sequence, std::size_t length) {
+  const std::scoped_lock lock(mutex_);
+  require(length <= cached(sequence).tokens.size(), "resumable() is asked of cached tokens");
+  return length >= cached(sequence).least ? length : 0;
+}
+
+std::string ScriptedModel::checkpoint(SequenceId sequence) {
+  const std::scoped_lock lock(mutex_);
+  const Cached& source = cached(sequence);
+  require(limits_.has_checkpoints, "checkpoint() is for a model that has them");
+  require(!source.tokens.empty() && source.can_go_on(), "checkpoint() takes one that can go on");
+  ++counts_.checkpoints;
+  return checkpoint_of(source.hashes.back());
+}
+
+void ScriptedModel::resume(SequenceId sequence, std::string_view checkpoint) {
+  const std::scoped_lock lock(mutex_);
+  Cached& target = cached(sequence);
+  require(!target.tokens.empty() && checkpoint == checkpoint_of(target.hashes.back()),
+          "a checkpoint is of the sequence's tokens");
+  slide_windows();
+  target.least = kLost;
+  if (fails_to_resume) throw std::runtime_error("this checkpoint does not load");
+  target.least = target.tokens.size();
+  ++counts_.resumes;
+}
+
 std::string ScriptedModel::park(SequenceId sequence, std::size_t begin, std::size_t end,
                                 SequenceId spare) {
   const std::scoped_lock lock(mutex_);
   const Cached& source = cached(sequence);
   require(cached(spare).tokens.empty(), "park() has an empty spare");
   require(begin < end && end <= source.tokens.size(), "park() takes tokens that are cached");
+  slide_windows();
   std::vector<ParkedToken> state;
   for (std::size_t i = begin; i < end; ++i)
     state.push_back({i, source.tokens[i], source.hashes[i]});
@@ -208,12 +264,14 @@ void ScriptedModel::unpark(SequenceId sequence, std::string_view bytes, std::siz
     require(target.hashes.back() == hash, "parked tokens come back after those that they followed");
   }
   require(target.tokens.size() == length, "a parked state holds the tokens asked for");
+  if (forgets()) cached(sequence).least = kLost;
 }
 
 std::string ScriptedModel::save(SequenceId sequence) {
   const std::scoped_lock lock(mutex_);
   const std::vector<TokenId>& tokens = cached(sequence).tokens;
   require(!tokens.empty(), "save() takes a sequence that is not empty");
+  require(cached(sequence).can_go_on(), "save() takes a sequence that can go on");
   std::string state(format.bytes(tokens.size()), '\xAA');
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     std::memcpy(&state[format.bytes(i)], &tokens[i], sizeof(TokenId));
@@ -238,6 +296,7 @@ void ScriptedModel::restore(SequenceId to, std::string_view state, std::size_t l
   for (std::size_t i = shared; i < length; ++i) {
     append({.token = tokens[i], .position = static_cast<std::int32_t>(i), .sequence = to});
   }
+  if (forgets()) cached(to).least = length;
 }
 
 ModelCounts ScriptedModel::counts() const {

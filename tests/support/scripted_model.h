@@ -38,11 +38,17 @@ NextLogits script_after(TokenId marker, std::vector<TokenId> tokens);
 // Roomy limits for a vocabulary.
 ModelLimits roomy_limits(std::size_t vocab_size);
 
+// What a ScriptedModel forgets. `bare` is recurrent, and has no checkpoints either.
+enum class Forgets { nothing, window, recurrent, bare };
+ModelLimits forgetting(Forgets kind, ModelLimits limits = {});
+
 struct ModelCounts {
   std::size_t forwards = 0;        // Passes that succeeded.
   std::size_t tokens_read = 0;     // By those passes.
   std::size_t refusals = 0;        // Passes that did not fit in the cache.
   std::size_t most_rows = 0;       // Of logits, in one pass.
+  std::size_t checkpoints = 0;     // That were taken.
+  std::size_t resumes = 0;         // From a checkpoint.
   std::size_t cells_held = 0;      // Now. A shared token is one cell.
   std::size_t sequences_held = 0;  // Now.
 };
@@ -58,6 +64,10 @@ class ScriptedModel : public Model {
   std::optional<LogitsView> forward(std::span<const BatchToken> batch) override;
   void share(SequenceId from, SequenceId to, std::size_t length) override;
   void truncate(SequenceId sequence, std::size_t length) override;
+
+  std::size_t resumable(SequenceId sequence, std::size_t length) override;
+  std::string checkpoint(SequenceId sequence) override;
+  void resume(SequenceId sequence, std::string_view checkpoint) override;
 
   std::size_t parking_limit(std::size_t /*parked*/) override { return parking_bytes; }
   std::string park(SequenceId sequence, std::size_t begin, std::size_t end,
@@ -79,6 +89,11 @@ class ScriptedModel : public Model {
   std::atomic<bool> fails_to_unpark = false;
   static constexpr std::size_t kParkedTokenBytes = 24;
 
+  // If the limits have checkpoints but are not recurrent, a longer sequence loses its old cells.
+  static constexpr std::size_t kWindow = 6;
+  static constexpr std::size_t kCheckpointBytes = 256;
+  std::atomic<bool> fails_to_resume = false;
+
   ModelCounts counts() const;
 
   // After pause(), forward() blocks on entry. Resume before the engine is destroyed.
@@ -94,10 +109,15 @@ class ScriptedModel : public Model {
     std::vector<TokenId> tokens;
     std::vector<std::uint64_t> hashes;
     std::vector<std::size_t> cells;
+    std::size_t least = 0;  // It can go on only with this many tokens, or more.
+
+    bool can_go_on() const { return tokens.size() >= least; }
   };
 
   Cached& cached(SequenceId sequence);
   std::optional<LogitsView> read(std::span<const BatchToken> batch);
+  bool forgets() const { return limits_.has_checkpoints || limits_.is_recurrent; }
+  void slide_windows();
   void append(const BatchToken& token);
   void copy_start(SequenceId from, SequenceId to, std::size_t length);
   void cut(Cached& sequence, std::size_t length);

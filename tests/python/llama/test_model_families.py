@@ -135,14 +135,14 @@ def test_dtypes_trade_precision_for_size(load_model, tmp_path):
 @pytest.mark.parametrize(
     ("family", "changes", "length"),
     [
-        ("mistral-1", {}, 47),
+        ("mistral-1", {}, 2048),
         ("mistral-3", {}, 2048),
-        ("mistral-3", {"sliding_window": ..., "max_position_embeddings": 9000}, 4095),
+        ("mistral-3", {"sliding_window": ..., "max_position_embeddings": 9000}, 9000),
         ("qwen2", {"sliding_window": 32, "use_sliding_window": False}, 2048),
         ("qwen2", {"sliding_window": 32, "use_sliding_window": True}, 2048),
     ],
 )
-def test_a_sequence_ends_with_the_sliding_window(load_model, tmp_path, family, changes, length):
+def test_a_sequence_goes_past_the_sliding_window(load_model, tmp_path, family, changes, length):
     save(family, tmp_path)
     edit_json(tmp_path / "config.json", changes)
     assert load_model(tmp_path).info["max_seq_len"] == length

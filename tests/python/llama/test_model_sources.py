@@ -9,23 +9,11 @@ from tiny_checkpoints import edit_json, save
 from tiny_gguf import ATTENTION, LLAMA, gguf, two_layers
 
 
-def test_a_recurrent_model_is_refused(load_model, tmp_path):
-    sizes = {"conv_kernel": 4, "inner_size": 64, "state_size": 8, "time_step_rank": 2}
-    shapes = {"attn_norm": [32], "ssm_in": [32, 128], "ssm_out": [64, 32], "ssm_x": [64, 18]}
-    shapes |= {"ssm_conv1d": [4, 64], "ssm_conv1d.bias": [64], "ssm_dt": [2, 64]}
-    shapes |= {"ssm_dt.bias": [64], "ssm_a": [8, 64], "ssm_d": [64]}
-    settings = {f"ssm.{key}": value for key, value in sizes.items()}
-    (tmp_path / "m.gguf").write_bytes(gguf("mamba", settings, two_layers(shapes)))
-    with pytest.raises(ProbeError, match="mamba is not supported: its recurrent state"):
-        _ = load_model(tmp_path / "m.gguf").info
-
-
-def test_a_sliding_window_model_can_be_cut_back_anywhere(load_model, tmp_path):
+def test_a_context_within_the_sliding_window_can_be_cut_back_anywhere(load_model, tmp_path):
     shapes = LLAMA | {"post_attention_norm": [32], "post_ffw_norm": [32]}
     settings = ATTENTION | {"attention.sliding_window": 64}
     (tmp_path / "m.gguf").write_bytes(gguf("gemma2", settings, two_layers(shapes)))
-    probe = load_model(tmp_path / "m.gguf", cache_tokens=1024)
-    assert probe.info["max_seq_len"] == 63
+    probe = load_model(tmp_path / "m.gguf", cache_tokens=1024, max_seq_len=63)
     ids = list(range(63))
     expected = probe.logits(ids)
     for sequence in range(1, 16):  # Enough to make the cache grow, and then fill.

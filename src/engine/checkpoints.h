@@ -1,0 +1,47 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tokendraw/types.h"
+
+namespace tokendraw::engine {
+
+// What a model may forget of some tokens: their sliding window, or the recurrent state after them.
+struct Checkpoint {
+  std::string salt;
+  std::vector<TokenId> tokens;
+  std::string state;
+
+  std::size_t length() const { return tokens.size(); }
+  std::size_t bytes() const { return state.size() + tokens.size() * sizeof(TokenId); }
+};
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
+// Checkpoints in host memory, for any request with their tokens and salt. Each must lie where
+// ReuseRule lets its maker's tokens be reused. The tokens' cells are cached or parked apart.
+class Checkpoints {
+ public:
+  // The longest at the start of `tokens`, or null.
+  CheckpointPtr find(std::span<const TokenId> tokens, const std::string& salt) const;
+
+  // Adds one, or marks it as just used. Then evicts the least recently used down to `max_bytes`.
+  void store(CheckpointPtr checkpoint, std::size_t max_bytes);
+
+  // These do nothing to one that is not stored.
+  void touch(const CheckpointPtr& checkpoint);  // Marks it as just used.
+  void erase(const CheckpointPtr& checkpoint);
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  void thin_out_before(const Checkpoint& last);
+
+  std::list<CheckpointPtr> checkpoints_;  // The least recently used first.
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace tokendraw::engine

@@ -28,6 +28,7 @@ std::vector<AnswerFormat> fuzzed_formats() {
        .calls = {{"<｜calls｜>\x02:"}, {"<id>\x01\x01\x01"}, "<｜next｜>\x02:", "<｜end｜>"},
        .tags = ArgumentTags{"<a k=", " s>", " j>", "</a>"},
        .leading_space = true});
+  formats.push_back(named_format("gemma4"));
   return formats;
 }
 
@@ -96,7 +97,10 @@ void check_answer(std::string_view input) {
   if (input.size() < 3) return;
   const auto choice = [&](std::size_t i) { return static_cast<unsigned>(input[i]) & 15; };
   const AnswerFormat& format = formats[choice(0) % formats.size()];
-  const AnswerParser parser = plan_answer(format, fuzzed_rules(choice(1))).parser;
+  static std::map<std::pair<const AnswerFormat*, unsigned>, AnswerParser> parsers;
+  const auto [entry, is_new] = parsers.try_emplace({&format, choice(1)});
+  if (is_new) entry->second = plan_answer(format, fuzzed_rules(choice(1))).parser;
+  const AnswerParser& parser = entry->second;
   const std::string_view text = input.substr(3);
   const Reading whole = read_in_chunks(parser, text, input.size());
   require(whole == read_in_chunks(parser, text, choice(2) + 1));

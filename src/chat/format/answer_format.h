@@ -83,7 +83,11 @@ struct AnswerFormat {
 
   CallSyntax calls;
   std::optional<ArgumentTags> tags;
+  // If not empty, arguments are JSON but for this: strings stand unescaped between two of these,
+  // keys have no quotes, and None is null too.
+  std::string quote;
   Spacing spacing = Spacing::free;
+  bool sorts_keys = false;  // The model expects them in that order, not in the schema's.
   // What ends the content and begins the calls: the start of the only `open`, which cannot overlap
   // itself. Empty if calls can only begin an answer.
   std::string trigger;

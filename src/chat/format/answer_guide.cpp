@@ -99,7 +99,9 @@ class GuideWriter {
   }
 
  private:
-  Json lead() const { return format_.leading_space ? matching("[ \\n]{0,2}") : Json(); }
+  static Json space() { return matching("[ \\n]{0,2}"); }
+
+  Json lead() const { return format_.leading_space ? space() : Json(); }
 
   Json content() {
     Json body = rules_.content ? guided_content(*rules_.content) : free_content();
@@ -165,8 +167,10 @@ class GuideWriter {
                                    arguments(tool, std::move(schemas_[i])));
       options.push_back(std::move(tag));
     }
+    // Some models break the line before their EOS, which must not commit them to another call.
     return sequence_of(any_marker(format_.calls.opens), list_of(std::move(options)),
-                       marker_format(format_.calls.close));
+                       marker_format(format_.calls.close),
+                       format_.calls.next.empty() ? Json() : space());
   }
 
   Json list_of(Json tags) const {
@@ -189,6 +193,8 @@ class GuideWriter {
     Json format = format_of("json_schema", "arguments",
                             {{"name", tool.name}, {"strict", tool.strict || is_forced}});
     set_spacing(format, format_.spacing);
+    if (!format_.quote.empty()) format["arguments"]["quote"] = format_.quote;
+    if (format_.sorts_keys) format["arguments"]["sorts_keys"] = true;
     if (const std::optional<ArgumentTags>& tags = format_.tags) {
       const ArgumentTypes& types = syntax_.tools.at(tool.name);
       Json::object_t named;

@@ -124,12 +124,14 @@ void AnswerParser::read_name(char byte) {
 }
 
 void AnswerParser::read_json(char byte) {
-  const Scan scan = json_.push(byte);
+  const bool is_json = syntax_->format.quote.empty();
+  std::string json;
+  const Scan scan = is_json ? json_.push(byte) : quoted_.push(byte, json);
   if (scan == Scan::failed) {
     held_ += byte;
     return depart();
   }
-  delta(Kind::arguments) += byte;
+  delta(Kind::arguments) += is_json ? std::string_view(&byte, 1) : json;
   if (scan == Scan::more) return;
   const std::optional<ArgumentTags>& tags = syntax_->format.tags;
   tags ? expect(tags->after_value, Then::next_argument) : expect_more_calls();
@@ -193,6 +195,7 @@ void AnswerParser::enter(Then then) {
       deltas_.push_back({Kind::call, calls_++, word_});
       is_settled_ = in_call_ = true;
       has_arguments_ = false;
+      quoted_ = QuotedJsonReader(format.quote);
       state_ = State::json;
       if (format.tags) enter(Then::next_argument);
       break;

@@ -113,6 +113,7 @@ class AnswerParser {
   std::vector<Expected> expected_;
   TextFinder finder_;
   JsonScanner json_;
+  QuotedJsonReader quoted_;
   ScalarReader scalar_;
 
   std::string word_;  // A name or a key so far.

@@ -14,6 +14,10 @@ constexpr const char* kTwoArguments = R"({"first_key": "ProbeValue", "second_key
 
 [[noreturn]] void refuse_calls(const std::string& why) { throw InvalidRequest("tools", why); }
 
+[[noreturn]] void refuse_arguments() {
+  refuse_calls("writes a call's arguments neither as JSON nor each between tags");
+}
+
 // Returns the text before `word`, and leaves that after it.
 std::string take_until(std::string_view& text, std::string_view word) {
   const std::size_t place = text.find(word);
@@ -89,6 +93,11 @@ class CallDetector {
     if (brace != before_key.npos && trim(before_key.substr(brace + 1)) == "\"") {
       format_.calls.after_names = {with_holes(before_key.substr(0, brace))};
       take_until(text, "}");
+    } else if (before_key.ends_with('{') && text.starts_with(':')) {
+      format_.calls.after_names = {with_holes(before_key.substr(0, brace))};
+      format_.quote = take_until(text, "ProbeValue").substr(1);
+      if (!format_.quote.starts_with('<') || overlaps_itself(format_.quote)) refuse_arguments();
+      take_until(text, "}");
     } else {
       find_tags(before_key, text);
     }
@@ -137,7 +146,7 @@ class CallDetector {
         !tags.before_json.starts_with(tags.before_string[0]) || trim(tags.after_value).empty() ||
         overlaps_itself(trim(tags.after_value)) || !text.starts_with(tags.after_value) ||
         (tags.after_value + tags.before_key).starts_with(text)) {
-      refuse_calls("writes a call's arguments neither as JSON nor each between tags");
+      refuse_arguments();
     }
     text.remove_prefix(tags.after_value.size());
     format_.calls.after_names = {
@@ -159,10 +168,11 @@ class CallDetector {
   }
 
   void find_spelling() {
-    const std::string text = answer({R"({"flag": true, "items": ["ProbeA", "ProbeB"]})"});
+    const std::string text = answer({R"({"items": ["ProbeA", "ProbeB"], "flag": true})"});
     const auto has = [&](std::string_view part) { return text.find(part) != text.npos; };
     if (has(R"(["ProbeA", "ProbeB"])")) format_.spacing = Spacing::spaced;
-    if (has(R"(["ProbeA","ProbeB"])")) format_.spacing = Spacing::compact;
+    if (has(R"(["ProbeA","ProbeB"])") || !format_.quote.empty()) format_.spacing = Spacing::compact;
+    format_.sorts_keys = text.find("flag") < text.find("ProbeA");
     if (format_.tags) format_.tags->python_words = has(format_.tags->before_json + "True");
   }
 

@@ -58,6 +58,15 @@ bool has_channels(const TemplateProbe& probe) {
   return text.find(named_format("harmony").content_open) != text.npos;
 }
 
+// Reasoning and content keep their channels, however calls are written.
+void use_channels(AnswerFormat& format) {
+  const AnswerFormat harmony = named_format("harmony");
+  format.reasoning = harmony.reasoning;
+  format.content_open = harmony.content_open;
+  format.wraps_without_tools = format.leading_space = true;
+  format.trigger.clear();
+}
+
 // Llama 3 often begins a call with this token, which its template leaves out.
 void allow_python_tag(const Tokenizer& tokenizer, CallSyntax& calls) {
   const std::string tag = "<|python_tag|>";
@@ -78,7 +87,7 @@ AnswerFormat detect_format(const ChatTemplate& chat_template, std::string_view s
   if (name.empty() || name == "auto") name = is_harmony ? "harmony" : has_calls ? "" : "plain";
 
   AnswerFormat format = name.empty() ? AnswerFormat{} : named_format(name);
-  if (is_harmony) format.reasoning = named_format("harmony").reasoning;
+  if (is_harmony) use_channels(format);
   if (format.reasoning.close.empty()) format.reasoning = detect_reasoning(probe, source);
   format.lists_tools = format.lists_tools && probe.lists_tools();
   format.writes_calls = format.writes_calls && has_calls && probe.writes_results();

@@ -62,6 +62,12 @@ const std::vector<std::pair<std::string_view, AnswerFormat>>& formats_by_name() 
         .trigger = "<tool_call>"}},
       {"glm45", glm_format("\n")},
       {"glm47", glm_format("")},
+      {"gemma4",
+       {.calls = enclosed("<|tool_call>call:", "", "<tool_call|>", ""),
+        .quote = "<|\"|>",
+        .spacing = Spacing::compact,
+        .sorts_keys = true,
+        .trigger = "<|tool_call>"}},
       {"harmony", harmony_format()},
   };
   return formats;

@@ -8,16 +8,17 @@
 namespace tokendraw::chat {
 namespace {
 
-// With a space after each comma and colon, unless it is to be compact.
-std::string spaced_json(const Json& value, Spacing spacing) {
-  if (!value.is_structured() || value.empty() || spacing == Spacing::compact) {
-    return dump_json(value);
-  }
+// Spaced unless the format is compact.
+std::string written_json(const Json& value, const AnswerFormat& format) {
+  const std::string& quote = format.quote;
+  if (value.is_string() && !quote.empty()) return quote + value.get<std::string>() + quote;
+  if (!value.is_structured() || value.empty()) return dump_json(value);
+  const std::string space = format.spacing == Spacing::compact ? "" : " ";
   std::string text;
   for (const auto& [key, part] : value.items()) {
-    text += !text.empty() ? ", " : value.is_array() ? "[" : "{";
-    if (value.is_object()) text += dump_json(key) + ": ";
-    text += spaced_json(part, spacing);
+    text += !text.empty() ? "," + space : value.is_array() ? "[" : "{";
+    if (value.is_object()) text += (quote.empty() ? dump_json(key) : key) + ":" + space;
+    text += written_json(part, format);
   }
   return text + (value.is_array() ? "]" : "}");
 }
@@ -27,12 +28,12 @@ std::string written_arguments(const AnswerFormat& format, const std::string& jso
   if (!arguments.is_object()) {
     throw InvalidRequest("messages", "the arguments of a tool call must be a JSON object");
   }
-  if (!format.tags) return spaced_json(arguments, format.spacing);
+  if (!format.tags) return written_json(arguments, format);
   std::string text;
   for (const auto& [key, value] : arguments.items()) {
     text += format.tags->before_key + key;
     text += value.is_string() ? format.tags->before_string + value.get<std::string>()
-                              : format.tags->before_json + spaced_json(value, format.spacing);
+                              : format.tags->before_json + written_json(value, format);
     text += format.tags->after_value;
   }
   return text;
@@ -67,7 +68,7 @@ std::string tools_prompt(const AnswerFormat& format, const std::vector<Tool>& to
     Json line{{"name", tool.name}};
     if (!tool.description.empty()) line["description"] = tool.description;
     if (!tool.parameters.empty()) line["parameters"] = parse_json(tool.parameters, "tools");
-    prompt += spaced_json(line, Spacing::spaced) + "\n";
+    prompt += written_json(line, {}) + "\n";
   }
   return prompt + "\nTo call one, write this and wait for its result:\n" +
          written_calls(format, {{.name = "NAME", .arguments = R"({"PARAMETER": "VALUE"})"}}) +

@@ -75,6 +75,49 @@ Scan JsonScanner::push(char byte) {
   return Scan::more;
 }
 
+Scan QuotedJsonReader::push(char byte, std::string& json) {
+  if (!expected_.empty()) {
+    if (byte != expected_[0]) return Scan::failed;
+    expected_.remove_prefix(1);
+  } else if (place_ == Place::string) {
+    std::string passed;
+    string_end_.push(byte, passed);
+    for (const char next : passed) append_escaped(next, json);
+    if (!string_end_.found()) return Scan::more;
+    json += '"';
+    place_ = Place::value;
+  } else if (place_ == Place::value || (place_ == Place::before_key && byte == '}')) {
+    return push_value(byte, json);
+  } else {
+    if (place_ == Place::before_key) json += '"';
+    place_ = byte == ':' ? Place::value : Place::key;
+    byte == ':' ? void(json += "\":") : append_escaped(byte, json);
+  }
+  return Scan::more;
+}
+
+Scan QuotedJsonReader::push_value(char byte, std::string& json) {
+  if (brackets_.empty() && byte != '{') return Scan::failed;
+  if (byte == quote_[0]) {
+    json += '"';
+    expected_ = quote_.substr(1);
+    string_end_ = TextFinder(quote_);
+    place_ = Place::string;
+    return Scan::more;
+  }
+  if (byte == 'N') {
+    json += "null";
+    expected_ = "one";
+    return Scan::more;
+  }
+  json += byte;
+  if (byte == '{' || byte == '[') brackets_ += byte;
+  if (byte == '}' || byte == ']') brackets_.pop_back();
+  const bool is_before_key = (byte == '{' || byte == ',') && brackets_.back() == '{';
+  place_ = is_before_key ? Place::before_key : Place::value;
+  return brackets_.empty() ? Scan::done : Scan::more;
+}
+
 void ScalarReader::push(char byte, std::string& json) {
   if (is_string_) return append_escaped(byte, json);
   undecided_ += byte;

@@ -48,6 +48,26 @@ class JsonScanner {
   bool escaped_ = false;
 };
 
+// Turns an object in the form of AnswerFormat::quote into JSON. The quote must outlive it.
+class QuotedJsonReader {
+ public:
+  explicit QuotedJsonReader(std::string_view quote = {}) : quote_(quote) {}
+
+  // Appends to `json`.
+  Scan push(char byte, std::string& json);
+
+ private:
+  enum class Place : std::uint8_t { value, before_key, key, string };
+
+  Scan push_value(char byte, std::string& json);
+
+  std::string_view quote_;
+  Place place_ = Place::value;
+  std::string brackets_;       // Those that are open.
+  std::string_view expected_;  // The rest of a quote, or of None.
+  TextFinder string_end_;
+};
+
 // Turns the unquoted text of a tagged value into JSON: a word or a number if `types` allows that
 // one, and otherwise a string.
 class ScalarReader {

@@ -2,6 +2,7 @@
 
 #include "guide/grammar/guide_error.h"
 #include "guide/grammar/regex.h"
+#include "guide/schema/containers.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -40,8 +41,7 @@ ArgumentTags::ArgumentTags(GrammarRules& rules, const Json& tags)
   constexpr const char* kSpace = " \t\r\n";
   std::string end = after_value_.substr(0, after_value_.find_last_not_of(kSpace) + 1);
   end.erase(0, end.find_first_not_of(kSpace));
-  any_text_ = languages_.complement(languages_.concat(
-      Language::anything, languages_.concat(languages_.literal(end), Language::anything)));
+  any_text_ = free_of(languages_, end);
 }
 
 Types ArgumentTags::types_of(const std::string* name) const {

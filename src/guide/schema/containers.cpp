@@ -12,14 +12,24 @@ std::int64_t less(std::int64_t count, std::int64_t used) {
   return count == kUnbounded ? count : count - used;
 }
 
+// Only JSON's own keys can be made to differ.
+std::optional<UnnamedMembers> counted_once(std::optional<UnnamedMembers> unnamed) {
+  if (unnamed) unnamed->key_count = std::min<std::int64_t>(unnamed->key_count, 1);
+  return unnamed;
+}
+
 }  // namespace
 
-Containers::Containers(GrammarRules& rules, const std::optional<std::string>& spacing)
-    : rules_(rules) {
-  if (spacing) {
+Language free_of(Languages& languages, const std::string& barred) {
+  const Language from_barred = languages.concat(languages.literal(barred), Language::anything);
+  return languages.complement(languages.concat(Language::anything, from_barred));
+}
+
+Containers::Containers(GrammarRules& rules, const JsonStyle& style) : rules_(rules), style_(style) {
+  if (style.spacing) {
     layout_ = Language::empty_text;
-    colon_ = text(":" + *spacing);
-    comma_ = text("," + *spacing);
+    colon_ = text(":" + *style.spacing);
+    comma_ = text("," + *style.spacing);
     return;
   }
   Languages& languages = rules.languages();
@@ -31,12 +41,35 @@ Containers::Containers(GrammarRules& rules, const std::optional<std::string>& sp
   comma_ = languages.concat(text(","), layout_);
 }
 
+Language Containers::string(Language value, Spellings spellings) {
+  Languages& languages = rules_.languages();
+  if (style_.quote.empty()) return languages.concat(text("\""), languages.quoted(value, spellings));
+  const Language inner = languages.intersect({value, free_of(languages, style_.quote)});
+  return languages.concat(text(style_.quote), languages.concat(inner, text(style_.quote)));
+}
+
+// A key without quotes ends at its colon, and cannot be taken for the end of its object.
+Language Containers::key(Language names) {
+  if (style_.quote.empty()) return string(names, Spellings::one);
+  Languages& languages = rules_.languages();
+  const Language character = languages.chars(~CharSet{{':', ':'}, {'}', '}'}});
+  return languages.intersect({names, languages.repeat(character, 1, kUnbounded)});
+}
+
+Language Containers::key(const std::string& name) {
+  return style_.quote.empty() ? text(Json(name).dump()) : key(text(name));
+}
+
 Symbol Containers::literal(const Json& value) {
+  if (!style_.quote.empty()) {
+    if (value.is_string()) return string(text(read_string(value)), Spellings::one);
+    if (value.is_null()) return rules_.languages().unite({text("null"), text("None")});
+  }
   if (!value.is_structured() || value.empty()) return text(value.dump());
   std::vector<Symbol> content;
-  for (const auto& [key, part] : value.items()) {
+  for (const auto& [name, part] : value.items()) {
     if (!content.empty()) content.emplace_back(comma_);
-    if (value.is_object()) content.insert(content.end(), {text(Json(key).dump()), colon_});
+    if (value.is_object()) content.insert(content.end(), {key(name), colon_});
     content.push_back(literal(part));
   }
   return bracketed(value.is_array() ? "[]" : "{}", std::move(content), false, false);
@@ -72,16 +105,16 @@ Rule Containers::array(const std::vector<Rule>& first, Rule other, CountRange co
 
 Rule Containers::object(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
                         CountRange count) {
+  if (!style_.quote.empty()) unnamed = counted_once(unnamed);
   const Symbol some = members(named, unnamed, count, comma_);
   // A key that comes twice counts once, which only a minimum above 1 can tell.
-  return bracketed("{}", {Rule{some.id}}, some.min == 0, unnamed && count.min > 1);
+  return bracketed("{}", {Rule{some.id}}, some.min == 0,
+                   style_.quote.empty() && unnamed && count.min > 1);
 }
 
 Rule Containers::run(const std::vector<Member>& named, std::optional<UnnamedMembers> unnamed,
                      CountRange count) {
-  // Only JSON's keys can be made to differ, so these count as one.
-  if (unnamed) unnamed->key_count = std::min<std::int64_t>(unnamed->key_count, 1);
-  return rules_.add({members(named, unnamed, count, Language::empty_text)});
+  return rules_.add({members(named, counted_once(unnamed), count, Language::empty_text)});
 }
 
 // A rule for one member or more, which is optional if there may be none.

@@ -4,9 +4,13 @@
 #include <vector>
 
 #include "guide/grammar/rules.h"
+#include "guide/schema/json_style.h"
 #include "guide/schema/shape.h"
 
 namespace tokendraw::guide {
+
+// The texts that do not hold `barred`.
+Language free_of(Languages& languages, const std::string& barred);
 
 struct Member {
   Rule rule;
@@ -23,10 +27,13 @@ struct UnnamedMembers {
 // bracket, there may be one space, or one newline with a bounded indent; after a colon, one space.
 class Containers {
  public:
-  // With a `spacing`, the only whitespace is that, after each comma and colon.
-  Containers(GrammarRules& rules, const std::optional<std::string>& spacing);
+  // `style` may narrow that, and must outlive it.
+  Containers(GrammarRules& rules, const JsonStyle& style);
 
   Symbol literal(const Json& value);
+  Language string(Language value, Spellings spellings);
+  Language key(Language names);
+  Language key(const std::string& name);
   Rule member(const Symbol& key, Rule value);
 
   Rule array(const std::vector<Rule>& first, Rule other, CountRange count, bool is_unique);
@@ -48,6 +55,7 @@ class Containers {
                  bool is_distinct);
 
   GrammarRules& rules_;
+  const JsonStyle& style_;
   Language layout_;
   Language colon_;  // With the whitespace after it, as is the comma.
   Language comma_;

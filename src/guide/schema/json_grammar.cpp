@@ -1,6 +1,7 @@
 #include "guide/schema/json_grammar.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <deque>
 #include <set>
@@ -85,14 +86,10 @@ class JsonGrammar {
     };
     allow(kNumber, {"multipleOf"}, [&] { return number_language(languages_, shape, spellings); });
     allow(kString, {"pattern", "format", "minLength", "maxLength"},
-          [&] { return json_string(text_of(shape), spellings); });
+          [&] { return containers_.string(text_of(shape), spellings); });
     allow(kArray, {"minItems", "uniqueItems"}, [&] { return array(shape, spellings); });
     allow(kObject, {"minProperties", "maxProperties", "patternProperties", "propertyNames"},
           [&] { return object(shape, spellings); });
-  }
-
-  Language json_string(Language text, Spellings spellings) {
-    return languages_.concat(languages_.literal("\""), languages_.quoted(text, spellings));
   }
 
   std::optional<std::vector<Json>> listed_values(const Shape& shape) {
@@ -125,6 +122,10 @@ class JsonGrammar {
 
   Rule array(const Shape& shape, Spellings spellings) {
     const bool is_unique = shape.unique && shape.items.max > 1;
+    if (is_unique && !style_.quote.empty()) {
+      blaming_any(shape, {"uniqueItems"},
+                  [] { throw GuideError("cannot be enforced where arguments are not JSON"); });
+    }
     if (is_unique && !has_enough_values(shape)) return rules_.add();
     if (is_unique) spellings = Spellings::one;
     std::vector<Rule> first;
@@ -155,22 +156,35 @@ class JsonGrammar {
                std::vector<Json>{nullptr, false, true, Json::array(), Json::object()})) {
         if (solver_.admits(shape, option)) texts.push_back(languages_.literal(option.dump()));
       }
-      if (has(kString)) texts.push_back(json_string(text_of(shape), Spellings::one));
+      if (has(kString)) texts.push_back(containers_.string(text_of(shape), Spellings::one));
       if (has(kNumber)) texts.push_back(shortest_numbers(languages_, shape));
     }
     return languages_.count_texts(languages_.unite(texts), count) == count;
   }
 
+  // Those that may be there, in the order in which they come.
+  std::vector<std::reference_wrapper<const Property>> written_properties(const Shape& shape) const {
+    std::vector<std::reference_wrapper<const Property>> written;
+    for (const Property& property : shape.properties) {
+      if (!property.absent) written.emplace_back(property);
+    }
+    const auto lower = [](unsigned char byte) { return std::tolower(byte); };
+    const auto is_before = [&](const Property& left, const Property& right) {
+      return std::ranges::lexicographical_compare(left.name, right.name, {}, lower, lower);
+    };
+    if (style_.sorts_keys) std::ranges::stable_sort(written, is_before);
+    return written;
+  }
+
   Rule object(const Shape& shape, Spellings spellings) {
     std::vector<Member> named;
-    for (const Property& property : shape.properties) {
-      if (property.absent) continue;
+    for (const Property& property : written_properties(shape)) {
       const Rule content = value(solver_.member_conditions(shape, property.name), spellings);
       named.push_back(
-          {containers_.member(containers_.literal(property.name), content), property.required});
+          {containers_.member(containers_.key(property.name), content), property.required});
     }
     const auto unnamed = unnamed_members(shape, [&](Language keys, const Conditions& conditions) {
-      return containers_.member(json_string(keys, Spellings::one), value(conditions, spellings));
+      return containers_.member(containers_.key(keys), value(conditions, spellings));
     });
     return containers_.object(named, unnamed, shape.members);
   }
@@ -179,8 +193,7 @@ class JsonGrammar {
     if (shape.values) throw GuideError("tagged arguments cannot be held to an enum as a whole");
     ArgumentTags tags(rules_, *style_.tags);
     std::vector<Member> named;
-    for (const Property& property : shape.properties) {
-      if (property.absent) continue;
+    for (const Property& property : written_properties(shape)) {
       named.push_back({tagged_member(tags, languages_.literal(property.name), &property.name,
                                      solver_.member_conditions(shape, property.name)),
                        property.required});
@@ -306,7 +319,7 @@ class JsonGrammar {
   GrammarRules& rules_;
   Languages& languages_ = rules_.languages();
   Solver solver_{document_, languages_};
-  Containers containers_{rules_, style_.spacing};
+  Containers containers_{rules_, style_};
   Values values_;
   std::deque<const Values::value_type*> unwritten_;
 };

@@ -11,19 +11,13 @@
 //   Items and properties stay Conditions, solved when their turn comes, so a schema may recurse.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "guide/grammar/rules.h"
 #include "guide/schema/document.h"
+#include "guide/schema/json_style.h"
 
 namespace tokendraw::guide {
-
-struct JsonStyle {
-  std::optional<std::string> spacing;  // If set, it follows each comma and colon, and that is all.
-  bool is_object = false;              // Whatever else the schema allows.
-  const Json* tags = nullptr;          // That object is written as argument_tags.h says.
-};
 
 // Adds a rule whose every text is JSON that satisfies `schema`. Throws GuideError, with the keyword
 // and its place under `path`.

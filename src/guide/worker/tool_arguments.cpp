@@ -31,6 +31,8 @@ Rule add_tool_arguments(GrammarRules& rules, const Json& schema, const Json& too
   const Json* strict = member(tool, "strict");
   style.is_object = true;
   style.tags = member(tool, "tags");
+  if (const Json* quote = member(tool, "quote")) style.quote = read_string(*quote);
+  if (const Json* sorts = member(tool, "sorts_keys")) style.sorts_keys = *sorts == true;
   const auto warn = [&](const std::string& warning) {
     if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
   };

@@ -1,6 +1,7 @@
 """Formats of tool calls: found from templates, enforced by guides and read back by the parser."""
 
 import json
+from argparse import Namespace
 from collections import Counter
 
 import pytest
@@ -10,13 +11,14 @@ from format_probe import find_call_fault, open_format_probe
 from guide_probe import SMALL_VOCABULARY, open_probe
 from template_conformance import TOOLS as SIMPLE_TOOLS
 from template_conformance import check_template, cut_answers
+from tool_conformance import sample_calls
 from varied_tools import TOOLS, tool
 
 # Tokens that lead a random answer into calls, and that try to end a value early or change its type.
 MARKERS = [
     *("<tool_call>", '{"name": "', "[CALLS]", "<|calls|>", "<|call_begin|>", "<|act|>", "<calls>"),
     *("<run=", "<|/say|>", "\n</parameter>\n", "</parameter>", "</value>", "</arg>", "\n", "null"),
-    *("None", "True", "false", "-1.5", "7", "[", "{"),
+    *("None", "True", "false", "-1.5", "7", "[", "{", "<|use>", "<'>"),
 ]
 LOOK = '<tool_call>\n{"name": "look", "arguments": {"city": "Rome"}}\n</tool_call>'
 
@@ -86,11 +88,16 @@ def test_calls_that_cannot_be_read_refuse_tools_and_nothing_else(formats, kind):
 @pytest.mark.parametrize("source", [*TEMPLATES.values(), NO_TOOLS], ids=[*TEMPLATES, "plain"])
 def test_every_sampled_call_fits_its_tool(sample, source):
     names = Counter()
-    for answer in sample(source, 120, tools=TOOLS, mode="required"):
+    tools = TOOLS[:-1] if source == TEMPLATES["own_quotes"] else TOOLS  # It has uniqueItems.
+    for answer in sample(source, 120, tools=tools, mode="required"):
         assert answer["calls"] and not answer["content"], answer
         assert_valid(TOOLS, answer)
         names.update(call["name"] for call in answer["calls"])
-    assert len(names) >= len(TOOLS) - 1 and names.total() >= 80
+    assert len(names) >= len(tools) - 1 and names.total() >= 80
+
+
+def test_a_real_models_calls_are_valid_at_a_high_temperature(tool_server):
+    assert sample_calls(tool_server, Namespace(calls=4, max_tokens=48, seed=0))
 
 
 @pytest.mark.parametrize("kind", TEMPLATES)
@@ -124,7 +131,7 @@ def test_a_call_that_is_cut_off_is_not_complete_and_not_content(formats, kind):
     source = TEMPLATES[kind]
     answers = cut_answers(source, formats(source)["reasoning"][:2])
     text, _, calls = max((one for one in answers if not one[1]), key=lambda one: len(one[2]))
-    cuts = [text[:size] for size in range(len(text))]
+    cuts = [text[:size] for size in range(len(text.rstrip()))]
     for cut in formats(source, tools=SIMPLE_TOOLS, mode="required", texts=cuts)["answers"]:
         whole = [(c["name"], json.loads(c["arguments"])) for c in cut["calls"] if c["complete"]]
         assert not cut["content"] and whole == calls[: len(whole)] and len(whole) < len(calls)
@@ -149,7 +156,7 @@ def test_what_cannot_be_enforced_is_refused_or_left_out(formats, guides, sample,
         assert_valid(tools(), answer)
 
 
-@pytest.mark.parametrize("kind", ["json_in_tags", "key_and_value_tags", "typed_tags"])
+@pytest.mark.parametrize("kind", ["json_in_tags", "key_and_value_tags", "typed_tags", "own_quotes"])
 @pytest.mark.parametrize(
     "schema",
     [
@@ -172,6 +179,16 @@ def test_awkward_schemas_hold_in_any_format(sample, kind, schema):
         assert_valid(tools, answer)
 
 
+def test_own_quotes_take_sorted_keys_and_none_but_not_unique_items(read, formats, guides):
+    source = TEMPLATES["own_quotes"]
+    tools = [tool("f", "", properties={"b": {}, "A": {}, "C": {}})]
+    answer = read(source, """<|use>f{A:None,b:{x y:[<'>"N,}<'>,{}]},C:null}<use|>""", tools=tools)
+    assert answer == ("", [("f", {"A": None, "b": {"x y": ['"N,}', {}]}, "C": None})])
+    assert read(source, "<|use>f{b:1,A:2}<use|>", tools=tools) is None
+    guide = formats(source, tools=TOOLS[-1:], mode="required")["guide"]
+    assert "`uniqueItems` at tag_photo#/properties/tags" in guides("structural_tag", guide)["error"]
+
+
 def test_json_is_spaced_as_the_template_spaces_it(read):
     assert read(TEMPLATES["json_in_tags"], LOOK.replace('": "Rome', '":"Rome')) is None
     compact = '<|calls|>[{"look":{"tags":["a","b"]}}]<|/calls|>'
@@ -192,6 +209,7 @@ def test_content_keeps_all_but_the_whitespace_before_a_call(read):
         assert read(source, text) == (text, [])
     assert read(source, f" a <\n\n{LOOK}\n{LOOK}") == (" a <", [rome, rome])
     assert read(source, f"{LOOK}\n{LOOK}", parallel=False) is None
+    assert read(source, f"{LOOK}\n") == ("", [rome])
     assert read(source, LOOK, mode="none") is None
     assert read(source, f"a{LOOK}", mode="required") is None
     assert read(source, LOOK.replace("look", "looks")) is None
@@ -213,6 +231,7 @@ def test_channels_are_read_as_the_model_writes_them(read, formats):
     assert read(source, final + "Hi", tools=[]) == ("Hi", [])
     assert read(source, final + "7", tools=[], content={"type": "integer"}) == ("7", [])
     assert read(source, "Hi", tools=[]) is None
+    assert read(source, final + "Hi", name="plain") == ("Hi", [])
     assert formats(source, continued=True)["guide"] is None
 
 
@@ -262,6 +281,7 @@ def test_a_tagged_value_has_the_type_that_its_schema_gives(read, schema, text, v
             "<tool_call>look\n<arg_key>city</arg_key>\n<arg_value>Rome</arg_value>\n</tool_call>",
         ),
         ("glm47", "<tool_call>look<arg_key>city</arg_key><arg_value>Rome</arg_value></tool_call>"),
+        ("gemma4", '<|tool_call>call:look{city:<|"|>Rome<|"|>}<tool_call|>'),
         ("harmony", ' to=functions.look<|channel|>commentary json<|message|>{"city": "Rome"}'),
     ],
 )

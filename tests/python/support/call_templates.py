@@ -42,6 +42,17 @@ JSON_CALL = '{"name": "' + NAME + '", "arguments": ' + ARGUMENTS + "}"
 THINKING = "<think>\n{{ message.reasoning_content }}\n</think>\n\n{{ message.content }}"
 AS_JSON = "{{ value if value is string else value | tojson }}"
 AS_PYTHON = "{{ value | tojson if value is iterable and value is not string else value }}"
+OWN_QUOTES = """{%- macro write(value) -%}
+    {%- if value is string -%} <'>{{ value }}<'>
+    {%- elif value is mapping -%}
+        { {%- for key, part in value | dictsort -%}
+            {{ key }}:{{ write(part) }}{{ ',' if not loop.last }}
+        {%- endfor -%} }
+    {%- elif value is iterable -%}
+        [{% for part in value %}{{ write(part) }}{{ ',' if not loop.last }}{% endfor %}]
+    {%- else -%} {{ value | tojson }}
+    {%- endif -%}
+{%- endmacro -%}"""
 
 TEMPLATES = {
     "json_in_tags": template(f"<tool_call>\n{JSON_CALL}\n</tool_call>", between="\n"),
@@ -85,6 +96,8 @@ TEMPLATES = {
         + "</invoke>",
         around=("\n<calls>", "</calls>"),
     ),
+    "own_quotes": OWN_QUOTES
+    + template(f"<|use>{NAME}{{{{ write(call.function.arguments) }}}}<use|>", around=("", "\n")),
     "channels": template(
         "{% if loop.first %} to=functions."
         + f"{NAME}<|channel|>commentary json<|message|>{ARGUMENTS}<|call|>{{% endif %}}",

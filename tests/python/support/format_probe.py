@@ -13,7 +13,7 @@ from conformance import find_fault
 EOS_NAMES = [
     *("</s>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|return|>"),
     *("<|call|>", "<|END_OF_TURN_TOKEN|>", "<seed:eos>", "<|message_sep|>", "<sep>", "<turn|>"),
-    *("<end_of_turn>", "<\uff5cend▁of▁sentence\uff5c>"),
+    *("<end_of_turn>", "<|tool_response>", "<\uff5cend▁of▁sentence\uff5c>"),
 ]
 
 

@@ -86,7 +86,8 @@ def cut_answers(template: str, reasoning: list[str]) -> list[tuple[str, str, Cal
     for content, calls in [(CONTENT, []), (CONTENT, TURNS[0]), *(("", one) for one in TURNS)]:
         text = after_question(template, assistant(calls, content)).removeprefix(header)
         text = re.sub(f"^(?:{marker})*", "", text) if reasoning[1] else text
-        text = re.split("|".join(map(re.escape, eos_names(template))), text)[0].rstrip()
+        text = re.split("|".join(map(re.escape, eos_names(template))), text)[0]
+        text = text if calls else text.rstrip()
         if reasoning[1] and reasoning[1].strip() in text:
             continue  # gpt-oss's template writes content beside a call as reasoning.
         is_whole = all(name in text for name, _ in calls)
@@ -103,7 +104,8 @@ def find_misreading(answer: dict[str, Any], content: str, calls: Calls) -> str |
     except ValueError as error:
         return str(error)
     # As text, so that 1 is not True.
-    if json.dumps(read) != json.dumps(calls) or answer["content"].strip() != content:
+    is_same = json.dumps(read, sort_keys=True) == json.dumps(calls, sort_keys=True)
+    if not is_same or answer["content"].strip() != content:
         return f"it is read as {answer['content']!r} and {read}"
     return None if answer["ends_with_calls"] == bool(calls) else "its last call is not complete"
 

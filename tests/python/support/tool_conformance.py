@@ -34,7 +34,8 @@ def check_templates(options: argparse.Namespace) -> bool:
     return not counts["FAILS"]
 
 
-def sample_calls(client: openai.OpenAI, options: argparse.Namespace) -> bool:
+def sample_calls(server: Server, options: argparse.Namespace) -> bool:
+    client = openai.OpenAI(base_url=server.url + "/v1", api_key="none", max_retries=0)
     answers = calls = invalid = 0
     for turn in count():
         if calls >= options.calls or answers >= 20 * options.calls:
@@ -43,7 +44,7 @@ def sample_calls(client: openai.OpenAI, options: argparse.Namespace) -> bool:
         tools = [TOOLS[(task + step) % len(TOOLS)] for step in (0, 3)]
         named = {"type": "function", "function": {"name": tools[0]["name"]}}
         reply = client.chat.completions.create(
-            model=options.model,
+            model="any",
             messages=[{"role": "user", "content": TASKS[task][0]}],
             tools=[{"type": "function", "function": tool} for tool in tools],
             tool_choice=["required", named, "auto"][turn % 3],
@@ -68,8 +69,7 @@ def sample_calls(client: openai.OpenAI, options: argparse.Namespace) -> bool:
 def check_samples(options: argparse.Namespace) -> bool:
     command = [BIN_DIR / "tokendraw", "serve", options.model, "--port", "0", *options.flags]
     with tempfile.TemporaryDirectory() as folder, Server(command, Path(folder) / "log") as server:
-        client = openai.OpenAI(base_url=server.url + "/v1", api_key="none", max_retries=0)
-        return sample_calls(client, options)
+        return sample_calls(server, options)
 
 
 def main() -> int:

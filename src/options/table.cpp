@@ -34,7 +34,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
       switch_option("special_tokens_in_messages", &settings.chat.special_tokens_in_messages,
           "Lets a special token's name in a message become that token, as in transformers"),
       choice_option("generation_config", &settings.generation_config, {"auto", "none"},
-          "With auto, the model's generation_config.json fills unset parameters"),
+          "With auto, the model's generation_config.json or GGUF keys fill unset parameters"),
   });
   add_group(table, "BATCHING", {
       count_option("max_batch_size", &engine.max_batch_size, {1},

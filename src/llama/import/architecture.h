@@ -44,6 +44,7 @@ struct Architecture {
   std::int64_t vocab_size = 0;
   std::string prefix;  // What transformers puts before a tensor's name.
   bool tied_embeddings = false;
+  bool needs_output = false;        // In the GGUF file, even if it is tied.
   bool guards_f16 = false;          // See choose_type().
   std::vector<TensorRule> tensors;  // The embeddings first, and the output layer last.
   std::map<std::string, std::vector<float>> constants;  // Tensors that follow from the config.

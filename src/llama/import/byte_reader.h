@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <stdexcept>
 #include <string_view>
 
@@ -24,7 +23,7 @@ class ByteReader {
   // Unsigned and little-endian, of 1 to 8 bytes.
   std::uint64_t number(std::size_t size) {
     std::uint64_t value = 0;
-    std::memcpy(&value, take(size).data(), size);
+    take(size).copy(reinterpret_cast<char*>(&value), size);
     return value;
   }
 

@@ -8,8 +8,7 @@ namespace {
 
 constexpr std::string_view kLlamaDefaults = R"({
     "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
-    "num_attention_heads": 32, "max_position_embeddings": 2048, "shared_intermediate_size": 1024,
-    "num_local_experts": 8})";
+    "num_attention_heads": 32, "max_position_embeddings": 2048})";
 
 constexpr std::array kFamilies{
     Family{.model_type = "llama",
@@ -79,7 +78,10 @@ constexpr std::array kFamilies{
            .architecture = "granite",
            .traits = attention_bias | multipliers | dense_hybrid | may_overflow_f16,
            .forces_tokenizer = true,
-           .defaults = kLlamaDefaults},
+           .defaults = R"({
+    "vocab_size": 32000, "hidden_size": 4096, "shared_intermediate_size": 1024,
+    "num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 2048,
+    "num_local_experts": 8})"},
     Family{
         .model_type = "gpt2", .architecture = "gpt2", .tokenizer = "GPT2Tokenizer", .defaults = R"({
     "vocab_size": 50257, "n_embd": 768, "n_layer": 12, "n_head": 12, "n_positions": 1024,

@@ -29,6 +29,11 @@ constexpr Graph kGeneralGraph{.name = "granite_swa",
                               .has_multipliers = true,
                               .has_sinks = true};
 
+// With no experts and no gates, this is Qwen3 with a window, as long as RoPE is not scaled. It
+// halves the rotary dimensions of full layers, and cannot tie the output layer to the embeddings.
+constexpr Graph kWindowedQwen3Graph{
+    .name = "step35", .abilities = can_slide | can_size_heads, .is_step = true};
+
 // libllama's SmolLM3 leaves RoPE out of every fourth layer, and its Granite out of all or none.
 bool has_usual_rope_layers(const Family& family, const Decoder& decoder) {
   for (std::int64_t layer = 0; family.has(no_rope_layers) && layer < decoder.layers; ++layer) {
@@ -69,7 +74,7 @@ const Graph& choose_graph(const TextModel& text, const Decoder& decoder) {
     return kGeneralGraph;
   }
   if (unmet != needs.end()) unmet->field.refuse();
-  return own;
+  return text.family.has(head_norms) && rope.type == "default" ? kWindowedQwen3Graph : own;
 }
 
 }  // namespace tokendraw::llama

@@ -25,6 +25,7 @@ struct Graph {
   bool fuses_matrices = false;
   bool has_multipliers = false;
   bool has_sinks = false;
+  bool is_step = false;  // See kWindowedQwen3Graph.
 
   bool can(Ability ability) const { return (abilities & ability) != 0; }
 };

@@ -68,13 +68,12 @@ void match_tensors(const StoredTensors& stored, Architecture& architecture) {
   }
 
   // Either of two tied matrices may be the one saved. libllama ties them if it finds no output.
-  if (architecture.tied_embeddings) {
-    if (!full_names.contains(rules.back().source)) {
-      rules.pop_back();
-    } else if (!full_names.contains(rules.front().source)) {
-      rules.front().source = rules.back().source;
-      rules.pop_back();
-    }
+  std::string &input = rules.front().source, &output = rules.back().source;
+  if (architecture.tied_embeddings &&
+      !(full_names.contains(input) && full_names.contains(output))) {
+    if (full_names.contains(output)) input = output;
+    output = input;
+    if (!architecture.needs_output) rules.pop_back();
   }
   for (TensorRule& rule : rules) {
     const auto entry = full_names.find(rule.source);

@@ -131,8 +131,10 @@ Rope read_rope(const TextModel& text, std::int64_t head_size) {
   if (text.family.has(yarn_means_longrope) && (rope.type == "su" || rope.type == "yarn")) {
     rope.type = "longrope";
   } else {
-    rope.type_field.require_one_of({"default", "linear", "llama3", "yarn", "longrope"});
+    rope.type_field.require_one_of({"default", "linear", "dynamic", "llama3", "yarn", "longrope"});
   }
+  // It changes nothing within max_position_embeddings.
+  if (rope.type == "dynamic") rope.type = "default";
   rope.context = config["max_position_embeddings"].integer(2, kMaxPositions);
   if (rope.type == "linear") rope.factor = settings["factor"].positive();
   if (rope.type == "default" || rope.type == "linear") return rope;

@@ -10,7 +10,7 @@ namespace tokendraw::llama {
 namespace {
 
 constexpr std::size_t kMaxPieces = 1 << 20;
-constexpr std::size_t kMaxPieceBytes = 512;  // Finding a piece's merges takes its length squared.
+constexpr std::size_t kMaxPieceBytes = 256;  // Finding a piece's merges takes its length squared.
 
 // The field numbers and values of sentencepiece_model.proto.
 constexpr std::uint64_t kPieces = 1, kTrainer = 2, kNormalizer = 3;

@@ -14,7 +14,7 @@
 namespace tokendraw::llama {
 namespace {
 
-constexpr std::uint64_t kMaxPickleBytes = 4 << 20;  // A tensor takes about 150.
+constexpr std::uint64_t kMaxPickleBytes = 2 << 20;  // A tensor takes about 150.
 constexpr std::size_t kMaxNameBytes = 1024;
 constexpr std::size_t kMaxDimensions = 8;
 

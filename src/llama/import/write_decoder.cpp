@@ -24,6 +24,7 @@ class DecoderWriter {
     write_rope(decoder_.rope, keys_, model_);
     write_layer_kinds();
     write_scales();
+    if (graph_.is_step) write_step_keys();
     model_.prefix = "model.";
     model_.add({"embed_tokens", "token_embd", {model_.vocab_size, decoder_.width}});
     for (std::int64_t layer = 0; layer < decoder_.layers; ++layer) {
@@ -89,6 +90,15 @@ class DecoderWriter {
     if (family_.has(gemma_layers) && cap && !text_.is_multimodal) {
       metadata.set_float(keys_ + "final_logit_softcapping", cap.positive());
     }
+  }
+
+  void write_step_keys() {
+    Metadata& metadata = model_.metadata;
+    metadata.set_count(keys_ + "rope.dimension_count", 2 * decoder_.rope.dimensions);
+    metadata.set_count(keys_ + "rope.dimension_count_swa", decoder_.rope.dimensions);
+    metadata.set_float(keys_ + "rope.freq_base_swa", decoder_.rope.base);
+    metadata.set_count(keys_ + "expert_feed_forward_length", decoder_.inner);
+    model_.needs_output = true;
   }
 
   // libllama does not read Gemma's attention scale but guesses it from the number of layers, and it

@@ -8,7 +8,7 @@
 namespace tokendraw::llama {
 namespace {
 
-constexpr std::uint64_t kMaxDirectoryBytes = 16 << 20;
+constexpr std::uint64_t kMaxDirectoryBytes = 2 << 20;
 constexpr std::uint64_t kInZip64 = 0xFFFFFFFF;  // The real value is in a wider field.
 
 void expect_record(ByteReader& reader, std::string_view signature) {

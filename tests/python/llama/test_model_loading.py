@@ -19,7 +19,7 @@ NORM = "model.norm.weight"
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     root = tmp_path_factory.mktemp("originals")
-    for family in ["llama3", "tinyllama", "gpt2"]:
+    for family in ["llama3", "tinyllama", "gpt2", "qwen3", "gemma3", "phi4-mini", "granite4"]:
         save(family, root / family)
     return root
 
@@ -55,8 +55,18 @@ UNSUPPORTED = [
     ("llama3", "config", {"model_type": "mamba"}, 'model_type "mamba" is not supported'),
     ("llama3", "config", {"architectures": ["LlamaForTokenClassification"]}, "TokenClassif"),
     ("llama3", "config", {"hidden_act": "relu"}, 'hidden_act "relu"'),
+    ("llama3", "config", {"model_type": "qwen3_moe"}, "on the hub as OWNER/MODEL-GGUF:Q4_K_M"),
     ("llama3", "config", {"rope_parameters.rope_type": "axial"}, 'rope_type "axial"'),
-    ("llama3", "config", {"rope_scaling": {"type": "dynamic"}}, 'rope_scaling.type "dynamic"'),
+    ("qwen3", "config", {"rope_parameters.truncate": False}, "truncate false"),
+    ("qwen3", "config", {"attention_bias": True}, "attention_bias true"),
+    ("qwen3", "config", {"quantization_config": {"quant_method": "fp8"}}, "MODEL-GGUF:Q4_K_M"),
+    ("gemma3", "config", {"use_bidirectional_attention": True}, "bidirectional_attention true"),
+    ("gemma3", "config", {"layer_types": ["full_attention"]}, "layer_types.1 is missing"),
+    ("phi4-mini", "config", {"rope_parameters.long_factor": [1]}, "must have 6 numbers"),
+    ("phi4-mini", "config", {"rope_parameters.partial_rotary_factor": 0.2}, "even part"),
+    ("granite4", "config", {"layer_types.1": "mamba"}, "MODEL-GGUF:Q4_K_M"),
+    ("granite4", "config", {"num_local_experts": 4}, "num_local_experts 4"),
+    ("llama3", "config", {"rope_scaling": {"type": "mrope"}}, 'rope_scaling.type "mrope"'),
     ("llama3", "config", {"partial_rotary_factor": 0.5}, "partial_rotary_factor 0.5"),
     ("llama3", "config", {"quantization_config": {"quant_method": "awq"}}, '"awq"'),
     ("llama3", "config", {"num_key_value_heads": 3}, "num_key_value_heads must divide"),
@@ -264,6 +274,21 @@ def test_gguf_files_of_other_converters(load_model, foreign_gguf, family, replac
         ids = imported.encode(text)
         assert probe.encode(text) == ids
         assert probe.decode(ids, True) == imported.decode(ids, True)
+
+
+def test_a_control_token_that_a_gguf_file_types_as_normal(load_model, tmp_path):
+    save("qwen3", tmp_path)
+    edit_json(tmp_path / "tokenizer_config.json", {"additional_special_tokens": ["<|im_end|>"]})
+    imported = load_model(tmp_path)
+    (end,) = imported.encode("<|im_end|>")
+    data = bytearray(imports(tmp_path)[0].read_bytes().replace(b"tokendraw.", b"otherprog."))
+    types = re.search(b"token_type", data).end() + struct.calcsize("<IIQ")
+    assert struct.unpack_from("<i", data, types + 4 * end) == (3,)
+    struct.pack_into("<i", data, types + 4 * end, 1)
+    (tmp_path / "model.gguf").write_bytes(data)
+    probe = load_model(tmp_path / "model.gguf")
+    assert probe.encode("a<|im_end|>") == [*probe.encode("a"), end]
+    assert end in probe.info["eos_ids"] and probe.decode([end], True) == ""
 
 
 def test_runs_that_would_overflow_libllamas_stack_are_refused(load_model, foreign_gguf):

@@ -57,11 +57,22 @@ chat::AnswerRules answer_rules(const ChatOptions& options, std::optional<GuidedD
           .continued = options.continue_final_message};
 }
 
-// For a template with no key for it. Models are trained to see their reasoning until the user
-// speaks again, and the cache holds it.
+// Whether the template has no key for reasoning, and writes no markers of its own in a past turn.
+bool takes_reasoning_in_content(const chat::PromptMaker& maker, const AnswerFormat& format) {
+  const bool has_key = maker.keys().reasoning_content || maker.keys().thinking;
+  if (has_key || format.reasoning.open.empty() || !format.content_open.empty()) return false;
+  try {
+    const std::string text = maker.render({{"user", "ProbeUser"}, {"assistant", "ProbeText"}},
+                                          {.add_generation_prompt = false});
+    return text.find(format.reasoning.close, text.rfind("ProbeUser")) == std::string::npos;
+  } catch (const InvalidRequest&) {
+    return false;
+  }
+}
+
+// Models are trained to see their reasoning until the user speaks again, and the cache holds it.
 void put_reasoning_in_content(std::vector<ChatMessage>& messages, const AnswerFormat& format) {
   const std::string& open = format.reasoning.open;
-  if (open.empty() || !format.content_open.empty()) return;
   const std::string line = open.starts_with('<') ? "\n" : "";
   for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user";
        ++message) {
@@ -100,6 +111,7 @@ struct ChatRequestBuilder::Impl {
   AnswerFormat format;
   std::vector<std::string> assistant_markers;
   bool knows_developer = false;
+  bool inlines_reasoning = false;
   bool writes_call_ids = false;
 
   const ChatTemplate& usable_template() const {
@@ -113,9 +125,7 @@ struct ChatRequestBuilder::Impl {
     auto& [messages, options] = conversation;
     check_reasoning_effort(options.reasoning_effort);
     if (!knows_developer) messages = chat::developer_as_system(std::move(messages));
-    if (!maker.keys().reasoning_content && !maker.keys().thinking) {
-      put_reasoning_in_content(messages, format);
-    }
+    if (inlines_reasoning) put_reasoning_in_content(messages, format);
     if (writes_call_ids) chat::shorten_call_ids(messages);
     messages = chat::with_plain_tools(format, std::move(messages), options.tools);
     if (!format.lists_tools) options.tools.clear();
@@ -142,7 +152,9 @@ ChatRequestBuilder::ChatRequestBuilder(const Tokenizer& tokenizer, ChatSettings 
   }
   impl->format = chat::detect_format(*impl->chat_template, settings.chat_template, tokenizer,
                                      settings.tool_call_format);
-  impl->assistant_markers = assistant_markers(impl->format, impl->chat_template->impl_->names());
+  const chat::PromptMaker& maker = *impl->chat_template->impl_;
+  impl->assistant_markers = assistant_markers(impl->format, maker.names());
+  impl->inlines_reasoning = takes_reasoning_in_content(maker, impl->format);
   impl->writes_call_ids = call_markup(impl->format).find(chat::kIdHole) != std::string::npos;
   impl->knows_developer = chat::knows_developer(*impl->chat_template, settings.chat_template);
 }

@@ -58,6 +58,7 @@ TEST(History, ReasoningReachesTheTemplateUnderItsOwnKeyOrInTheContent) {
   EXPECT_EQ(with("{{ m.reasoning_content }}"), "a;oldb;c;newd;");
   EXPECT_EQ(with("{{ m.thinking }}"), "a;oldb;c;newd;");
   EXPECT_EQ(with("{# </think> #}"), "a;b;c;<think>\nnew\n</think>\n\nd;");
+  EXPECT_EQ(with("{{ '</think>' if m.role != 'user' }}"), "a;</think>b;c;</think>d;");
 }
 
 TEST(History, CallIdsTakeTheShapeThatTheTemplateDemands) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "command_line.h"
 #include "tokendraw/engine.h"
 #include "tokendraw/load.h"
 
@@ -114,17 +115,14 @@ void drafting(const LoadedModel& loaded) {
   }
 }
 
-void run(const std::vector<std::string>& arguments) {
-  const auto argument = [&](std::size_t index, const char* usual) {
-    return index < arguments.size() ? arguments[index] : usual;
-  };
-  const std::string part = argument(0, "all");
+void run(const Arguments& arguments) {
+  const std::string part = arguments.at(0, "all");
   if (part != "all" && part != "overhead" && part != "sharing" && part != "drafting") {
     throw std::invalid_argument(
         "usage: engine_bench [overhead|sharing|drafting|all] [MODEL] [THREADS]");
   }
-  const LoadedModel loaded = load_model(argument(1, "HuggingFaceTB/SmolLM2-135M-Instruct"),
-                                        {.threads = std::stoul(argument(2, "0"))});
+  const LoadedModel loaded = load_model(arguments.at(1, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+                                        {.threads = std::stoul(arguments.at(2, "0"))});
   measure(loaded, {{"Warm up", {.max_tokens = 2}}});
   for (const auto& [name, table] :
        {std::pair("overhead", &overhead), {"sharing", &sharing}, {"drafting", &drafting}}) {
@@ -138,10 +136,5 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace tokendraw::bench
 
 int main(int argc, char** argv) {
-  try {
-    tokendraw::bench::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return 1;
-  }
+  return tokendraw::bench::run_program(argc, argv, tokendraw::bench::run);
 }

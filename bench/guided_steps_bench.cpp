@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "command_line.h"
 #include "tokendraw/engine.h"
 #include "tokendraw/load.h"
 
@@ -172,14 +173,11 @@ s ::= [a-z ] s [a-z ] | [a-m] s | [n-z ] s "e" | "")"};
           rounds);
 }
 
-void run(const std::vector<std::string>& arguments) {
-  const auto argument = [&](std::size_t index, const std::string& usual) {
-    return index < arguments.size() ? arguments[index] : usual;
-  };
-  const std::size_t rounds = std::max(1UL, std::stoul(argument(0, "9")));
-  const std::string model = argument(1, "HuggingFaceTB/SmolLM2-135M-Instruct");
+void run(const Arguments& arguments) {
+  const std::size_t rounds = std::max(1UL, std::stoul(arguments.at(0, "9")));
+  const std::string model = arguments.at(1, "HuggingFaceTB/SmolLM2-135M-Instruct");
   const std::size_t threads =
-      std::stoul(argument(2, std::to_string(std::thread::hardware_concurrency())));
+      std::stoul(arguments.at(2, std::to_string(std::thread::hardware_concurrency())));
   guided_streams(load_model(model, {.threads = threads}), rounds);
   slow_neighbour(load_model(model, {.threads = std::max<std::size_t>(threads, 2) - 1}), rounds);
 }
@@ -188,10 +186,5 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace tokendraw::bench
 
 int main(int argc, char** argv) {
-  try {
-    tokendraw::bench::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return 1;
-  }
+  return tokendraw::bench::run_program(argc, argv, tokendraw::bench::run);
 }

@@ -108,12 +108,12 @@ class GuideAfterReasoning final : public Constraint {
 
   void accept(TokenId token) override {
     cursor_.push(reasoning_->tokenizer.piece(token));
-    if (cursor_.phase() == Phase::answer) {
+    const Phase phase = cursor_.phase();
+    // The start of the opening marker may yet turn out to be the answer's.
+    if (phase == Phase::answer || (phase == Phase::opening && guide_allows(token))) {
       guide_->accept(token);
-    } else if (cursor_.phase() == Phase::closed) {
+    } else if (phase == Phase::closed) {
       guide_ = start_->fork();
-    } else if (cursor_.phase() == Phase::opening && guide_allows(token)) {
-      guide_->accept(token);  // It may yet turn out to be the answer's.
     } else {
       guide_.reset();
     }

@@ -73,6 +73,19 @@ TEST(Guided, BeamsFindEachChoiceOnce) {
   EXPECT_EQ(found, std::multiset<std::string>({"is blue", "is red"}));
 }
 
+TEST(Guided, AnAmbiguousGrammarRunsOnBesideAnotherStream) {
+  Rig rig(bytes(), hashed_logits());
+  const SamplingParams plain{.max_tokens = 700, .ignore_eos = true};
+  const Tokens alone = rig.tokens(plain);
+  Generation lines = rig.submit(
+      guided(Kind::grammar, "root ::= line+\nline ::= [^\\n]+ \"\\n\"?",
+             {.max_tokens = 700, .bad_token_ids = std::vector<Tokens>{{kEos}, {kOtherEos}}}));
+  EXPECT_EQ(rig.tokens(plain), alone);
+  const Output output = lines.wait();
+  ASSERT_FALSE(output.failure);
+  EXPECT_EQ(output.outputs.at(0).token_ids.size(), 700U);
+}
+
 TEST(Guided, ARefusedGrammarIsTheFirstPiece) {
   Rig rig(bytes(), hashed_logits());
   const Output first = rig.submit(guided(Kind::regex, "(")).next().value();

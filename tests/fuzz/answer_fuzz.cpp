@@ -78,7 +78,8 @@ void check_order(const Reading& reading, bool writes_texts) {
   for (const auto& [kind, index, text] : reading.deltas) {
     using enum AnswerDelta::Kind;
     if (kind == content) continue;
-    require(name.empty() == (kind == call) && index == (kind == call ? calls++ : calls - 1));
+    if (kind == call) ++calls;
+    require(name.empty() == (kind == call) && index == calls - 1);
     if (kind == call) {
       require(text == "any" || text == "texts");
       name = text;

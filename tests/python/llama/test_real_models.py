@@ -34,15 +34,16 @@ def greedy(probe, prompts):
 
 
 @pytest.mark.parametrize(
-    ("name", "eos_ids"),
+    ("name", "dtype", "eos_ids"),
     [
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", [2]),
-        ("distilbert/distilgpt2", [50256]),
-        ("ibm-granite/granite-4.0-350m", [100257]),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "auto", [2]),
+        ("distilbert/distilgpt2", "auto", [50256]),
+        # Its closest tokens lie nearer than f16's error, which depends on the processor.
+        ("ibm-granite/granite-4.0-350m", "f32", [100257]),
     ],
 )
-def test_ids_and_greedy_tokens_equal_transformers(load_model, name, eos_ids):
-    probe = load_model(name, home=None)
+def test_ids_and_greedy_tokens_equal_transformers(load_model, name, dtype, eos_ids):
+    probe = load_model(name, home=None, dtype=dtype)
     assert probe.info["eos_ids"] == eos_ids
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     assert probe.info["chat_template"] == (tokenizer.chat_template or "")

@@ -209,6 +209,8 @@ Options serve_flags(ServeSettings& settings) {
           "A port for Triton's gRPC; 0 takes a free one", "none"),
       text_option("served_model_name", &service.model_name, "NAME",
           "The name that clients see", "MODEL, or a file's own name"),
+      choice_option("triton_models", &service.triton_models, {"inflight", "gpt", "llmapi"},
+          "Which of TensorRT-LLM's model sets Triton's routes show"),
       switch_option("tgi_compat", &settings.lmi.tgi_compat,
           "LMI's replies take Text Generation Inference's shapes"),
       choice_option("lmi_defaults", &settings.lmi.trtllm_defaults, {"standard", "trtllm"},

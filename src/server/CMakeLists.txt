@@ -4,7 +4,8 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 
 tokendraw_library(service
-  SOURCES service/api_error.cpp service/call_limits.cpp service/json_text.cpp service/memory_budget.cpp
+  SOURCES service/api_error.cpp service/call_limits.cpp service/call_statistics.cpp
+          service/json_text.cpp service/memory_budget.cpp
           service/metrics.cpp service/named_groups.cpp service/request_group.cpp service/service.cpp
   PUBLIC tokendraw_engine tokendraw_json tokendraw_text tokendraw_chat fmt::fmt
   PRIVATE prometheus-cpp::core spdlog::spdlog)

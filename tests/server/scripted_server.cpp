@@ -162,6 +162,7 @@ void serve(std::map<std::string, std::string> arguments) {
   read("max_queue_size", engine_options.max_queue_size);
   read("chat_template", options.chat.chat_template);
   read("special_tokens_in_messages", options.chat.special_tokens_in_messages);
+  read("triton_models", options.triton_models);
   read("api_key", options.api_key);
   read("max_body_bytes", options.limits.max_body_bytes);
   read("max_total_body_bytes", options.limits.max_total_body_bytes);

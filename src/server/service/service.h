@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "server/service/call_statistics.h"
 #include "server/service/named_groups.h"
 #include "server/service/request_group.h"
 #include "tokendraw/chat.h"
@@ -19,6 +20,7 @@ struct ServiceOptions {
   SamplingParams generation_config;  // The model's sampling values, if they are to count.
   std::string api_key;               // Empty lets everyone in.
   TransportLimits limits;
+  std::string triton_models = "inflight";  // Which set of models Triton's routes show.
 };
 
 // Every method is thread-safe, but on_submit().
@@ -35,6 +37,9 @@ class Service {
   const ChatRequestBuilder& chat() const { return chat_; }
   const std::string& chat_template() const;  // Its source, or empty.
   Metrics& metrics() { return metrics_; }
+  const std::string& triton_models() const { return options_.triton_models; }
+  CallStatistics& statistics() { return statistics_; }
+  const CallStatistics& statistics() const { return statistics_; }
   NamedGroups& named_groups() { return named_groups_; }
 
   // A request's values, then the model's, then the protocol's: for merge() and explain().
@@ -68,6 +73,7 @@ class Service {
   Engine& engine_;
   ServiceOptions options_;
   Metrics metrics_;
+  CallStatistics statistics_;
   NamedGroups named_groups_;
   MemoryBudget memory_{options_.limits};
   ChatRequestBuilder chat_;

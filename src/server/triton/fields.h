@@ -39,6 +39,8 @@ struct Fields : SamplingParams {
   std::optional<bool> cancel;
   std::optional<bool> exclude_input;
   std::optional<bool> return_log_probs;
+  std::optional<bool> return_finish_reason;
+  std::optional<bool> return_stop_reason;
   std::optional<bool> return_perf_metrics;
   std::optional<bool> return_num_input_tokens;
   std::optional<bool> return_num_output_tokens;

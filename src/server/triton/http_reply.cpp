@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "server/service/json_text.h"
-#include "server/service/limits.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -78,7 +77,7 @@ std::string metadata_text(const ModelSpec& model) {
                                 model.name, kModelVersion, model.platform);
   const auto describe = [&](const TensorSpec& spec) {
     append(out, R"({{"name":"{}","datatype":"{}","shape":{}}})", spec.name, to_string(spec.type),
-           shape_text(spec.batched_shape()));
+           shape_text(model.shape_of(spec)));
   };
   append_list(out, model.inputs, describe);
   out += R"(,"outputs":)";
@@ -90,7 +89,7 @@ std::string config_text(const ModelSpec& model) {
   std::string out = fmt::format(
       R"({{"name":"{}","platform":"{}","backend":"{}","max_batch_size":{},"parameters":{{}},)"
       R"("model_transaction_policy":{{"decoupled":{}}},"input":)",
-      model.name, model.platform, model.backend(), kMaxPrompts, model.generates());
+      model.name, model.platform, model.backend(), model.max_batch_size(), model.is_decoupled());
   const auto describe = [&](const TensorSpec& spec, std::string_view more) {
     append(out, R"({{"name":"{}","data_type":"TYPE_{}","dims":{}{}}})", spec.name,
            spec.type == Datatype::bytes ? "STRING" : to_string(spec.type), shape_text(spec.dims),
@@ -101,6 +100,50 @@ std::string config_text(const ModelSpec& model) {
   });
   out += R"(,"output":)";
   append_list(out, model.outputs, [&](const TensorSpec& output) { describe(output, ""); });
+  if (model.steps.empty()) return out + '}';
+
+  const auto append_map = [&](const char* name, const EnsembleStep::TensorMap& map) {
+    append(out, R"(,"{}":)", name);
+    const auto write = [&](const auto& pair) {
+      append(out, R"("{}":"{}")", pair.first, pair.second);
+    };
+    append_list(out, map, write, '{', '}');
+  };
+  out += R"(,"ensemble_scheduling":{"step":)";
+  append_list(out, model.steps, [&](const EnsembleStep& step) {
+    append(out, R"({{"model_name":"{}","model_version":{})", step.model, kModelVersion);
+    append_map("input_map", step.inputs);
+    append_map("output_map", step.outputs);
+    out += '}';
+  });
+  return out + "}}";
+}
+
+std::string statistics_text(const CallStatistics& statistics,
+                            const std::vector<const ModelSpec*>& models) {
+  std::string out = R"({"model_stats":)";
+  append_list(out, models, [&](const ModelSpec* model) {
+    const CallTotals totals = statistics.of(model->name);
+    append(out, R"({{"name":"{}","version":"{}","last_inference":{},"inference_count":{},)",
+           model->name, kModelVersion, totals.last_call_ms, totals.rows);
+    append(out, R"("execution_count":{},"batch_stats":[],"inference_stats":)",
+           totals.success.count);
+    const std::pair<const char*, CallTotals::Duration> durations[] = {
+        {"success", totals.success},
+        {"fail", totals.fail},
+        {"queue", totals.queue},
+        {"compute_input", totals.input},
+        {"compute_infer", totals.compute},
+        {"compute_output", totals.output},
+        {"cache_hit", {}},
+        {"cache_miss", {}}};
+    const auto write = [&](const auto& named) {
+      append(out, R"("{}":{{"count":{},"ns":{}}})", named.first, named.second.count,
+             named.second.ns);
+    };
+    append_list(out, durations, write, '{', '}');
+    out += '}';
+  });
   return out + '}';
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "server/http/protocol.h"
+#include "server/service/call_statistics.h"
 #include "server/triton/http_request.h"
 
 namespace tokendraw::server::triton {
@@ -14,6 +15,8 @@ std::string generate_text(const InferRequest& request, const InferResponse& resp
 
 std::string metadata_text(const ModelSpec& model);
 std::string config_text(const ModelSpec& model);
+std::string statistics_text(const CallStatistics& statistics,
+                            const std::vector<const ModelSpec*>& models);
 std::string error_text(const ApiError& error);
 
 }  // namespace tokendraw::server::triton

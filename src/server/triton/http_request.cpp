@@ -96,8 +96,7 @@ Datatype written_type(std::span<const Json> items, const TensorSpec& spec) {
 
 // generate's values are flat lists, so the shape follows from their count: fixed extents divide it,
 // and the innermost free extent takes the rest. That is the batch, if no other is free.
-Shape generate_shape(const TensorSpec& spec, std::int64_t count) {
-  Shape shape = spec.batched_shape();
+Shape generate_shape(Shape shape, std::int64_t count) {
   for (const std::int64_t extent : shape) count /= std::max<std::int64_t>(extent, 1);
   for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) {
     if (*extent == -1) *extent = std::exchange(count, 1);
@@ -112,15 +111,15 @@ Tensor generate_input(const ModelSpec& model, const std::string& name, const Jso
   if (!spec) spec = &unsupported;
 
   // Inputs that hold JSON text take the object itself too.
-  const bool takes_object =
-      name == "logit_bias" || name == "guided_decoding" || name == "guided_decoding_guide";
+  const bool takes_object = name.ends_with("logit_bias") || name.ends_with("guided_decoding") ||
+                            name == "guided_decoding_guide";
   if (takes_object && value.is_object()) return generate_input(model, name, dump_json(value));
 
   const std::span<const Json> items =
       value.is_array() ? std::span(value.get_ref<const Json::array_t&>()) : std::span(&value, 1);
   const Datatype type = written_type(items, *spec);
   if (type == Datatype::boolean && spec->type != type && spec != &unsupported &&
-      name != "early_stopping") {
+      !name.ends_with("early_stopping")) {
     refuse_value(items.front(), name, to_string(spec->type));
   }
   std::string raw;
@@ -129,7 +128,7 @@ Tensor generate_input(const ModelSpec& model, const std::string& name, const Jso
     if (item.is_structured()) refuse_value(item, name, "one value, or a flat list of values");
     append_json(raw, type, item, name);
   }
-  return {name, type, generate_shape(*spec, std::ssize(items)), std::move(raw)};
+  return {name, type, generate_shape(model.shape_of(*spec), std::ssize(items)), std::move(raw)};
 }
 
 void read_generate_keys(const Json& object, bool is_top, InferRequest& request) {

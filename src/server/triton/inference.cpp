@@ -13,7 +13,8 @@ namespace {
 
 // The other inputs of such a request are dummies, so it is found before they are read.
 bool is_stop_request(const InferRequest& request) {
-  if (request.model->kind != ModelKind::tokens) return false;
+  const ModelKind kind = request.model->kind;
+  if (kind != ModelKind::tokens && kind != ModelKind::llmapi) return false;
   const auto stop = std::ranges::find(request.inputs, "stop", &Tensor::name);
   if (stop == request.inputs.end() || stop->size() == 0 || !stop->number<bool>(0)) return false;
   if (request.id.empty()) stop->refuse("needs the id of the request to stop");
@@ -68,8 +69,16 @@ void check_padded_reply(const std::vector<Request>& requests, const Engine& engi
   }
 }
 
+std::vector<ParamSource> row_sources(const Service& service, const ModelSpec& model,
+                                     const Fields& row) {
+  const bool is_llmapi = model.kind == ModelKind::llmapi;
+  return service.sources(row_params(row, service.engine().tokenizer(), !is_llmapi),
+                         is_llmapi ? kLlmapiDefaults : kDefaults);
+}
+
 Inference start_generation(Service& service, const InferRequest& request, Caller caller,
-                           std::vector<Fields> rows, const FieldAliases& aliases) {
+                           std::vector<Fields> rows, const FieldAliases& aliases,
+                           std::unique_ptr<TimedCall> call) {
   const Engine& engine = service.engine();
   std::vector<Request> requests;
   std::vector<RowPlan> plans;
@@ -78,7 +87,7 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
       throw InvalidRequest(request.model->kind == ModelKind::text ? "stream" : "streaming",
                            "needs generate_stream or ModelStreamInfer");
     }
-    SamplingParams params = merge(service.sources(row_params(row, engine.tokenizer()), kDefaults));
+    SamplingParams params = merge(row_sources(service, *request.model, row));
     plans.emplace_back(row, params);
     if (request.type == RequestType::context_only) plans.back().generate_nothing();
     requests.push_back(
@@ -91,7 +100,8 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
   std::shared_ptr<RequestGroup> group = service.submit(std::move(requests), aliases);
   group->keep(std::move(phase_output));
   if (!request.id.empty()) group = service.named_groups().add(request.id, caller.stream, group);
-  return {std::move(group), std::make_shared<Responder>(request, std::move(plans), engine)};
+  return {std::move(group),
+          std::make_shared<Responder>(request, std::move(plans), engine, std::move(call))};
 }
 
 }  // namespace
@@ -102,17 +112,23 @@ Inference start_inference(Service& service, const InferRequest& request, Caller 
     service.named_groups().cancel(request.id, caller.stream);
     return {};
   }
+  // As in Triton, an ensemble's call counts for the model in it that generates, too.
+  std::vector counted{request.model->name};
+  if (!request.model->steps.empty()) counted.emplace_back("tensorrt_llm");
+  auto call = std::make_unique<TimedCall>(service.statistics(), std::move(counted));
   FieldAliases aliases;
   std::vector<Fields> rows = read_rows(request, aliases);
   for (const Fields& row : rows) require_inputs(*request.model, row);
   if (request.model->generates()) {
-    return start_generation(service, request, caller, std::move(rows), aliases);
+    return start_generation(service, request, caller, std::move(rows), aliases, std::move(call));
   }
   const Engine& engine = service.engine();
-  return {.response =
-              request.model->kind == ModelKind::preprocessing
-                  ? preprocess(request, rows, engine.tokenizer(), engine.limits().vocab_size)
-                  : postprocess(request, rows, engine.tokenizer())};
+  InferResponse response =
+      request.model->kind == ModelKind::preprocessing
+          ? preprocess(request, rows, engine.tokenizer(), engine.limits().vocab_size)
+          : postprocess(request, rows, engine.tokenizer());
+  call->succeed(rows.size());
+  return {.response = std::move(response)};
 }
 
 std::vector<ParamSource> param_sources(const Service& service, const InferRequest& request) {
@@ -121,7 +137,7 @@ std::vector<ParamSource> param_sources(const Service& service, const InferReques
   }
   FieldAliases aliases;
   const std::vector<Fields> rows = read_rows(request, aliases);
-  return service.sources(row_params(rows.front(), service.engine().tokenizer()), kDefaults);
+  return row_sources(service, *request.model, rows.front());
 }
 
 }  // namespace tokendraw::server::triton

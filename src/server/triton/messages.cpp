@@ -18,13 +18,14 @@ bool is_neutral(const Tensor& tensor) {
          tensor.raw().find_first_not_of('\0') == std::string::npos;
 }
 
-void check_shape(const Tensor& tensor, const Input& input) {
-  const Shape wanted = input.batched_shape();
+void check_shape(const Tensor& tensor, const ModelSpec& model, const Input& input) {
+  const Shape wanted = model.shape_of(input);
   const auto fits = [](std::int64_t extent, std::int64_t want) {
     return want == -1 || extent == want;
   };
   if (std::ranges::equal(tensor.shape(), wanted, fits)) return;
-  tensor.refuse(fmt::format("must have shape {}, with the batch first, got {}", shape_text(wanted),
+  tensor.refuse(fmt::format("must have shape {}{}, got {}", shape_text(wanted),
+                            model.is_batched() ? ", with the batch first" : "",
                             shape_text(tensor.shape())));
 }
 
@@ -36,7 +37,7 @@ void check_names(const InferRequest& request) {
   check_tensor_count(std::max(request.inputs.size(), request.outputs.size()));
   for (const Tensor& tensor : request.inputs) {
     if (const Input* input = model.find_input(tensor.name())) {
-      check_shape(tensor, *input);
+      check_shape(tensor, model, *input);
     } else if (!dialect().find_unsupported(tensor.name()) || !is_neutral(tensor)) {
       model.refuse_input(tensor.name());
     }
@@ -52,7 +53,7 @@ void check_names(const InferRequest& request) {
 std::size_t batch_size(const InferRequest& request) {
   const auto first =
       std::ranges::find(request.inputs, request.model->inputs.front().name, &Tensor::name);
-  if (first == request.inputs.end()) return 1;
+  if (first == request.inputs.end() || !request.model->is_batched()) return 1;
   const auto rows = static_cast<std::size_t>(first->shape().front());
   if (rows >= 1 && rows <= kMaxPrompts) return rows;
   first->refuse(fmt::format("a batch has 1 to {} rows, got {}", kMaxPrompts, rows));
@@ -60,7 +61,7 @@ std::size_t batch_size(const InferRequest& request) {
 
 RequestType request_type_named(const ModelSpec& model, std::string_view name) {
   if (name == "context_and_generation") return RequestType::context_and_generation;
-  if (!model.generates()) {
+  if (!model.find_input(kHandoverTensor)) {
     throw InvalidRequest("request_type", fmt::format("{} has no phases", model.name));
   }
   if (name == "context_only") return RequestType::context_only;
@@ -93,7 +94,8 @@ std::vector<Fields> read_rows(const InferRequest& request, FieldAliases& aliases
     if (!input->read) continue;
 
     // A single row serves the whole batch.
-    const auto own_rows = static_cast<std::size_t>(tensor.shape().front());
+    const auto own_rows =
+        static_cast<std::size_t>(request.model->is_batched() ? tensor.shape().front() : 1);
     if (own_rows != 1 && own_rows != rows.size()) {
       tensor.refuse(fmt::format("has {} rows in a batch of {}", own_rows, rows.size()));
     }
@@ -110,7 +112,7 @@ std::vector<Fields> read_rows(const InferRequest& request, FieldAliases& aliases
 
 void require_inputs(const ModelSpec& model, const Fields& row) {
   const bool has_first = row.text || row.input_ids || row.beams;
-  if (has_first && (row.max_tokens || row.beam_lengths)) return;
+  if (has_first && (row.max_tokens || row.beam_lengths || !model.inputs[1].is_required)) return;
   throw InvalidRequest(std::string(model.inputs[has_first ? 1 : 0].name), "is required");
 }
 

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "server/service/api_error.h"
+#include "server/service/limits.h"
 #include "server/triton/wire.h"
 
 namespace tokendraw::server::triton {
@@ -95,9 +97,97 @@ std::vector<Input> generation_inputs(std::vector<Input> inputs) {
   return inputs;
 }
 
-std::vector<ModelSpec> make_models() {
+// What return_perf_metrics gives under the same names in every set.
+std::span<const TensorSpec> perf_outputs() {
   using enum Datatype;
-  const std::vector<TensorSpec> generated = {
+  static const TensorSpec kOutputs[] = {
+      {"kv_cache_alloc_new_blocks", int32, {1}},
+      {"kv_cache_alloc_total_blocks", int32, {1}},
+      {"arrival_time_ns", int64, {1}},
+      {"first_scheduled_time_ns", int64, {1}},
+      {"first_token_time_ns", int64, {1}},
+      {"last_token_time_ns", int64, {1}},
+      {"acceptance_rate", fp32, {1}},
+      {"total_accepted_draft_tokens", int32, {1}},
+      {"total_draft_tokens", int32, {1}},
+  };
+  return kOutputs;
+}
+
+// The path of the text. The other inputs go to the engine as they are.
+std::vector<EnsembleStep> ensemble_steps(bool has_lengths) {
+  std::vector<EnsembleStep> steps = {
+      {"preprocessing",
+       {{"QUERY", "text_input"}, {"REQUEST_OUTPUT_LEN", "max_tokens"}},
+       {{"INPUT_ID", "_ids"},
+        {"REQUEST_INPUT_LEN", "_lengths"},
+        {"REQUEST_OUTPUT_LEN", "_max_tokens"}}},
+      {"tensorrt_llm",
+       {{"input_ids", "_ids"},
+        {"input_lengths", "_lengths"},
+        {"request_output_len", "_max_tokens"}},
+       {{"output_ids", "output_ids"}}},
+      {"postprocessing", {{"TOKENS_BATCH", "output_ids"}}, {{"OUTPUT", "text_output"}}}};
+  if (has_lengths) {
+    steps[1].outputs.emplace_back("sequence_length", "sequence_length");
+    steps[2].inputs.emplace_back("SEQUENCE_LENGTH", "sequence_length");
+  }
+  return steps;
+}
+
+// A model of the gpt set, from its namesake in the inflight set.
+ModelSpec gpt_model(ModelSpec model) {
+  model.set = "gpt";
+  if (model.kind == ModelKind::text) {
+    model.outputs.front().dims = {-1, -1};
+    model.steps = ensemble_steps(false);
+  } else if (model.kind == ModelKind::tokens) {
+    model.platform = "python";
+    model.outputs.push_back({"log_probs", Datatype::fp32, {-1, -1}});
+  } else if (model.kind == ModelKind::postprocessing) {
+    model.inputs[1].is_required = false;
+  }
+  return model;
+}
+
+ModelSpec llmapi_model() {
+  using enum Datatype;
+  ModelSpec model{
+      .name = "tensorrt_llm",
+      .kind = ModelKind::llmapi,
+      .platform = "python",
+      .inputs = {required(input("text_input", &Fields::text, "prompt")),
+                 input("streaming", &Fields::stream), input("stop", &Fields::cancel),
+                 input("return_finish_reason", &Fields::return_finish_reason),
+                 input("return_stop_reason", &Fields::return_stop_reason),
+                 input("return_cumulative_logprob", &Fields::return_log_probs, "logprobs"),
+                 input("sampling_param_exclude_input_from_output", &Fields::exclude_input),
+                 input("sampling_param_return_perf_metrics", &Fields::return_perf_metrics)},
+      .outputs = {{"text_output", bytes, {-1}},
+                  {"finish_reason", bytes, {-1}},
+                  {"stop_reason", bytes, {-1}},
+                  {"cumulative_logprob", fp32, {-1}},
+                  {"kv_cache_reused_block", int32, {1}},
+                  {"kv_cache_missed_block", int32, {1}},
+                  {"kv_cache_hit_rate", fp32, {1}}},
+      .set = "llmapi"};
+  model.outputs.insert(model.outputs.end(), perf_outputs().begin(), perf_outputs().end());
+  static std::deque<std::string> names;
+  // The parameters that ask for what this model has no output for are left out.
+  constexpr std::string_view kUnanswered[] = {
+      "logprobs",   "logprob_token_ids",     "prompt_logprobs",
+      "detokenize", "return_context_logits", "return_generation_logits"};
+  for (const Parameter& row : parameters()) {
+    if (std::ranges::count(kUnanswered, row.name) > 0) continue;
+    names.push_back(fmt::format("{}{}", kLlmapiPrefix, row.name));
+    model.inputs.push_back(parameter_input(names.back(), row.name));
+  }
+  return model;
+}
+
+std::vector<ModelSpec> inflight_models() {
+  using enum Datatype;
+  std::vector<TensorSpec> generated = {
       {"text_output", bytes, {-1}},
       {"output_ids", int32, {-1, -1}},
       {"sequence_length", int32, {-1}},
@@ -116,18 +206,10 @@ std::vector<ModelSpec> make_models() {
       {"sequence_index", int32, {1}},
       {"num_input_tokens", int32, {1}},
       {"num_output_tokens", int32, {1}},
-      {"kv_cache_alloc_new_blocks", int32, {1}},
       {"kv_cache_reused_blocks", int32, {1}},
-      {"kv_cache_alloc_total_blocks", int32, {1}},
-      {"arrival_time_ns", int64, {1}},
-      {"first_scheduled_time_ns", int64, {1}},
-      {"first_token_time_ns", int64, {1}},
-      {"last_token_time_ns", int64, {1}},
-      {"acceptance_rate", fp32, {1}},
-      {"total_accepted_draft_tokens", int32, {1}},
-      {"total_draft_tokens", int32, {1}},
       {kHandoverTensor, uint8, {-1}},
   };
+  generated.insert(generated.end(), perf_outputs().begin(), perf_outputs().end());
   const std::vector<Input> from_text =
       generation_inputs({required(input("text_input", &Fields::text, "prompt")),
                          required(parameter_input("max_tokens", "max_tokens"))});
@@ -136,7 +218,8 @@ std::vector<ModelSpec> make_models() {
        required(parameter_input("request_output_len", "max_tokens")),
        input("input_lengths", &Fields::input_length), input("stop", &Fields::cancel)});
   return {
-      {"ensemble", ModelKind::text, "ensemble", from_text, generated},
+      {"ensemble", ModelKind::text, "ensemble", from_text, generated, false, false,
+       ensemble_steps(true)},
       {"tensorrt_llm_bls", ModelKind::text, "python", from_text, generated, true},
       {"tensorrt_llm", ModelKind::tokens, "tensorrtllm", from_tokens, generated},
       {"preprocessing",
@@ -169,11 +252,22 @@ std::vector<ModelSpec> make_models() {
   };
 }
 
+std::vector<ModelSpec> make_models() {
+  std::vector<ModelSpec> all = inflight_models();
+  for (const ModelSpec& model : inflight_models()) {
+    if (!model.name.ends_with("_bls")) all.push_back(gpt_model(model));
+  }
+  all.push_back(llmapi_model());
+  return all;
+}
+
 }  // namespace
 
-Shape TensorSpec::batched_shape() const {
-  Shape shape = {-1};
-  for (const std::int64_t extent : dims) shape.push_back(extent);
+std::size_t ModelSpec::max_batch_size() const { return is_batched() ? kMaxPrompts : 0; }
+
+Shape ModelSpec::shape_of(const TensorSpec& tensor) const {
+  Shape shape(is_batched() ? 1 : 0, -1);
+  for (const std::int64_t extent : tensor.dims) shape.push_back(extent);
   return shape;
 }
 
@@ -200,9 +294,10 @@ std::span<const ModelSpec> models() {
   return kModels;
 }
 
-const ModelSpec& find_model(std::string_view name, std::string_view version) {
+const ModelSpec& find_model(std::string_view set, std::string_view name, std::string_view version) {
   std::string names;
   for (const ModelSpec& model : models()) {
+    if (model.set != set) continue;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", model.name);
     if (model.name != name) continue;
     if (version.empty() || version == kModelVersion) return model;

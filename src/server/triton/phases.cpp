@@ -33,13 +33,18 @@ void check_phase(const Service& service, const InferRequest& request, std::size_
 
 }  // namespace
 
-std::span<const ModelSpec> served_models(const Service& service) {
-  return models().first(models().size() - (disagg::is_on(service) ? 0 : 1));
+std::vector<const ModelSpec*> served_models(const Service& service) {
+  std::vector<const ModelSpec*> served;
+  for (const ModelSpec& model : models()) {
+    const bool lacks_key = model.joins_phases && !disagg::is_on(service);
+    if (model.set == service.triton_models() && !lacks_key) served.push_back(&model);
+  }
+  return served;
 }
 
 const ModelSpec& find_served_model(const Service& service, std::string_view name,
                                    std::string_view version) {
-  const ModelSpec& model = find_model(name, version);
+  const ModelSpec& model = find_model(service.triton_models(), name, version);
   if (!model.joins_phases || disagg::is_on(service)) return model;
   throw ApiError(404, fmt::format("{}: {}", name, disagg::kOff));
 }

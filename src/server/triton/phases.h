@@ -21,8 +21,8 @@ inline ReplyRoom json_room(const Service& service) {
   return {service.limits().max_body_bytes / 5, "as JSON; ask infer for it as binary data"};
 }
 
-// All of models(), but disaggregated_serving_bls needs the key.
-std::span<const ModelSpec> served_models(const Service& service);
+// The models of the server's set, of which disaggregated_serving_bls needs the key.
+std::vector<const ModelSpec*> served_models(const Service& service);
 
 // As find_model(), among those that are served.
 const ModelSpec& find_served_model(const Service& service, std::string_view name,

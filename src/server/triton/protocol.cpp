@@ -107,8 +107,8 @@ HttpReply server_metadata(const HttpRequest&) {
 
 HttpReply repository_index(const Service& service) {
   std::string out;
-  append_list(out, served_models(service), [&](const ModelSpec& model) {
-    append(out, R"({{"name":"{}","version":"{}","state":"READY"}})", model.name, kModelVersion);
+  append_list(out, served_models(service), [&](const ModelSpec* model) {
+    append(out, R"({{"name":"{}","version":"{}","state":"READY"}})", model->name, kModelVersion);
   });
   return {out};
 }
@@ -121,6 +121,10 @@ Protocol make_protocol(Service& service) {
       {"GET", "/v2/health/live", [](const HttpRequest&) { return HttpReply{}; }, Access::open},
       {"GET", "/v2/health/ready", [&service](const HttpRequest&) { return readiness(service); },
        Access::open},
+      {"GET", "/v2/models/stats",
+       [&service](const HttpRequest&) {
+         return HttpReply{statistics_text(service.statistics(), served_models(service))};
+       }},
       {"POST", "/v2/repository/index",
        [&service](const HttpRequest&) { return repository_index(service); }},
   };
@@ -139,6 +143,9 @@ Protocol make_protocol(Service& service) {
   add("GET", "/config", [](Service& served, const HttpRequest& request) {
     return HttpReply{config_text(model_of(served, request))};
   });
+  add("GET", "/stats", [](Service& served, const HttpRequest& request) {
+    return HttpReply{statistics_text(served.statistics(), {&model_of(served, request)})};
+  });
   add("GET", "/ready", [](Service& served, const HttpRequest& request) {
     model_of(served, request);
     return readiness(served);
@@ -152,7 +159,8 @@ Protocol make_protocol(Service& service) {
 
 std::vector<ParamSource> body_sources(const Service& service, std::string_view model,
                                       const Json& body) {
-  const ModelSpec& spec = find_model(model.empty() ? "ensemble" : model);
+  const ModelSpec& spec =
+      model.empty() ? *served_models(service).front() : find_model(service.triton_models(), model);
   return param_sources(service, body.contains("inputs") ? read_infer(spec, body, "").request
                                                         : read_generate(spec, body));
 }

@@ -53,14 +53,14 @@ struct Beams {
 };
 using Beam = Beams::Beam;
 
-void add_ids(ResponseMaker& maker, const Beams& beams) {
+void add_ids(ResponseMaker& maker, const Beams& beams, TokenId pad) {
   const auto ids = beams.map([](const Beam& beam) {
     std::vector<TokenId> line;
     if (beam.has_prompt) line = beam.line->output->prompt_token_ids;
     for (const TokenId id : beam.sequence->token_ids) line.push_back(id);
     return line;
   });
-  maker.add_ragged("output_ids", beams.shape, ids, -1);
+  maker.add_ragged("output_ids", beams.shape, ids, pad);
   maker.add_each("sequence_length", beams.shape, ids, [](const auto& line) { return line.size(); });
 }
 
@@ -107,12 +107,28 @@ void add_logits(ResponseMaker& maker, std::string_view name, Shape shape,
   maker.add(name, std::move(shape), rows, 0);
 }
 
+// The gpt set's logprobs have the axes [line, token, beam].
+void add_gpt_logprobs(ResponseMaker& maker, const Beams& beams) {
+  if (!maker.wants("log_probs")) return;
+  const auto series = beams.map([](const Beam& beam) { return Records(beam.sequence->logprobs); });
+  const std::int64_t length = ResponseMaker::longest(series);
+  const std::int64_t width = beams.shape[1];
+  std::vector<std::vector<float>> steps(beams.shape[0] * length, std::vector<float>(width));
+  for (std::int64_t i = 0; i < std::ssize(series); ++i) {
+    for (std::int64_t token = 0; token < std::ssize(series[i]); ++token) {
+      steps[i / width * length + token][i % width] = series[i][token].logprob;
+    }
+  }
+  maker.add("log_probs", {beams.shape[0], length, width}, steps, 0);
+}
+
 void add_scores(ResponseMaker& maker, Lines lines, const Beams& beams, std::int64_t vocab_size) {
   if (any_plan(lines, &RowPlan::logprobs)) {
     maker.add_each("cum_log_probs", beams.shape, beams.all,
                    [](const Beam& beam) { return beam.sequence->cumulative_logprob.value_or(0); });
     add_records(maker, "output", beams.shape,
                 beams.map([](const Beam& beam) { return Records(beam.sequence->logprobs); }));
+    add_gpt_logprobs(maker, beams);
   }
   if (any_plan(lines, &RowPlan::generation_logits)) {
     const auto series =
@@ -129,6 +145,10 @@ void add_scores(ResponseMaker& maker, Lines lines, const Beams& beams, std::int6
   if (ResponseMaker::longest(logits) > 0) {
     add_logits(maker, "context_logits", {beams.shape[0]}, logits, vocab_size);
   }
+}
+
+double share(std::size_t part, std::size_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<std::size_t>(whole, 1));
 }
 
 void add_usage(ResponseMaker& maker, Lines lines) {
@@ -148,6 +168,11 @@ void add_usage(ResponseMaker& maker, Lines lines) {
   };
   add("kv_cache_alloc_total_blocks", held);
   add("kv_cache_reused_blocks", &Usage::cached_prompt_tokens);
+  add("kv_cache_reused_block", &Usage::cached_prompt_tokens);
+  add("kv_cache_missed_block",
+      [](const Usage& usage) { return usage.prompt_tokens - usage.cached_prompt_tokens; });
+  add("kv_cache_hit_rate",
+      [](const Usage& usage) { return share(usage.cached_prompt_tokens, usage.prompt_tokens); });
   add("kv_cache_alloc_new_blocks",
       [&](const Usage& usage) { return held(usage) - usage.cached_prompt_tokens; });
   const auto add_time = [&](std::string_view name, Usage::Time Usage::* time) {
@@ -161,10 +186,21 @@ void add_usage(ResponseMaker& maker, Lines lines) {
   add_time("last_token_time_ns", &Usage::last_token);
   add("total_draft_tokens", &Usage::drafted_tokens);
   add("total_accepted_draft_tokens", &Usage::accepted_tokens);
-  add("acceptance_rate", [](const Usage& usage) {
-    return static_cast<double>(usage.accepted_tokens) /
-           static_cast<double>(std::max<std::size_t>(usage.drafted_tokens, 1));
-  });
+  add("acceptance_rate",
+      [](const Usage& usage) { return share(usage.accepted_tokens, usage.drafted_tokens); });
+}
+
+// The llmapi model writes Python's None for a reason that there is not.
+std::string stop_reason_text(const SequenceOutput& sequence) {
+  if (const auto* text = std::get_if<std::string>(&sequence.stop_reason)) return *text;
+  const auto* token = std::get_if<TokenId>(&sequence.stop_reason);
+  return token ? std::to_string(*token) : "None";
+}
+
+double logprob_so_far(const SequenceOutput& sequence) {
+  double sum = 0;
+  for (const LogprobRecord& record : sequence.logprobs) sum += record.logprob;
+  return sequence.cumulative_logprob.value_or(sum);
 }
 
 }  // namespace
@@ -182,21 +218,33 @@ RowPlan::RowPlan(const Fields& row, const SamplingParams& params)
       generation_logits(params.return_generation_logits == true),
       perf_metrics(row.return_perf_metrics == true),
       num_input_tokens(row.return_num_input_tokens == true),
-      num_output_tokens(row.return_num_output_tokens == true) {}
+      num_output_tokens(row.return_num_output_tokens == true),
+      finish_reason(row.return_finish_reason == true),
+      stop_reason(row.return_stop_reason == true),
+      end_id(params.end_id) {}
 
 void RowPlan::generate_nothing() {
   sequences = 1;
   is_beam_search = logprobs = generation_logits = false;
 }
 
-Responder::Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine)
+Responder::Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine,
+                     std::unique_ptr<TimedCall> call)
     : model_(*request.model),
       asked_(request.outputs),
       plans_(std::move(plans)),
       progress_(plans_.size()),
-      engine_(engine) {}
+      engine_(engine),
+      call_(std::move(call)) {}
+
+void Responder::note_end(const Output& output) {
+  if (output.usage.last_token >= last_usage_.last_token) last_usage_ = output.usage;
+  if (++ended_rows_ == plans_.size()) call_->succeed(ended_rows_, last_usage_);
+}
 
 InferResponse Responder::whole(std::vector<Output> outputs) {
+  for (const Output& output : outputs) note_end(output);
+  if (model_.kind == ModelKind::llmapi) return respond_as_llmapi(outputs.front());
   std::vector<Line> lines;
   for (std::size_t i = 0; i < outputs.size(); ++i) add_lines(i, outputs[i], lines);
   return respond(lines);
@@ -204,8 +252,11 @@ InferResponse Responder::whole(std::vector<Output> outputs) {
 
 std::vector<InferResponse> Responder::next(RequestGroup::Chunk chunk) {
   Output& unsent = progress_[chunk.request].unsent;
+  const bool has_tokens = !chunk.output.outputs.empty();
   unsent.append(std::move(chunk.output));
-  if (!unsent.finished && (!plans_[chunk.request].streams || unsent.outputs.empty())) return {};
+  if (!unsent.finished && (!plans_[chunk.request].streams || !has_tokens)) return {};
+  if (unsent.finished) note_end(unsent);
+  if (model_.kind == ModelKind::llmapi) return {respond_as_llmapi(unsent)};
 
   Output output = std::exchange(unsent, {});
   std::vector<Line> lines;
@@ -255,22 +306,53 @@ void Responder::drop_end_token(const RowPlan& plan, SequenceOutput& sequence) co
   }
 }
 
+std::string Responder::text_of(const Line& line, const SequenceOutput& sequence,
+                               bool has_prompt) const {
+  if (!has_prompt || !line.plan->has_text) return sequence.text;
+  return detokenize(engine_.tokenizer(), line.output->whole_prompt(),
+                    line.plan->skips_special_tokens) +
+         sequence.text;
+}
+
+InferResponse Responder::respond_as_llmapi(const Output& output) const {
+  const RowPlan& plan = plans_.front();
+  const Line line{0, &plan, &output, output.outputs};
+  ResponseMaker maker(model_, asked_);
+  const auto add_texts = [&](std::string_view name, bool is_usual, auto get) {
+    if (!maker.wants(name, is_usual)) return;
+    std::vector<std::string> texts(plan.sequences);
+    for (const SequenceOutput& sequence : output.outputs) texts.at(sequence.index) = get(sequence);
+    maker.add_strings(name, texts);
+  };
+  add_texts("text_output", true,
+            [&](const auto& sequence) { return text_of(line, sequence, plan.includes_input); });
+  add_texts("finish_reason", plan.finish_reason, [](const SequenceOutput& sequence) {
+    return sequence.finish_reason ? std::string(to_string(*sequence.finish_reason)) : "None";
+  });
+  add_texts("stop_reason", plan.stop_reason, stop_reason_text);
+  if (plan.logprobs) {
+    std::vector<double> sums(plan.sequences);
+    for (const SequenceOutput& sequence : output.outputs)
+      sums.at(sequence.index) = logprob_so_far(sequence);
+    maker.add_each("cumulative_logprob", {std::ssize(sums)}, sums, std::identity());
+  }
+  add_usage(maker, {&line, 1});
+  return maker.take();
+}
+
 InferResponse Responder::respond(Lines lines) const {
   ResponseMaker maker(model_, asked_);
   const Beams beams(lines);
   const bool is_text = model_.kind == ModelKind::text;
   if (maker.wants("text_output", is_text)) {
     maker.add_strings("text_output", beams.map([&](const Beam& beam) {
-      const RowPlan& plan = *beam.line->plan;
-      if (!beam.has_prompt || !plan.has_text) return beam.sequence->text;
-      return detokenize(engine_.tokenizer(), beam.line->output->whole_prompt(),
-                        plan.skips_special_tokens) +
-             beam.sequence->text;
+      return text_of(*beam.line, *beam.sequence, beam.has_prompt);
     }));
   }
   const bool are_ids_usual = !is_text || !any_plan(lines, &RowPlan::has_text);
   if (maker.wants("output_ids", are_ids_usual) || maker.wants("sequence_length", are_ids_usual)) {
-    add_ids(maker, beams);
+    const TokenId eos = engine_.tokenizer().info().eos_id.value_or(0);
+    add_ids(maker, beams, model_.is_gpt() ? lines.front().plan->end_id.value_or(eos) : -1);
   }
   maker.add_strings("finish_reason", beams.map([](const Beam& beam) {
     const auto& reason = beam.sequence->finish_reason;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "server/service/call_statistics.h"
 #include "server/service/request_group.h"
 #include "server/triton/messages.h"
 
@@ -27,6 +28,9 @@ struct RowPlan {
   bool perf_metrics;
   bool num_input_tokens;
   bool num_output_tokens;
+  bool finish_reason;  // These two are for the llmapi model.
+  bool stop_reason;
+  std::optional<TokenId> end_id;
 };
 
 // Turns a group's outputs into responses, whose tensors have the axes [line, beam, token]. Each
@@ -38,9 +42,12 @@ struct RowPlan {
 //
 // next() gives each line a response of its own: whenever it has new tokens if its row streams, and
 // otherwise when its row ends. batch_index and sequence_index tell the client which line it is.
+//
+// The llmapi model has one line, and each of its responses holds all that has come so far.
 class Responder {
  public:
-  Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine);
+  Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine,
+            std::unique_ptr<TimedCall> call);
 
   InferResponse whole(std::vector<Output> outputs);
   std::vector<InferResponse> next(RequestGroup::Chunk chunk);
@@ -61,12 +68,18 @@ class Responder {
   void add_lines(std::size_t request, Output& output, std::vector<Line>& lines);
   void drop_end_token(const RowPlan& plan, SequenceOutput& sequence) const;
   InferResponse respond(std::span<const Line> lines) const;
+  InferResponse respond_as_llmapi(const Output& output) const;
+  std::string text_of(const Line& line, const SequenceOutput& sequence, bool has_prompt) const;
+  void note_end(const Output& output);
 
   const ModelSpec& model_;
   std::vector<std::string> asked_;
   std::vector<RowPlan> plans_;
   std::vector<Progress> progress_;
   const Engine& engine_;
+  std::unique_ptr<TimedCall> call_;
+  std::size_t ended_rows_ = 0;
+  Usage last_usage_;
 };
 
 }  // namespace tokendraw::server::triton

@@ -14,9 +14,11 @@ class ResponseMaker {
   ResponseMaker(const ModelSpec& model, std::span<const std::string> asked)
       : model_(model), asked_(asked) {}
 
-  // An output that is not usual is sent only to a client that names it.
+  // An output that is not usual is sent only to a client that names it, and one that the model
+  // lacks is never sent.
   bool wants(std::string_view name, bool is_usual = true) const {
-    return asked_.empty() ? is_usual : std::ranges::count(asked_, name) > 0;
+    return asked_.empty() ? is_usual && model_.find_output(name)
+                          : std::ranges::count(asked_, name) > 0;
   }
 
   // Lines follow each other in row-major order, and short ones are padded to `line_size`, which is
@@ -55,7 +57,7 @@ class ResponseMaker {
 
   template <typename Rows, typename Get>
   void add_column(std::string_view name, const Rows& rows, Get get) {
-    add_each(name, {std::ssize(rows), 1}, rows, get);
+    add_each(name, model_.is_batched() ? Shape{std::ssize(rows), 1} : Shape{1}, rows, get);
   }
 
   // As upstream, strings come without a batch axis.

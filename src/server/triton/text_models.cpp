@@ -85,15 +85,17 @@ InferResponse postprocess(const InferRequest& request, const std::vector<Fields>
   std::size_t total = 0;
   for (const Fields& row : rows) {
     const auto& [columns, ids] = *row.beams;
-    if (row.beam_lengths->size() * columns != ids.size()) {
+    const std::vector<std::int64_t> lengths = row.beam_lengths.value_or(std::vector(
+        ids.size() / std::max<std::size_t>(columns, 1), static_cast<std::int64_t>(columns)));
+    if (lengths.size() * columns != ids.size()) {
       throw InvalidRequest("SEQUENCE_LENGTH", "must have one length for each beam");
     }
-    total += ids.size() + row.beam_lengths->size();
+    total += ids.size() + lengths.size();
     if (total > kMaxListEntries) {
       throw InvalidRequest("TOKENS_BATCH", fmt::format("is limited to {} ids", kMaxListEntries));
     }
     std::size_t first = 0;
-    for (const std::int64_t length : *row.beam_lengths) {
+    for (const std::int64_t length : lengths) {
       if (length < 0 || std::cmp_greater(length, columns)) {
         throw InvalidRequest("SEQUENCE_LENGTH",
                              fmt::format("must be 0 to {}, got {}", columns, length));

@@ -178,9 +178,9 @@ void add_word_biases(const Fields& row, const Tokenizer& tokenizer,
   }
 }
 
-SamplingParams row_params(const Fields& row, const Tokenizer& tokenizer) {
+SamplingParams row_params(const Fields& row, const Tokenizer& tokenizer, bool has_placeholders) {
   SamplingParams params = static_cast<const SamplingParams&>(row);
-  drop_placeholders(params);
+  if (has_placeholders) drop_placeholders(params);
   fold_beam_width(row.beam_width.value_or(1), params);
   stop_at_special_tokens(tokenizer, params);
   if (row.stop_words_list) fold_stop_words(*row.stop_words_list, tokenizer, params);

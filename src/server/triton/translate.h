@@ -10,10 +10,12 @@ namespace tokendraw::server::triton {
 
 // As upstream, stop words stay in the output.
 inline const ParamSource kDefaults{"Triton default", {.include_stop_str_in_output = true}};
+inline const ParamSource kLlmapiDefaults{"LLM API default", {.max_tokens = 32}};
 
 // The parameters that the row sets, once Triton's own inputs are folded in and its placeholders are
-// dropped.
-SamplingParams row_params(const Fields& row, const Tokenizer& tokenizer);
+// dropped. The llmapi model has none: there a temperature of 1 asks for sampling.
+SamplingParams row_params(const Fields& row, const Tokenizer& tokenizer,
+                          bool has_placeholders = true);
 
 // `params` are the row's, merged with the defaults.
 Request row_request(Fields& row, SamplingParams params, bool is_batch, std::size_t vocab_size);

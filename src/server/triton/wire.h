@@ -99,7 +99,10 @@ struct Wire<WordList> {
 // Reads the parameter that the tensor is named after, as the JSON protocols do.
 template <typename T>
 std::optional<T> read_as_json(const Slice& slice, const Json& value) {
-  const Parameter& parameter = *find_parameter(slice.tensor.name());
+  std::string_view name = slice.tensor.name();
+  if (name.starts_with(kLlmapiPrefix)) name.remove_prefix(kLlmapiPrefix.size());
+  Parameter parameter = *find_parameter(name);
+  parameter.name = slice.tensor.name();
   SamplingParams params;
   set_param(params, parameter, value);
   return params.*std::get<ParamField<T>>(parameter.field);

@@ -102,10 +102,10 @@ std::string model_metadata(const Service& service, std::string_view bytes) {
   reply.add_versions(kModelVersion);
   reply.set_platform(model.platform);
   for (const TensorSpec& spec : model.inputs) {
-    describe(*reply.add_inputs(), spec.name, spec.type, spec.batched_shape());
+    describe(*reply.add_inputs(), spec.name, spec.type, model.shape_of(spec));
   }
   for (const TensorSpec& spec : model.outputs) {
-    describe(*reply.add_outputs(), spec.name, spec.type, spec.batched_shape());
+    describe(*reply.add_outputs(), spec.name, spec.type, model.shape_of(spec));
   }
   return reply.SerializeAsString();
 }
@@ -117,8 +117,8 @@ std::string model_config(const Service& service, std::string_view bytes) {
   config.set_name(model.name);
   config.set_platform(model.platform);
   config.set_backend(model.backend());
-  config.set_max_batch_size(kMaxPrompts);
-  config.mutable_model_transaction_policy()->set_decoupled(model.generates());
+  config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
+  config.mutable_model_transaction_policy()->set_decoupled(model.is_decoupled());
   const auto declare = [](auto* tensor, const TensorSpec& spec) {
     tensor->set_name(spec.name);
     tensor->set_data_type(static_cast<int>(spec.type));
@@ -129,14 +129,50 @@ std::string model_config(const Service& service, std::string_view bytes) {
     declare(config.add_input(), spec)->set_optional(!spec.is_required);
   }
   for (const TensorSpec& spec : model.outputs) declare(config.add_output(), spec);
+  for (const EnsembleStep& step : model.steps) {
+    auto& entry = *config.mutable_ensemble_scheduling()->add_step();
+    entry.set_model_name(step.model);
+    entry.set_model_version(1);
+    for (const auto& [own, shared] : step.inputs) (*entry.mutable_input_map())[own] = shared;
+    for (const auto& [own, shared] : step.outputs) (*entry.mutable_output_map())[own] = shared;
+  }
+  return reply.SerializeAsString();
+}
+
+std::string model_statistics(const Service& service, std::string_view bytes) {
+  const bool is_all = parsed<pb::ModelName>(bytes).name().empty();
+  const auto set = [](auto* message, const CallTotals::Duration& duration) {
+    message->set_count(duration.count);
+    message->set_ns(duration.ns);
+  };
+  pb::ModelStatisticsResponse reply;
+  for (const ModelSpec* model :
+       is_all ? served_models(service) : std::vector{&model_named(service, bytes)}) {
+    const CallTotals totals = service.statistics().of(model->name);
+    auto& entry = *reply.add_model_stats();
+    entry.set_name(model->name);
+    entry.set_version(kModelVersion);
+    entry.set_last_inference(totals.last_call_ms);
+    entry.set_inference_count(totals.rows);
+    entry.set_execution_count(totals.success.count);
+    auto& durations = *entry.mutable_inference_stats();
+    set(durations.mutable_success(), totals.success);
+    set(durations.mutable_fail(), totals.fail);
+    set(durations.mutable_queue(), totals.queue);
+    set(durations.mutable_compute_input(), totals.input);
+    set(durations.mutable_compute_infer(), totals.compute);
+    set(durations.mutable_compute_output(), totals.output);
+    set(durations.mutable_cache_hit(), {});
+    set(durations.mutable_cache_miss(), {});
+  }
   return reply.SerializeAsString();
 }
 
 std::string repository_index(const Service& service, std::string_view) {
   pb::RepositoryIndexResponse reply;
-  for (const ModelSpec& model : served_models(service)) {
+  for (const ModelSpec* model : served_models(service)) {
     auto& entry = *reply.add_models();
-    entry.set_name(model.name);
+    entry.set_name(model->name);
     entry.set_version(kModelVersion);
     entry.set_state("READY");
   }
@@ -151,6 +187,7 @@ constexpr Method kMethods[] = {
     {"/inference.GRPCInferenceService/ServerMetadata", server_metadata},
     {"/inference.GRPCInferenceService/ModelMetadata", model_metadata},
     {"/inference.GRPCInferenceService/ModelConfig", model_config},
+    {"/inference.GRPCInferenceService/ModelStatistics", model_statistics},
     {"/inference.GRPCInferenceService/RepositoryIndex", repository_index},
     {"/inference.GRPCInferenceService/ModelInfer", nullptr},
     {"/inference.GRPCInferenceService/ModelStreamInfer", nullptr, Access::needs_key, true},
@@ -223,7 +260,8 @@ void read_infer_message(const Service& service, std::string_view bytes, GrpcRequ
   check_body_size(service, bytes.size() - scan_fields(bytes));
   auto message = parsed<pb::ModelInferRequest>(bytes);
   request.id = message.id();
-  request.model = &find_model(message.model_name(), message.model_version());
+  request.model =
+      &find_model(service.triton_models(), message.model_name(), message.model_version());
   for (const auto& [name, value] : message.parameters()) {
     take_parameter(request, name, value.string_param());
     if (name == "triton_enable_empty_final_response")

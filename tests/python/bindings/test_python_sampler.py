@@ -426,3 +426,10 @@ def test_named_logprobs_follow_the_top_ones():
     np.testing.assert_allclose(np.exp(draws.top_logprobs), [[4 / 9, 0, 2 / 9, 0]], atol=1e-6)
     with pytest.raises(ValueError, match=r"^logprob_token_ids: only sample_with_logprobs"):
         td.sample(logits, td.SamplingParams(logprob_token_ids=[1]))
+
+
+def test_a_flat_list_of_bad_ids_bans_each_as_in_tensorrt_llm():
+    for flat in ([5, 6], np.array([5, 6])):
+        assert P(bad_token_ids=flat).bad_token_ids == [[5], [6]]
+    with pytest.raises(TypeError, match=r"^bad_token_ids: "):
+        P(bad_token_ids=[5, [6]])

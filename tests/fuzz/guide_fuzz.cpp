@@ -1,6 +1,7 @@
 // The input is a JSON Schema if it begins with {, and otherwise a pattern. Compiling it
 // either fails with a GuideError, or gives a grammar in which random tokens meet no dead end, and
 // finish only as JSON or as a match.
+#include <array>
 #include <cstdlib>
 #include <ctime>
 #include <random>
@@ -23,6 +24,7 @@ const std::vector<std::string>& pieces() {
 // Nothing if the text grew too long.
 std::optional<std::string> random_text(Constraint& constraint, std::minstd_rand& random) {
   constexpr int kMaxTokens = 40;
+  constexpr std::array<std::size_t, 4> kClosers{'"', ']', '}', ','};
   std::vector<std::uint32_t> mask(mask_words(pieces().size()));
   const auto allowed = [&](std::size_t id) { return (mask[id / 32] >> id % 32 & 1) != 0; };
   std::string text;
@@ -30,7 +32,7 @@ std::optional<std::string> random_text(Constraint& constraint, std::minstd_rand&
     const bool can_go_on = constraint.fill_mask(mask);
     if (constraint.is_complete() && (!can_go_on || random() % 4 == 0)) return text;
     if (!can_go_on) std::abort();
-    std::size_t id = random() % 2 == 0 ? "\"]},"[random() % 4] : random() % pieces().size();
+    std::size_t id = random() % 2 == 0 ? kClosers[random() % 4] : random() % pieces().size();
     while (!allowed(id)) id = (id + 1) % pieces().size();
     constraint.accept(static_cast<TokenId>(id));
     text += pieces()[id];

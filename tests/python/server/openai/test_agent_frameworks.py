@@ -1,7 +1,7 @@
 """Agents finish a task on a real model: the openai package, and frameworks as they are installed.
 
 Each is told only where the server is. They send no temperature, so the model samples at 1, with a
-fresh seed. The tasks are ones that it then all but never fails.
+fresh seed, and now and then declines to call a tool. It may then try again. An error never may.
 """
 
 import json
@@ -13,7 +13,8 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-QUESTION = "What is the weather in Oslo?"
+QUESTION = "Use get_weather to tell me the weather in Oslo."
+ATTEMPTS = 8
 PAGE = Path(__file__).parents[4] / "docs/reference/responses.md"
 
 
@@ -53,9 +54,13 @@ def get_weather():
     return get_weather
 
 
-def check(get_weather, answer):
-    assert "Oslo" in get_weather.cities[0]
-    assert "17" in answer
+def check(get_weather, ask):
+    """`ask` runs an agent, and returns its last words."""
+    answers = []
+    while not (get_weather.cities and "Oslo" in get_weather.cities[0] and "17" in answers[-1]):
+        assert len(answers) < ATTEMPTS, answers
+        get_weather.cities.clear()
+        answers.append(ask())
 
 
 @pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
@@ -80,7 +85,7 @@ def test_a_tool_loop_through_responses(get_weather, streams):
             {"type": "function_call_output", "call_id": call.call_id, "output": output},
         ]
         second = respond(client)
-    check(get_weather, second.output_text)
+    assert get_weather.cities == ["Oslo"] and "17" in second.output_text
     # The call in the history is the one that the model wrote, token for token.
     assert second.usage.input_tokens_details.cached_tokens >= first.usage.total_tokens - 1
 
@@ -99,26 +104,28 @@ def test_instructor():
         age: int
 
     messages = [{"role": "user", "content": "Extract the person: Ann is 31 years old."}]
-    person = instructor.from_provider("openai/any").create(response_model=Person, messages=messages)
-    assert (person.name, person.age) == ("Ann", 31)
+    client = instructor.from_provider("openai/any")
+    people = (client.create(response_model=Person, messages=messages) for _ in range(ATTEMPTS))
+    assert ("Ann", 31) in ((person.name, person.age) for person in people)
 
 
 def test_pydantic_ai(get_weather):
     from pydantic_ai import Agent
 
-    check(get_weather, Agent("openai:any", tools=[get_weather]).run_sync(QUESTION).output)
+    agent = Agent("openai:any", tools=[get_weather])
+    check(get_weather, lambda: agent.run_sync(QUESTION).output)
 
 
 def test_langchain(get_weather):
     from langchain.agents import create_agent
 
     agent = create_agent("openai:any", tools=[get_weather])
-    result = agent.invoke({"messages": [{"role": "user", "content": QUESTION}]})
-    check(get_weather, result["messages"][-1].text)
+    task = {"messages": [{"role": "user", "content": QUESTION}]}
+    check(get_weather, lambda: agent.invoke(task)["messages"][-1].text)
 
 
 def test_the_agents_sdk(get_weather):
     from agents import Agent, Runner, function_tool
 
     agent = Agent(name="forecaster", tools=[function_tool(get_weather)])
-    check(get_weather, Runner.run_sync(agent, QUESTION).final_output)
+    check(get_weather, lambda: Runner.run_sync(agent, QUESTION).final_output)

@@ -92,7 +92,7 @@ bool GuideDrafter::guess_at_choice(Lookahead& ahead, const Constraint& grammar) 
   };
   using Place = JsonLayout::Place;
   const Place place = ahead.layout.place();
-  if (place == Place::string || place == Place::start) return false;
+  if (place == Place::string || place == Place::outside) return false;
   if (place == Place::digit || place == Place::number) {
     const Ground ground = place == Place::digit ? Ground::end_of_digit : Ground::end_of_number;
     return add(",", ground) || add(ahead.layout.closing(), ground);

@@ -17,6 +17,7 @@ void JsonLayout::append(std::string_view text) {
 }
 
 void JsonLayout::append(char byte) {
+  if (closers_.empty() && byte != '{' && byte != '[') return;
   if (place_ == Place::string) {
     if (!std::exchange(escaped_, !escaped_ && byte == '\\') && byte == '"') place_ = Place::value;
     return;
@@ -33,7 +34,11 @@ void JsonLayout::append(char byte) {
     place_ = Place::opening;
     return;
   }
-  if (closes && !closers_.empty()) closers_.pop_back();
+  if (closes) closers_.pop_back();
+  if (closers_.empty()) {
+    place_ = Place::outside;
+    return;
+  }
   if (byte >= '0' && byte <= '9') {
     place_ = place_ == Place::digit || place_ == Place::number ? Place::number : Place::digit;
     return;
@@ -46,7 +51,7 @@ void JsonLayout::append(char byte) {
 
 void JsonLayout::learn_gap() {
   if (place_ == Place::colon) after_colon_ = pending_;
-  if ((place_ != Place::opening && place_ != Place::comma) || closers_.empty()) return;
+  if (place_ != Place::opening && place_ != Place::comma) return;
   const bool breaks = pending_.starts_with('\n');
   (closers_.back() == '}' ? breaks_objects_ : breaks_arrays_) = breaks;
   if (breaks) {

@@ -6,12 +6,12 @@
 
 namespace tokendraw::engine {
 
-// Follows JSON as it is written, to tell which whitespace its writer would put next. Other text
-// only makes it guess wrong.
+// Follows JSON as it is written, to tell which whitespace its writer would put next. It skips
+// what is outside all brackets, such as the prose around a tool call.
 class JsonLayout {
  public:
   // What the text ends with, whitespace aside. A number has more than one digit.
-  enum class Place { start, opening, comma, colon, string, digit, number, value };
+  enum class Place { outside, opening, comma, colon, string, digit, number, value };
 
   struct Gap {
     std::string text;
@@ -34,7 +34,7 @@ class JsonLayout {
   std::string line_break(std::size_t depth) const;
   std::string rest_of(const std::string& whitespace) const;
 
-  Place place_ = Place::start;
+  Place place_ = Place::outside;
   bool escaped_ = false;
   std::string closers_;  // Of the open brackets, the innermost last.
   std::string pending_;  // The whitespace since `place_`.

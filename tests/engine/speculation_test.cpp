@@ -170,6 +170,11 @@ TEST(Speculation, AGuideDraftsKeysAndPunctuationInTheLayoutThatTheModelUses) {
   }
 }
 
+TEST(Speculation, AGuideGuessesNoPunctuationInTheProseAroundJson) {
+  const GuidedDecoding guide{GuidedDecoding::Kind::regex, R"([^{]*\{"name": "[AB]da"\}[^{]*)"};
+  EXPECT_EQ(guided_passes(guide, R"(A 5" cut, so: {"name": "Ada"} wins)").second, 0U);
+}
+
 TEST(Speculation, AGuideDraftsTheRestOfAChoice) {
   const GuidedDecoding guide{GuidedDecoding::Kind::choice, "", {"positive ☀", "negative"}};
   EXPECT_EQ(guided_passes(guide, "positive ☀"), std::pair(2UL, 0UL));

@@ -87,7 +87,7 @@ void Context::line_up(std::span<const BatchToken> batch, const Pass& pass) {
   }
 }
 
-bool Context::process(std::span<const BatchToken> batch, const Pass& pass) {
+bool Context::process(std::span<const BatchToken> batch, const Pass& pass, std::size_t padding) {
   constexpr std::int32_t kNoRoom = 1;
   has_logits_ = false;
   with_logits_.reset();
@@ -95,16 +95,23 @@ bool Context::process(std::span<const BatchToken> batch, const Pass& pass) {
   Guard guard;
   if (lines_up_) line_up(batch, pass);
   llama_batch_ext_clear(batch_.get());
-  for (const std::size_t place : pass) {
-    const auto& [token, position, sequence, wants_logits] = batch[place];
+  const auto add = [&](const BatchToken& added) {
+    const auto& [token, position, sequence, wants_logits] = added;
     const std::int32_t index = llama_batch_ext_add_token(batch_.get(), ids_[sequence], token);
     if (index < 0 || !llama_batch_ext_set_pos(batch_.get(), index, &position) ||
         !llama_batch_ext_set_output_logits(batch_.get(), index, wants_logits)) {
       throw guard.error("libllama refused a token of the batch");
     }
+  };
+  for (const std::size_t place : pass) add(batch[place]);
+  const BatchToken& last = batch[pass.back()];
+  for (llama_pos i = 1; std::cmp_less_equal(i, padding); ++i) {
+    add({last.token, last.position + i, last.sequence, false});
   }
   const std::int32_t status = llama_process(get(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
   if (status != 0 && status != kNoRoom) throw guard.error("the forward pass failed");
+  if (padding > 0 && status == kNoRoom) return process(batch, pass);
+  if (padding > 0) remove(last.sequence, last.position + 1);
   has_logits_ = status == 0;
   return has_logits_;
 }

@@ -34,7 +34,8 @@ class Context {
   bool grow();
 
   // Runs the tokens of `batch` that `pass` names. False, with nothing changed, if they do not fit.
-  bool process(std::span<const BatchToken> batch, const Pass& pass);
+  // If there is room, `padding` more tokens follow the last for this pass alone: see passes.h.
+  bool process(std::span<const BatchToken> batch, const Pass& pass, std::size_t padding = 0);
 
   // Shares the cells from `begin` up to `end`. Recurrent state goes with them, whatever the range.
   void copy(SequenceId from, SequenceId to, std::size_t begin, std::size_t end);

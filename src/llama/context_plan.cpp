@@ -221,6 +221,8 @@ ContextPlan plan_context(llama_model* model, RopeFactors rope, const LoadOptions
           .parking_bytes = spare / 4,
           // Beside recurrent layers, libllama itself runs a prefill apart.
           .tiles_attention = type != GGML_TYPE_F32 && gpu_layers == 0 && !layout.is_recurrent,
+          .weights_per_lane =
+              llama_model_n_params(model) / layers / std::max(llama_model_n_embd(model), 1),
           .rope = rope,
           .summary = std::string(llama_ftype_name(llama_model_ftype(model))) + " weights, " +
                      device + "; a context of " + to_string(limits.max_seq_len) +

@@ -16,8 +16,9 @@ struct ContextPlan {
   std::size_t most_cells = 0;   // That it may grow to.
   CacheLayout layout;           // Only estimated, if the model forgets nothing.
   std::size_t host_weight_bytes = 0;
-  std::size_t parking_bytes = 0;  // The most that parked prefixes may take.
-  bool tiles_attention = false;   // See passes.h.
+  std::size_t parking_bytes = 0;     // The most that parked prefixes may take.
+  bool tiles_attention = false;      // See passes.h.
+  std::size_t weights_per_lane = 0;  // Likewise.
   RopeFactors rope = RopeFactors::fixed;
   std::string summary;
 };

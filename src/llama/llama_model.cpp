@@ -43,12 +43,12 @@ class LlamaModel final : public Model {
   std::optional<LogitsView> forward(std::span<const BatchToken> batch) override {
     if (batch.empty()) return LogitsView{nullptr, 0, limits().vocab_size};
     check(batch);
-    std::vector<Pass> passes = plan_passes(batch);
+    auto [passes, padding] = plan_passes(batch);
     if (layout().format.window > 0) {
       passes =
           split_into_micro_batches(batch, passes, plan_.params.n_ubatch, layout().is_recurrent);
     }
-    if (!run(batch, passes)) return std::nullopt;
+    if (!run(batch, passes, padding)) return std::nullopt;
     for (const BatchToken& token : batch) {
       // Tokens that libllama runs at once take no cell that any of them needs.
       if (passes.size() == 1) update_reach(token.sequence);
@@ -315,7 +315,8 @@ class LlamaModel final : public Model {
     }
   }
 
-  std::vector<Pass> plan_passes(std::span<const BatchToken> batch) const {
+  // The passes, and the padding of a lone one.
+  std::pair<std::vector<Pass>, std::size_t> plan_passes(std::span<const BatchToken> batch) const {
     std::vector<TokenSpan> spans;
     std::vector<bool> has_span(cells_.size());
     bool may_split = plan_.tiles_attention;
@@ -331,10 +332,16 @@ class LlamaModel final : public Model {
       ++spans.back().tokens;
       spans.back().context = batch[i].position + 1;
     }
-    if (may_split) return split_into_passes(spans);
+    if (may_split) {
+      const std::size_t padding = padding_for(spans, plan_.weights_per_lane);
+      // Padding is taken back, and a learned position embedding ends with the context.
+      const bool may_pad =
+          !layout().forgets() && spans.back().context + padding <= limits().max_seq_len;
+      return {split_into_passes(spans), may_pad ? padding : 0};
+    }
     Pass whole(batch.size());
     std::iota(whole.begin(), whole.end(), 0);
-    return {whole};
+    return {{whole}, 0};
   }
 
   std::size_t shared_cells(SequenceId one, SequenceId other) const {
@@ -346,7 +353,8 @@ class LlamaModel final : public Model {
 
   // False if the batch does not fit. Unless it succeeds, each sequence has the tokens that it had,
   // though the model may have forgotten what one needs to go on.
-  bool run(std::span<const BatchToken> batch, const std::vector<Pass>& passes) {
+  bool run(std::span<const BatchToken> batch, const std::vector<Pass>& passes,
+           std::size_t padding) {
     const auto undo = [&] {
       for (const auto& [token, position, sequence, wants_logits] : batch) {
         if (std::cmp_not_equal(position, length_of(sequence))) continue;
@@ -359,7 +367,8 @@ class LlamaModel final : public Model {
     };
     try {
       for (const Pass& pass : passes) {
-        for (const auto make_room = room_maker(batch.size()); !context_.process(batch, pass);) {
+        for (const auto make_room = room_maker(batch.size());
+             !context_.process(batch, pass, padding);) {
           if (make_room()) continue;
           undo();
           return false;

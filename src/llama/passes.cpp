@@ -10,7 +10,8 @@ constexpr std::size_t kTileTokens = 64;
 
 // Measured, in units of one token's attention to one cell without tiles.
 constexpr std::size_t kTileCellCost = 20;
-constexpr std::size_t kPassCost = 4096;  // Reading the weights once more.
+constexpr std::size_t kPassCost = 4096;      // Reading the weights once more.
+constexpr std::size_t kWeightsPerCell = 32;  // Of a lane: multiplying by them takes one unit.
 
 std::size_t untiled_passes(std::size_t tokens) {
   return (tokens + kTileTokens - 2) / (kTileTokens - 1);
@@ -47,6 +48,18 @@ std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans) {
                         short_spans.begin() + short_spans.size() * (pass + 1) / small_passes);
   }
   return passes;
+}
+
+std::size_t padding_for(std::span<const TokenSpan> spans, std::size_t weights_per_lane) {
+  std::size_t tokens = 0, tiled_cost = 0, untiled_cost = 0;
+  for (const TokenSpan& span : spans) {
+    tokens += span.tokens;
+    tiled_cost += kTileCellCost * (span.context - span.shared);
+    untiled_cost += span.tokens * span.context;
+  }
+  if (tokens >= kTileTokens) return 0;
+  const std::size_t padding = kTileTokens - tokens;
+  return tiled_cost + padding * weights_per_lane / kWeightsPerCell < untiled_cost ? padding : 0;
 }
 
 std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,

@@ -29,6 +29,11 @@ using Pass = std::vector<std::size_t>;
 //   passes   a b c | P P P P P P ...
 std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans);
 
+// How many tokens to add to a pass of these spans, so that it fills one tile, or 0 if that does not
+// pay. After 1,000 cached tokens, 56 more take twice as long as 64 do. `weights_per_lane` is the
+// model's weights over its layers times their width, which prices a token against its attention.
+std::size_t padding_for(std::span<const TokenSpan> spans, std::size_t weights_per_lane);
+
 // Splits passes further, so that libllama runs each as one micro-batch: of at most `most_tokens`,
 // and if the model `is_recurrent`, with as many for each sequence.
 //

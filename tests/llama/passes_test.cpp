@@ -42,6 +42,22 @@ TEST(Passes, OnePassServesWhereTilesAddLittle) {
   EXPECT_THAT(pass_sizes({128, {.tokens = 1, .context = 2000, .shared = 1990}}), ElementsAre(128));
 }
 
+TEST(Passes, AreFilledToATileWhereAttentionOutweighsThePadding) {
+  const auto padding = [](const std::vector<TokenSpan>& spans, std::size_t weights = 12'000) {
+    return padding_for(spans, weights);
+  };
+  EXPECT_EQ(padding({{.tokens = 40, .context = 1000}}), 24);
+  EXPECT_EQ(padding({{.tokens = 40, .context = 1000}}, 60'000), 0);
+  EXPECT_EQ(padding({{.tokens = 40, .context = 40}}), 0);
+  EXPECT_EQ(padding({{.tokens = 8, .context = 30'000}}), 0);
+  EXPECT_EQ(padding({{.tokens = 70, .context = 1000}}), 0);
+
+  std::vector<TokenSpan> streams(40, {.tokens = 1, .context = 2000});
+  EXPECT_EQ(padding(streams), 0);
+  for (TokenSpan& span : std::span(streams).subspan(1)) span.shared = 1990;
+  EXPECT_EQ(padding(streams), 24);
+}
+
 TEST(Passes, AMicroBatchIsShortAndBesideRecurrentLayersEven) {
   std::vector<BatchToken> batch;
   for (const SequenceId sequence : {5, 1, 1, 1, 1, 7, 2, 2})

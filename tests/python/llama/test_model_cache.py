@@ -88,3 +88,19 @@ def test_streams_beside_a_prompt_get_their_own_rows(load_model, tmp_path, refere
     expected[2:2] = [prompt[:51], prompt]
     rows = probe.call("forward", batch)
     np.testing.assert_allclose(rows, [reference(ids) for ids in expected], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("family", "positions", "options"),
+    [("tinyllama", 512, {}), ("tinyllama", 512, {"cache_tokens": 256}), ("gpt2", 256, {})],
+    ids=["room", "full cache", "end of the context"],
+)
+def test_a_pass_that_is_padded_to_a_tile_leaves_no_trace(
+    load_model, tmp_path, family, positions, options
+):
+    ids = token_ids(256)
+    expected = reference_logits(save(family, tmp_path, max_position_embeddings=positions), ids)
+    probe = load_model(tmp_path, cache_dtype="f16", **options)
+    probe.logits(ids[:200], last=0)
+    rows = [probe.logits(ids[200:250], start=200), probe.logits(ids[250:], start=250)]
+    np.testing.assert_allclose(np.concatenate(rows), expected[200:], atol=0.1)

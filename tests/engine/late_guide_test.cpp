@@ -124,7 +124,7 @@ TEST(LateGuide, DoesNotDelayACancellation) {
 TEST(LateGuide, ChangesNoOutput) {
   Rig alone(RandomRequests::tokenizer(), hashed_logits());
   std::uint64_t preemptions = 0;
-  for (int seed = 0; seed < 6 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 8 && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomRequests random(seed);
     // Longer than the engine waits for a mask.
@@ -137,11 +137,12 @@ TEST(LateGuide, ChangesNoOutput) {
           roomy_limits(RandomRequests::kVocabSize), hashed_logits());
       options.draft_tokenizer = RandomRequests::tokenizer();
     }
-    HamperedEngine rig(dawdle,
-                       {.max_seq_len = RandomRequests::kLongest,
-                        .cache_tokens = std::size_t(random.between(RandomRequests::kLongest, 110)),
-                        .max_batch_tokens = std::size_t(random.between(2, 32))},
-                       options);
+    const ModelLimits limits =
+        Rig::filled({.max_seq_len = RandomRequests::kLongest,
+                     .cache_tokens = std::size_t(random.between(RandomRequests::kLongest, 110)),
+                     .max_batch_tokens = std::size_t(random.between(2, 32))},
+                    RandomRequests::kVocabSize);
+    HamperedEngine rig(dawdle, forgetting(static_cast<Forgets>(seed / 2), limits), options);
     std::vector<std::pair<Request, Generation>> running;
     while (running.size() < 16) {
       const Request request = random.next();

@@ -40,7 +40,9 @@ void KvSequence::shorten(std::size_t length) {
   if (length < this->length()) cache_->rewind(id_, length);
 }
 
-void KvSequence::mark(std::size_t length) { cache_->sequences_[id_].mark = length; }
+void KvSequence::mark(std::size_t length) {
+  if (cache_) cache_->sequences_[id_].mark = length;
+}
 
 std::size_t KvSequence::until_checkpoint() const {
   if (!cache_->limits_.has_checkpoints) return SIZE_MAX;

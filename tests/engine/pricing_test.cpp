@@ -35,7 +35,8 @@ TEST(PassCosts, AreLearntThroughNoiseAndDrift) {
 // Decodes over a model whose passes take `seconds`, with drafts that the engine would choose.
 class Clockwork {
  public:
-  explicit Clockwork(Seconds seconds) : seconds_(std::move(seconds)) {}
+  explicit Clockwork(Seconds seconds, Forgets kind = Forgets::nothing)
+      : seconds_(std::move(seconds)), limits_(forgetting(kind)) {}
 
   // Time over that without drafts, for streams that copy each token of a prompt with this chance.
   double relative_time(std::size_t streams, double copying) {
@@ -52,7 +53,9 @@ class Clockwork {
       if (requests.empty()) return time / (kTokens * seconds_(static_cast<double>(streams)));
       speculator_.draft(requests, 256, sampler_);
       std::size_t size = 0;
-      for (Stream& stream : all) size += stream.request->room > 0 ? stream.step() : 0;
+      for (Stream& stream : all) {
+        size += stream.request->room > 0 ? stream.step(limits_.is_recurrent) : 0;
+      }
       time += seconds_(static_cast<double>(size));
       speculator_.observe(size, seconds_(static_cast<double>(size)));
     }
@@ -82,12 +85,18 @@ class Clockwork {
     Tokens answer;
 
     // Returns the tokens that it put in the pass.
-    std::size_t step() {
-      const Tokens draft = std::exchange(request->sequences()[0].draft, {});
+    std::size_t step(bool is_recurrent) {
+      engine::ActiveSequence& sequence = request->sequences()[0];
+      const Tokens draft = std::exchange(sequence.draft, {});
+      const std::size_t size = sequence.scheduled_tokens + draft.size();
       for (std::size_t i = 0;; ++i) {
         const auto output = std::span(answer).first(answer.size() - --request->room);
         request->proposer.follow(output);
-        if (i == draft.size() || draft[i] != output.back()) return 1 + draft.size();
+        if (i < draft.size() && draft[i] == output.back()) continue;
+        // After a wrong token, recurrent state has to take the right ones again.
+        sequence.scheduled_tokens = is_recurrent && i < draft.size() ? i + 2 : 1;
+        sequence.tokens.resize(sequence.scheduled_tokens);
+        return size;
       }
     }
   };
@@ -122,6 +131,16 @@ TEST(Pricing, DraftsNeverLoseAndGainMostWhereTheTextIsCopied) {
     }
   }
   EXPECT_LT(Clockwork(cpu_seconds).relative_time(1, 1), 0.3);
+}
+
+TEST(Pricing, OnRecurrentStateDraftsAreTakenOnlyWhereTheyPayForGoingBack) {
+  for (const double copying : {0.1, 0.5, 0.7, 0.9}) {
+    Clockwork clockwork(cpu_seconds, Forgets::recurrent);
+    double total = 0;  // The first request also pays for learning how often drafts are right.
+    for (int request = 0; request < 5; ++request) total += clockwork.relative_time(1, copying);
+    EXPECT_LT(total / 5, 1.03) << copying;
+  }
+  EXPECT_LT(Clockwork(cpu_seconds, Forgets::recurrent).relative_time(1, 1), 0.3);
 }
 
 TEST(Pricing, WhereTokensAreCheapWeakGuessesAreTakenToo) {

@@ -31,10 +31,10 @@ CheckpointPtr Checkpoints::find(std::span<const TokenId> tokens, const std::stri
   return best;
 }
 
-void Checkpoints::store(CheckpointPtr checkpoint, std::size_t max_bytes) {
+void Checkpoints::store(CheckpointPtr checkpoint, const Ends& ends, std::size_t max_bytes) {
   erase(checkpoint);
   if (checkpoint->bytes() <= max_bytes) {
-    thin_out_before(*checkpoint);
+    thin_out_before(*checkpoint, ends);
     bytes_ += checkpoint->bytes();
     checkpoints_.push_back(std::move(checkpoint));
   }
@@ -44,7 +44,8 @@ void Checkpoints::store(CheckpointPtr checkpoint, std::size_t max_bytes) {
   }
 }
 
-void Checkpoints::touch(const CheckpointPtr& checkpoint) {
+void Checkpoints::touch(const CheckpointPtr& checkpoint, const Ends& ends) {
+  if (rule_.reusable(checkpoint->tokens, ends) < checkpoint->length()) return;
   if (checkpoints_.remove(checkpoint) > 0) checkpoints_.push_back(checkpoint);
 }
 
@@ -55,10 +56,13 @@ void Checkpoints::erase(const CheckpointPtr& checkpoint) {
 // Without a checkpoint, a request that would have used it goes back to the one before. The one to
 // drop is where that adds least to the prefill of a text as long as `last`. So they lie further
 // apart towards the start. The first stays, as it may end a system prompt that others share.
-void Checkpoints::thin_out_before(const Checkpoint& last) {
+void Checkpoints::thin_out_before(const Checkpoint& last, const Ends& ends) {
   std::vector<CheckpointPtr> earlier;
   for (const CheckpointPtr& checkpoint : checkpoints_) {
-    if (lies_on(*checkpoint, last.tokens, last.salt)) earlier.push_back(checkpoint);
+    if (lies_on(*checkpoint, last.tokens, last.salt) &&
+        rule_.supersedes(last.tokens, ends, checkpoint->length())) {
+      earlier.push_back(checkpoint);
+    }
   }
   if (earlier.size() < kMostCheckpointsOfOneText) return;
   std::ranges::sort(earlier, {}, &Checkpoint::length);

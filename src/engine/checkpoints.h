@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/reuse_rule.h"
 #include "tokendraw/types.h"
 
 namespace tokendraw::engine {
@@ -23,23 +24,29 @@ using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 
 // Checkpoints in host memory, for any request with their tokens and salt. Each must lie where
 // ReuseRule lets its maker's tokens be reused. The tokens' cells are cached or parked apart.
+//
+// A request, whose own `ends` are given, thins out and touches only those at its own boundaries.
+// Otherwise a caller could plant one for each guess at another's next token, and see which goes.
 class Checkpoints {
  public:
+  explicit Checkpoints(const ReuseRule& rule) : rule_(rule) {}
+
   // The longest at the start of `tokens`, or null.
   CheckpointPtr find(std::span<const TokenId> tokens, const std::string& salt) const;
 
   // Adds one, or marks it as just used. Then evicts the least recently used down to `max_bytes`.
-  void store(CheckpointPtr checkpoint, std::size_t max_bytes);
+  void store(CheckpointPtr checkpoint, const Ends& ends, std::size_t max_bytes);
 
   // These do nothing to one that is not stored.
-  void touch(const CheckpointPtr& checkpoint);  // Marks it as just used.
+  void touch(const CheckpointPtr& checkpoint, const Ends& ends);  // Marks it as just used.
   void erase(const CheckpointPtr& checkpoint);
 
   std::size_t bytes() const { return bytes_; }
 
  private:
-  void thin_out_before(const Checkpoint& last);
+  void thin_out_before(const Checkpoint& last, const Ends& ends);
 
+  const ReuseRule& rule_;
   std::list<CheckpointPtr> checkpoints_;  // The least recently used first.
   std::size_t bytes_ = 0;
 };

@@ -418,7 +418,9 @@ CheckpointPtr KvCache::checkpoint(SequenceId id) {
 }
 
 void KvCache::leave_checkpoint(SequenceId id) {
-  if (CheckpointPtr made = checkpoint(id)) checkpoints_.store(std::move(made), host_limit());
+  if (CheckpointPtr made = checkpoint(id)) {
+    checkpoints_.store(std::move(made), sequences_[id].ends, host_limit());
+  }
 }
 
 void KvCache::take_due_checkpoints(SequenceId id) {
@@ -440,7 +442,7 @@ bool KvCache::resume(SequenceId id, const CheckpointPtr& checkpoint) {
     checkpoints_.erase(checkpoint);
     return false;
   }
-  checkpoints_.touch(checkpoint);
+  checkpoints_.touch(checkpoint, sequences_[id].ends);
   return true;
 }
 

@@ -186,7 +186,7 @@ class KvCache {
   const std::size_t max_parked_bytes_;
   const ReuseRule rule_;
   ParkedPrefixes parked_{rule_};
-  Checkpoints checkpoints_;
+  Checkpoints checkpoints_{rule_};
   std::vector<Sequence> sequences_;
   std::vector<SequenceId> free_sequences_;
   std::vector<Cell> free_cells_;

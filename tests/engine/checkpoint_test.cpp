@@ -1,5 +1,6 @@
 // Models that forget: what is reused from them, what that costs, and what it tells.
 
+#include "engine/checkpoints.h"
 #include "engine/words.h"
 
 namespace tokendraw::test {
@@ -119,6 +120,38 @@ TEST_P(Forgetting, GuessingAPromptTokenByTokenTellsNothing) {
       }
     }
     EXPECT_EQ(seen[0], seen[1]);
+  }
+}
+
+TEST_P(Forgetting, AChatDoesNotThinOutTheCheckpointOfARightGuess) {
+  ForgetfulRig rig(GetParam());
+  const Tokens start = words(70, 1);
+  rig.ask(start);
+  for (TokenId guess = 0; guess < 6; ++guess) rig.ask(start + Tokens{guess});
+  Tokens chat = start + Tokens{3};
+  for (unsigned turn = 0; turn < 16; ++turn) {
+    chat = chat + message(30, turn);
+    rig.ask(chat + kThinking);
+  }
+  for (TokenId guess = 0; guess < 6; ++guess) {
+    EXPECT_EQ(rig.cached(start + Tokens{guess, 0, 0}, {.max_tokens = 1}), 71U) << guess;
+  }
+}
+
+TEST(Checkpoints, UsingOneDelaysItsEvictionOnlyAtTheRequestsOwnBoundary) {
+  const engine::ReuseRule rule(PrefixReuse::boundaries, {kEndOfMessage});
+  for (const std::size_t prompt_length : {20, 50}) {
+    engine::Checkpoints checkpoints(rule);
+    const auto store = [&](unsigned seed) {
+      auto made = std::make_shared<engine::Checkpoint>("", words(20, seed), "state");
+      checkpoints.store(made, {20}, 2 * made->bytes());
+      return made;
+    };
+    const engine::CheckpointPtr oldest = store(1);
+    store(2);
+    checkpoints.touch(oldest, {prompt_length});
+    store(3);
+    EXPECT_EQ(checkpoints.find(oldest->tokens, "") != nullptr, prompt_length == 20);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "llama/import/sentencepiece.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
@@ -11,6 +12,10 @@ namespace {
 
 constexpr std::size_t kMaxPieces = 1 << 20;
 constexpr std::size_t kMaxPieceBytes = 256;  // Finding a piece's merges takes its length squared.
+
+// A small file can imply very many merges. Gemma 3 has 515,000.
+constexpr std::size_t kMaxMerges = 1 << 21;
+constexpr std::size_t kMaxMergeBytes = 1 << 25;
 
 // The field numbers and values of sentencepiece_model.proto.
 constexpr std::uint64_t kPieces = 1, kTrainer = 2, kNormalizer = 3;
@@ -61,13 +66,19 @@ ProtoField last_field(std::string_view message, std::uint64_t number, std::uint6
 // Any two pieces that make a third are a merge, and the earlier the third, the better.
 nlohmann::json merges_of(const std::vector<std::string_view>& pieces) {
   const std::unordered_set<std::string_view> known(pieces.begin(), pieces.end());
-  nlohmann::json merges = nlohmann::json::array();
+  std::vector<std::array<std::string_view, 2>> merges;
+  std::size_t bytes = 0;
   for (const std::string_view piece : pieces) {
     for (std::size_t cut = 1; cut < piece.size(); ++cut) {
       const std::string_view left = piece.substr(0, cut), right = piece.substr(cut);
-      if (known.contains(left) && known.contains(right)) {
-        merges.push_back(nlohmann::json::array({left, right}));
+      if (!known.contains(left) || !known.contains(right)) continue;
+      bytes += piece.size();
+      if (merges.size() == kMaxMerges || bytes > kMaxMergeBytes) {
+        throw std::runtime_error("its pieces make too many merges: the limits are " +
+                                 std::to_string(kMaxMerges) + " merges and " +
+                                 std::to_string(kMaxMergeBytes) + " bytes");
       }
+      merges.push_back({left, right});
     }
   }
   return merges;

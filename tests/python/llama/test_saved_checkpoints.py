@@ -1,6 +1,7 @@
 """The ways in which a checkpoint may be saved, against what transformers loads from its folder."""
 
 import io
+import itertools
 import json
 import os
 import zipfile
@@ -240,3 +241,21 @@ def test_a_sentencepiece_model(load_model, tmp_path, family):
         changes |= {"bos_token": ..., "eos_token": ...}  # The model's own count then.
     edit_json(tmp_path / "tokenizer_config.json", changes)
     assert_same_tokenizer(load_model(tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["long", "many"])
+def test_a_sentencepiece_model_with_too_many_merges(load_model, tmp_path, kind):
+    def first_field(data):
+        return bytes([0x0A, len(data) & 0x7F | 0x80, len(data) >> 7]) + data
+
+    if kind == "long":
+        pieces = [bytes([letter]) * n for letter in b"abcdefgh" for n in range(1, 257)]
+    else:
+        pieces = [bytes(p) for n in range(1, 10) for p in itertools.product(b"abcd", repeat=n)]
+    save("tinyllama", tmp_path)
+    (tmp_path / "tokenizer.json").unlink()
+    is_bpe = b"\x12\x02\x18\x02"
+    fields = b"".join(first_field(first_field(piece)) for piece in pieces)
+    (tmp_path / "tokenizer.model").write_bytes(fields + is_bpe)
+    with pytest.raises(ProbeError, match=r"tokenizer\.model cannot be read: .* too many merges"):
+        _ = load_model(tmp_path).info

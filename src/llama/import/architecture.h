@@ -56,8 +56,8 @@ struct Architecture {
 // Throws std::runtime_error, which names the field, unless libllama computes this model exactly.
 Architecture read_architecture(const JsonValue& config);
 
-// Finds each rule's tensor. Throws if one is missing or of the wrong shape or type, or if a layer
-// has one more.
+// Finds each rule's tensor. Throws if one is missing or of the wrong shape or type, if a layer has
+// one more, or if together they are far larger than their files.
 void match_tensors(const StoredTensors& stored, Architecture& architecture);
 
 }  // namespace tokendraw::llama

@@ -6,6 +6,9 @@
 namespace tokendraw::llama {
 namespace {
 
+// Tied embeddings may lie in a file once under two names, which gives at most 2.
+constexpr std::uint64_t kMostTensorBytesPerFileByte = 4;
+
 std::string to_string(const Shape& shape) {
   std::string text;
   for (const std::int64_t length : shape)
@@ -52,6 +55,23 @@ void check_tensor(const TensorRule& rule) {
   }
 }
 
+// PyTorch's tensors may share one storage, while the import holds each of them in full.
+void check_total_size(const std::vector<TensorRule>& rules) {
+  std::set<std::filesystem::path> files;
+  std::set<std::string_view> sources;
+  std::uint64_t file_bytes = 0, tensor_bytes = 0;
+  for (const TensorRule& rule : rules) {
+    const StoredTensor& tensor = rule.stored;
+    if (files.insert(tensor.file).second) file_bytes += std::filesystem::file_size(tensor.file);
+    if (sources.insert(rule.source).second) tensor_bytes += tensor.bytes;
+  }
+  if (tensor_bytes > kMostTensorBytesPerFileByte * file_bytes) {
+    throw std::runtime_error("the tensors share their storage, and take over " +
+                             std::to_string(kMostTensorBytesPerFileByte) +
+                             " times the size of their files");
+  }
+}
+
 }  // namespace
 
 void match_tensors(const StoredTensors& stored, Architecture& architecture) {
@@ -85,6 +105,7 @@ void match_tensors(const StoredTensors& stored, Architecture& architecture) {
     rule.stored = stored.at(rule.source);
     check_tensor(rule);
   }
+  check_total_size(rules);
   // Other modules, such as a vision tower or a value head, take no part in the logits.
   for (const auto& [bare, name] : full_names) {
     if (!known.contains(bare) && modules.contains(module_of(bare)) && !is_derived(name)) {

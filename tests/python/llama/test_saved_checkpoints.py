@@ -160,6 +160,16 @@ def test_pytorch_shards_of_views_and_parameters(load_model, tmp_path, state):
     assert logit_error(load_model(tmp_path), reload(tmp_path)) < 1e-3
 
 
+def test_pytorch_tensors_that_all_share_one_storage(load_model, tmp_path):
+    state = save("llama3", tmp_path, num_hidden_layers=40).state_dict()
+    (tmp_path / "model.safetensors").unlink()
+    flat = torch.ones(max(tensor.numel() for tensor in state.values()))
+    views = {name: flat[: tensor.numel()].view(tensor.shape) for name, tensor in state.items()}
+    torch.save(views, tmp_path / "pytorch_model.bin")
+    with pytest.raises(ProbeError, match="over 4 times the size of their files"):
+        _ = load_model(tmp_path).info
+
+
 def rezip(file, edit=lambda name, data: data, compression=zipfile.ZIP_STORED):
     old = zipfile.ZipFile(io.BytesIO(file.read_bytes()))
     file.unlink()  # A model that transformers has loaded keeps it mapped.

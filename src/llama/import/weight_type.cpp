@@ -55,6 +55,7 @@ bool fits_f16(const TensorRule& matrix) {
 // Bounds each matrix's input for any text. Before its weights g, an RMS norm's output has a length
 // of at most sqrt(width). So a row w that reads it gives at most sqrt(width) * |w * g|, and since
 // neither SiLU nor GELU enlarges a value, a neuron gives at most its gate's bound times its up's.
+// Attention gives a weighted mean of values, so their bound is its own.
 class OverflowGuard {
  public:
   explicit OverflowGuard(Architecture& model) {
@@ -66,8 +67,15 @@ class OverflowGuard {
     for (int layer = 0;; ++layer) {
       const std::string block = "blk." + std::to_string(layer) + ".";
       if (!find(block + "attn_norm.weight")) return;
-      guard(block + "attn_norm",
-            {block + "attn_q", block + "attn_k", block + "attn_v", block + "attn_qkv"});
+      const std::vector<float> attention_limits =
+          guard(block + "attn_norm",
+                {block + "attn_q", block + "attn_k", block + "attn_v", block + "attn_qkv"});
+      std::vector<double> values;  // Of a fused matrix, the queries and the keys count too.
+      add_bounds(block + "attn_v", attention_limits, values);
+      add_bounds(block + "attn_qkv", attention_limits, values);
+      if (std::ranges::any_of(values, [](double bound) { return bound > kMaxHalf; })) {
+        widen(block + "attn_output");
+      }
       const std::vector<float> limits =
           guard(block + "ffn_norm", {block + "ffn_gate", block + "ffn_up"});
       std::vector<double> bounds;  // The gates, then the ups, which may be one matrix.

@@ -213,6 +213,16 @@ def test_activations_beyond_f16(load_model, tmp_path, family, matrix, layers, ex
     assert len({probe.logits(IDS).tobytes() for probe in probes}) == 1
 
 
+def test_attention_values_beyond_f16(load_model, tmp_path):
+    save("qwen3", tmp_path, torch.bfloat16)
+    tensors = load_file(tmp_path / "model.safetensors")
+    tensors["model.layers.1.input_layernorm.weight"] *= 2**6
+    tensors["model.layers.1.self_attn.v_proj.weight"] *= 2**14
+    save_file(tensors, tmp_path / "model.safetensors")
+    probe = load_model(tmp_path, dtype="f16", cache_dtype="f32")
+    assert logit_error(probe, reload(tmp_path)) < 0.1
+
+
 @pytest.mark.parametrize(
     ("config", "expected"),
     [

@@ -164,6 +164,15 @@ std::string describe_cache(const CacheLayout& layout, ggml_type type, const Mode
          to_string(limits.max_sequences) + " sequences";
 }
 
+// The metadata is the file's, whatever load_weights() has overridden.
+std::string describe_rope(const llama_model* model, const std::string& architecture,
+                          RopeFactors rope) {
+  if (rope != RopeFactors::long_context) return "";
+  return "; LongRoPE's long factors (--max-seq-len " +
+         meta(model, architecture + ".rope.scaling.original_context_length") +
+         " gives the short ones)";
+}
+
 }  // namespace
 
 ContextPlan plan_context(llama_model* model, RopeFactors rope, const LoadOptions& options) {
@@ -227,7 +236,8 @@ ContextPlan plan_context(llama_model* model, RopeFactors rope, const LoadOptions
           .summary = std::string(llama_ftype_name(llama_model_ftype(model))) + " weights, " +
                      device + "; a context of " + to_string(limits.max_seq_len) +
                      " tokens, limited by " + context_limit(options, length, limits) +
-                     describe_cache(layout, type, limits)};
+                     describe_cache(layout, type, limits) +
+                     describe_rope(model, architecture, rope)};
 }
 
 }  // namespace tokendraw::llama

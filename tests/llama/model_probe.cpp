@@ -94,6 +94,7 @@ json answer(const LoadedModel& loaded, const json& call) {
   if (name == "forward" || name == "argmax")
     return forward(*loaded.model, call[1], name == "argmax");
   if (name == "identity") return std::hash<std::string>()(loaded.model->state_format().identity);
+  if (name == "summary") return loaded.summary;
   if (name == "resumable") return loaded.model->resumable(call[1], call[2]);
   static std::string checkpoint;  // The last that was taken.
   if (name == "checkpoint") {

@@ -47,6 +47,9 @@ def test_longrope_depends_on_max_seq_len_and_not_on_the_cache(load_model, tmp_pa
     probes = [load_model(tmp_path / "m.gguf", max_seq_len=n) for n in (1024, 2048, 4096)]
     short, long, also_long = (probe.call("identity") for probe in probes)
     assert short != long == also_long
+    short, long, _ = (probe.call("summary") for probe in probes)
+    assert "LongRoPE" not in short
+    assert "LongRoPE's long factors (--max-seq-len 1024 gives the short ones)" in long
 
 
 @pytest.fixture

@@ -35,12 +35,18 @@ TokenizerInfo info_of(const llama_vocab* vocab, const Metadata& metadata) {
 
 class LlamaTokenizer final : public Tokenizer {
  public:
-  LlamaTokenizer(Weights weights, TokenizerInfo info)
+  LlamaTokenizer(Weights weights, TokenizerInfo info, std::vector<bpe::TokenType> types)
       : weights_(std::move(weights)),
         vocab_(llama_model_get_vocab(weights_.get())),
         info_(std::move(info)),
-        pieces_(info_.size) {
+        pieces_(info_.size),
+        types_(std::move(types)) {
+    types_.resize(info_.size, bpe::TokenType::normal);
     for (TokenId id = 0; has(id); ++id) {
+      const llama_token_attr repaired = llama_vocab_get_attr(vocab_, id);
+      // libllama makes text of Gemma 4's </s>, and would not encode it as a special token.
+      const bool is_text = (repaired & LLAMA_TOKEN_ATTR_NORMAL) != 0;
+      types_[id] = promoted_type(is_text ? bpe::TokenType::normal : types_[id], repaired);
       std::string& piece = pieces_[id];
       piece.resize(-llama_token_to_piece(vocab_, id, piece.data(), 0, 0, true));
       llama_token_to_piece(vocab_, id, piece.data(), static_cast<int>(piece.size()), 0, true);
@@ -71,8 +77,8 @@ class LlamaTokenizer final : public Tokenizer {
   }
 
   bool is_special(TokenId token) const override {
-    return has(token) && (llama_vocab_get_attr(vocab_, token) &
-                          (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) != 0;
+    return has(token) &&
+           (types_[token] == bpe::TokenType::control || types_[token] == bpe::TokenType::unknown);
   }
 
  private:
@@ -105,6 +111,7 @@ class LlamaTokenizer final : public Tokenizer {
   const llama_vocab* vocab_;
   TokenizerInfo info_;
   std::vector<std::string> pieces_;
+  std::vector<bpe::TokenType> types_;
 };
 
 }  // namespace
@@ -119,7 +126,9 @@ std::shared_ptr<const Tokenizer> make_tokenizer(const Metadata& metadata, const 
   }
   const TokenizerInfo info = info_of(vocab, metadata);
   auto vocabulary = read_standard_vocabulary(metadata, vocab);
-  if (!vocabulary) return std::make_shared<LlamaTokenizer>(weights, info);
+  if (!vocabulary) {
+    return std::make_shared<LlamaTokenizer>(weights, info, read_token_types(metadata));
+  }
   vocabulary->info = info;
   if (info.bos_id && llama_vocab_get_add_bos(vocab)) vocabulary->before = {*info.bos_id};
   if (info.eos_id && llama_vocab_get_add_eos(vocab)) vocabulary->after = {*info.eos_id};

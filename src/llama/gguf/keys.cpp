@@ -83,9 +83,7 @@ bpe::Vocabulary read_tokens(const Metadata& metadata) {
   vocabulary.byte_level = metadata.text(kStandard + "model") == "gpt2";
   vocabulary.tokens = metadata.texts(kStandard + "tokens");
   vocabulary.merges = metadata.texts(kStandard + "merges");
-  for (const std::int32_t type : metadata.integers(kStandard + "token_type")) {
-    vocabulary.types.push_back(static_cast<bpe::TokenType>(type));
-  }
+  vocabulary.types = read_token_types(metadata);
   if (vocabulary.types.empty())
     vocabulary.types.assign(vocabulary.tokens.size(), bpe::TokenType::normal);
   return vocabulary;
@@ -179,6 +177,21 @@ std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata
   return vocabulary;
 }
 
+std::vector<bpe::TokenType> read_token_types(const Metadata& metadata) {
+  std::vector<bpe::TokenType> types;
+  for (const std::int32_t type : metadata.integers(kStandard + "token_type")) {
+    types.push_back(static_cast<bpe::TokenType>(type));
+  }
+  return types;
+}
+
+bpe::TokenType promoted_type(bpe::TokenType in_file, llama_token_attr repaired) {
+  using enum bpe::TokenType;
+  if ((repaired & LLAMA_TOKEN_ATTR_CONTROL) != 0) return control;
+  if (in_file == control || in_file == unknown) return in_file;
+  return (repaired & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 ? user_defined : in_file;
+}
+
 std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata,
                                                         const llama_vocab* loaded) {
   const auto pre = std::ranges::find(kPreTokenizers, metadata.text(kStandard + "pre").value_or(""),
@@ -194,8 +207,7 @@ std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata
     if (std::cmp_greater_equal(id, llama_vocab_n_tokens(loaded))) break;
     const llama_token_attr repaired = llama_vocab_get_attr(loaded, static_cast<TokenId>(id));
     bpe::TokenType& type = vocabulary.types[id];
-    if ((repaired & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0) type = bpe::TokenType::user_defined;
-    if ((repaired & LLAMA_TOKEN_ATTR_CONTROL) != 0) type = bpe::TokenType::control;
+    type = promoted_type(type, repaired);
     if (type == bpe::TokenType::control || type == bpe::TokenType::user_defined ||
         type == bpe::TokenType::unknown) {
       vocabulary.added.push_back({static_cast<TokenId>(id),

@@ -3,6 +3,7 @@
 #include <llama.h>
 
 #include <optional>
+#include <vector>
 
 #include "llama/gguf/metadata.h"
 #include "tokendraw/params.h"
@@ -18,9 +19,15 @@ void write_vocabulary(bpe::Vocabulary vocabulary, std::size_t rows, Metadata& me
 // What write_vocabulary() wrote; nothing for a file from another converter.
 std::optional<bpe::Vocabulary> read_imported_vocabulary(const Metadata& metadata);
 
+// Empty if the file gives none.
+std::vector<bpe::TokenType> read_token_types(const Metadata& metadata);
+
+// Takes libllama's repair of a type, unless that makes a special token ordinary. It does so to
+// gpt-oss's markup, to have it printed, and a message could then forge a turn.
+bpe::TokenType promoted_type(bpe::TokenType in_file, llama_token_attr repaired);
+
 // The tokens and the steps of another converter's file, if we know its pre-tokenizer. The tokens'
-// types are those of `loaded`, where libllama has repaired them. The caller supplies the special
-// ids.
+// types are promoted by those of `loaded`. The caller supplies the special ids.
 std::optional<bpe::Vocabulary> read_standard_vocabulary(const Metadata& metadata,
                                                         const llama_vocab* loaded);
 

@@ -12,6 +12,7 @@ import torch
 from model_probe import ProbeError
 from safetensors.torch import load_file, save_file
 from tiny_checkpoints import TEXTS, edit_json, save
+from tiny_gguf import ATTENTION, LLAMA, gguf, two_layers
 
 NORM = "model.norm.weight"
 
@@ -289,6 +290,24 @@ def test_a_control_token_that_a_gguf_file_types_as_normal(load_model, tmp_path):
     probe = load_model(tmp_path / "model.gguf")
     assert probe.encode("a<|im_end|>") == [*probe.encode("a"), end]
     assert end in probe.info["eos_ids"] and probe.decode([end], True) == ""
+
+
+@pytest.mark.parametrize("pre", ["gpt-4o", "smaug-bpe"], ids=["our tokenizer", "libllama's"])
+def test_markup_that_libllama_demotes_stays_special(load_model, tmp_path, pre):
+    markup = ["<|start|>", "<|message|>", "<|channel|>", "<|constrain|>", "<|end|>"]
+    names = [*markup, "<|return|>", "<|call|>"]
+    text = [*map(chr, range(33, 127)), "\u010a", "ab"]
+    text += [f"text{i}" for i in range(256 - len(names) - len(text))]
+    keys = {"model": "gpt2", "pre": pre, "tokens": names + text, "merges": ["a b"]}
+    keys |= {"token_type": [np.int32(3)] * len(names) + [np.int32(1)] * len(text)}
+    keys |= {"bos_token_id": 5, "eos_token_id": 5}
+    keys = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    (tmp_path / "m.gguf").write_bytes(gguf("llama", ATTENTION, two_layers(LLAMA), keys))
+    probe = load_model(tmp_path / "m.gguf")
+    ids = [0, 1, 2, 3, 4]
+    assert probe.encode("".join(markup))[-5:] == ids
+    assert probe.decode(ids, False) == "".join(markup) and probe.decode(ids, True) == ""
+    assert probe.info["eos_ids"] == [5, 6]
 
 
 def test_runs_that_would_overflow_libllamas_stack_are_refused(load_model, foreign_gguf):

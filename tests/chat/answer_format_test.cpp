@@ -76,6 +76,28 @@ TEST(AnswerParser, HoldsBackLongRunsInLinearTime) {
   EXPECT_EQ(parser.push(std::string(kSize, '7') + "</arg_value>").back().text.size(), kSize);
 }
 
+TEST(AnswerPlan, FollowsEachOfManyReferencesToItsType) {
+  std::string definitions = R"("a/b":{"anyOf":[{"type":"string"}]})";
+  std::string properties =
+      R"("deep":{"$ref":"#/$defs/a~1b/anyOf/0"},"lost":{"$ref":"#/$defs/b/c"},)"
+      R"("anchored":{"$ref":"#a"})";
+  for (int i = 0; i < 20'000; ++i) {
+    const std::string key = std::to_string(i);
+    definitions.append(",\"").append(key).append(R"(":{"type":"string"})");
+    properties.append(",\"").append(key).append(R"(":{"$ref":"#/$defs/)").append(key).append("\"}");
+  }
+  const Tool tool{
+      .name = "f",
+      .parameters = R"({"$defs":{)" + definitions + R"(},"properties":{)" + properties + "}}"};
+  AnswerParser parser = plan_answer(named_format("glm47"), {.tools = {tool}}).parser;
+  std::string call = "<tool_call>f";
+  for (const char* key : {"19999", "deep", "lost", "anchored"}) {
+    call.append("<arg_key>").append(key).append("</arg_key><arg_value>7</arg_value>");
+  }
+  EXPECT_EQ(parser.push(call).back().text,
+            R"({"19999": "7", "deep": "7", "lost": 7, "anchored": 7)");
+}
+
 TEST(AnswerPlan, ARequestWithoutToolsKeepsItsGuideAndItsText) {
   const GuidedDecoding guide{.kind = GuidedDecoding::Kind::regex, .guide = "a+"};
   AnswerPlan plan = plan_answer(named_format("hermes"), {.content = guide});

@@ -61,14 +61,34 @@ class TypeFinder {
     const auto* reference = member(schema, "$ref").get_ptr<const std::string*>();
     if (reference == nullptr || !reference->starts_with('#')) return nullptr;
     const auto [entry, is_new] = targets_.try_emplace(*reference);
+    if (is_new) entry->second.schema = pointed_at(std::string_view(*reference).substr(1));
+    return entry->second.schema != nullptr ? &entry->second : nullptr;
+  }
+
+  // Null for an anchor, or a fault.
+  const Json* pointed_at(std::string_view pointer) try {
+    const Json* node = &root_;
+    while (node != nullptr && !pointer.empty()) {
+      const std::string text(pointer.substr(0, pointer.find('/', 1)));
+      pointer.remove_prefix(text.size());
+      const Json::json_pointer step(text);
+      node = node->is_object() ? indexed_member(*node, step.back()) : &node->at(step);
+    }
+    return node;
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+
+  // member() would pass over all of `$defs` for each reference.
+  const Json* indexed_member(const Json& object, std::string_view key) {
+    const auto [index, is_new] = indexes_.try_emplace(&object);
     if (is_new) {
-      try {
-        entry->second.schema = &root_.at(Json::json_pointer(reference->substr(1)));
-      } catch (const Json::exception&) {
-        return nullptr;  // An anchor, or a fault.
+      for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+        index->second.emplace(name, &value);
       }
     }
-    return entry->second.schema != nullptr ? &entry->second : nullptr;
+    const auto found = index->second.find(key);
+    return found == index->second.end() ? nullptr : found->second;
   }
 
   // The properties of every schema that may apply to the arguments as a whole.
@@ -109,6 +129,7 @@ class TypeFinder {
 
   const Json& root_;
   std::map<std::string, Target> targets_;
+  std::map<const Json*, std::map<std::string_view, const Json*>> indexes_;
   ArgumentTypes found_;
 };
 

@@ -105,8 +105,12 @@ class GuideWriter {
 
   Json content() {
     Json body = rules_.content ? guided_content(*rules_.content) : free_content();
-    return sequence_of(exactly(format_.content_open), std::move(body),
-                       exactly(format_.content_close));
+    Json close = exactly(format_.content_close);
+    // A stop string counts only where the answer may end.
+    if (!rules_.content && !close.is_null()) {
+      close = format_of("optional", "content", std::move(close));
+    }
+    return sequence_of(exactly(format_.content_open), std::move(body), std::move(close));
   }
 
   // Text that the parser will take for neither a call nor the content's end.

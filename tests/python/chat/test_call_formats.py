@@ -223,6 +223,13 @@ def test_bare_json_is_a_call_only_at_the_start(read):
     assert read(source, '\n{"name": "Bo"}') is None
 
 
+def test_wrapped_text_may_end_anywhere_so_that_a_stop_string_counts(read):
+    source = TEMPLATES["wrapped_content"]
+    assert read(source, "<|say|>Hi") == read(source, "<|say|>Hi<|/say|>") == ("Hi", [])
+    assert read(source, "<|say|>Hi<|/say|>there") is None
+    assert read(source, "<|say|>7", content={"type": "integer"}) is None
+
+
 def test_channels_are_read_as_the_model_writes_them(read, formats):
     source = TEMPLATES["channels"]
     call = '<|channel|>commentary to=functions.look <|constrain|>json<|message|>{"days":2}'

@@ -79,6 +79,17 @@ TEST(Constraint, FailsWhenItsGrammarGrowsTooCostly) {
   EXPECT_THROW(feed(*constraint, std::string(100'000, 'a')), InvalidRequest);
 }
 
+TEST(Constraint, ItsFirstStateIsWithinTheLimitsToo) {
+  std::string grammar = "root ::= r0\nr1500 ::= \"a\"\n";
+  for (int i = 0; i < 1500; ++i) {
+    const std::string next = "r" + std::to_string(i + 1);
+    grammar += "r" + std::to_string(i) + " ::= " + next + " | " + next + " \"x\"\n";
+  }
+  const auto constraint =
+      GuideCompiler(small_tokenizer(), {.token_time = 10us}).compile({Kind::grammar, grammar});
+  EXPECT_THROW(constraint->accept('a'), InvalidRequest);
+}
+
 TEST(Constraint, ForcesOnlyWhatMustFollow) {
   GuideCompiler compiler(small_tokenizer());
   EXPECT_EQ(compiler.compile({Kind::regex, "a{100}"})->forced_after("a"), std::string(32, 'a'));
@@ -184,6 +195,8 @@ TEST(Constraint, AMaskHoldsExactlyTheTokensWhoseBytesFit) {
                        "items": {"uniqueItems": true, "items": {"enum": [0, 1]}}})"},
       {Kind::json, R"({"minProperties": 2, "propertyNames": {"enum": ["a", "b"]},
                        "additionalProperties": {"const": 1}})"},
+      {Kind::json, R"({"items": {"anyOf": [{"uniqueItems": true, "items": {"enum": ["a", 1]}},
+                                           {"minItems": 3, "items": {"const": 1}}]}})"},
       {Kind::regex, "(.{0,3}é)+"},
       {Kind::grammar, R"(root ::= root "," [^,]* | "a")"},
       {Kind::structural_tag, R"({"triggers": ["<t>"],

@@ -33,7 +33,7 @@ struct Symbol {
   std::uint32_t max = 1;
 };
 
-// A compiled guide. Every sequence in it can be finished, so an answer never meets a dead end.
+// A compiled guide. Every sequence in it can be finished.
 struct Grammar {
   struct Body {
     std::uint32_t first = 0;  // Its sequences start at `starts[first]` to `starts[last - 1]`.

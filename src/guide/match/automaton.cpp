@@ -6,11 +6,7 @@ Automaton::Automaton(std::shared_ptr<const Grammar> grammar, std::function<void(
     : grammar_(std::move(grammar)),
       languages_(grammar_->languages),
       parser_(*grammar_, languages_) {
-  std::vector<Thread> threads;
-  std::vector<Frame> ended;
-  to_state(threads, ended);
-  ended.push_back(Frame::start);
-  to_state(threads, ended);
+  to_state({}, {});  // State::dead.
   languages_.set_check(std::move(check));
 }
 
@@ -19,11 +15,30 @@ std::size_t Automaton::bytes() const {
          edges_.size() * sizeof(Edges*) + edge_bytes_;
 }
 
-bool Automaton::has_mark(State state, Frame mark) const {
-  return std::ranges::binary_search(threads(state), Thread{Language::empty_text, mark});
+bool Automaton::is_complete(State state) const {
+  return std::ranges::binary_search(threads(state), Thread{Language::empty_text, Frame::complete});
 }
 
-State Automaton::to_state(std::vector<Thread>& threads, std::vector<Frame>& ended) {
+State Automaton::start() { return to_state({}, {Frame::start}); }
+
+State Automaton::unite(State one, State other) {
+  std::vector<Thread> both;
+  std::ranges::merge(threads(one), threads(other), std::back_inserter(both));
+  return to_state(std::move(both), {});
+}
+
+std::pair<State, State> Automaton::split_at_distinct(State state) {
+  const std::span all = threads(state);
+  std::vector<Frame> opened;
+  while (opened.size() < all.size() && all[opened.size()].rest == Language::nothing) {
+    opened.push_back(all[opened.size()].then);
+  }
+  if (opened.empty()) return {State::dead, state};
+  std::vector<Thread> others(all.begin() + std::ssize(opened), all.end());
+  return {to_state({}, std::move(opened)), to_state(std::move(others), {})};
+}
+
+State Automaton::to_state(std::vector<Thread> threads, std::vector<Frame> ended) {
   if (!ended.empty()) {
     sort_unique(ended);
     const std::span started = parser_.threads_after(ended);
@@ -60,7 +75,9 @@ State Automaton::add_target(Edges& edges, std::size_t edge) {
     if (rest != Language::empty_text) reading.push_back({rest, thread.then});
     if (languages_.accepts_empty(rest)) ended.push_back(thread.then);
   }
-  const State state = reading.empty() && ended.empty() ? State::dead : to_state(reading, ended);
+  const State state = reading.empty() && ended.empty()
+                          ? State::dead
+                          : to_state(std::move(reading), std::move(ended));
   for (char32_t character = first; character <= last && character < edges.ascii.size();
        ++character) {
     edges.ascii[character] = state;
@@ -76,14 +93,12 @@ bool Automaton::takes_any(Edges& edges, CharSet::Range characters) {
   return false;
 }
 
-State Automaton::after_token(State before, TokenId token, State by_text) {
+State Automaton::after_token(State state, TokenId token) {
   std::vector<Frame> ended;
-  for (const Thread& thread : threads(before)) {
+  for (const Thread& thread : threads(state)) {
     if (is_within(languages_.token_bounds(thread.rest), token)) ended.push_back(thread.then);
   }
-  if (ended.empty()) return by_text;
-  std::vector<Thread> reading(threads(by_text).begin(), threads(by_text).end());
-  return to_state(reading, ended);
+  return ended.empty() ? State::dead : to_state({}, std::move(ended));
 }
 
 }  // namespace tokendraw::guide

@@ -2,7 +2,7 @@
 //
 //   Parser      which terminals may come after which
 //   Automaton   a state for each set of terminals being read, made when a text first reaches it
-//   Cursor      a state, half a character, and the items that must not come again
+//   Cursor      states, half a character, and the items that must not come again
 //   masks.h     walks the vocabulary's trie from a state
 //   Matcher     the Constraint: shares all of this between a guide's requests, within limits
 #pragma once
@@ -15,7 +15,7 @@
 namespace tokendraw::guide {
 
 // Every state but `dead` leads to a complete text.
-enum class State : std::uint32_t { dead, start, unknown = UINT32_MAX };
+enum class State : std::uint32_t { dead, unknown = UINT32_MAX };
 
 // A deterministic automaton over characters. It may have endless states, so it builds only those
 // that are asked for. Its methods throw what Languages::spend() does, and then leave it unusable.
@@ -42,7 +42,13 @@ class Automaton {
   const Grammar& grammar() const { return *grammar_; }
   Languages& languages() { return languages_; }
   std::span<const Thread> threads(State state) const { return states_[index(state)]; }
-  bool has_mark(State state, Frame mark) const;
+  bool is_complete(State state) const;
+
+  State start();
+  State unite(State one, State other);
+
+  // After a bracket: the threads that open a container of distinct values, and all the others.
+  std::pair<State, State> split_at_distinct(State state);
 
   Edges& edges(State state) {
     Edges* known = edges_[index(state)].get();
@@ -60,8 +66,8 @@ class Automaton {
 
   bool takes_any(Edges& edges, CharSet::Range characters);
 
-  // After a token from `before`, whose text alone leads to `by_text`: terminals may name it too.
-  State after_token(State before, TokenId token, State by_text);
+  // Where the terminals that name this token lead, whatever its text.
+  State after_token(State state, TokenId token);
 
   // What it has added to the grammar.
   std::size_t bytes() const;
@@ -70,7 +76,7 @@ class Automaton {
   static std::uint32_t index(State state) { return static_cast<std::uint32_t>(state); }
   Edges& add_edges(State state);
   State add_target(Edges& edges, std::size_t edge);
-  State to_state(std::vector<Thread>& threads, std::vector<Frame>& ended);
+  State to_state(std::vector<Thread> threads, std::vector<Frame> ended);
 
   std::shared_ptr<const Grammar> grammar_;
   Languages languages_;

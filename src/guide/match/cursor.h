@@ -7,20 +7,32 @@
 
 namespace tokendraw::guide {
 
-// A place in a guide. A read that returns false leaves it of no use.
-struct Cursor {
-  State state = State::start;
-  std::string partial;  // The first bytes of a character.
+// The threads that lie in the same containers of distinct values.
+struct Branch {
+  State state;
   DistinctValues values;
 
-  bool read(Automaton& automaton, char32_t character);
+  // Adds what it becomes, if anything: a bracket may open such a container for only some threads.
+  void read(Automaton& automaton, char32_t character, std::vector<Branch>& after) &&;
+
+  // Whether the text can be completed with one of these characters next. The automaton alone cannot
+  // tell that a value has no ending left but those of earlier ones.
+  bool can_go_on(Automaton& automaton, CharSet::Range next) const;
+  bool can_go_on(Automaton& automaton) const {
+    return !values.may_repeat() || can_go_on(automaton, {0, kLastCharacter});
+  }
+};
+
+// A place in a guide. Nearly always it has one branch, and with none it is dead.
+struct Cursor {
+  std::vector<Branch> branches;
+  std::string partial;  // The first bytes of a character.
+
+  // Returns whether the text can still be completed.
   bool read(Automaton& automaton, std::string_view bytes);
 
-  // Whether the text can still be completed. The automaton alone cannot tell that a value has no
-  // ending left but those of earlier ones.
-  bool can_go_on(Automaton& automaton) const;
-  // The same, where the next character must be one of these.
-  bool can_go_on(Automaton& automaton, CharSet::Range next) const;
+  // Joins the branch to one with the same values, so that branches do not multiply.
+  void add(Automaton& automaton, Branch branch);
 };
 
 }  // namespace tokendraw::guide

@@ -14,6 +14,11 @@ constexpr std::size_t kMaxDistinctDepth = 128;
 
 }  // namespace
 
+bool DistinctValues::Container::operator==(const Container& other) const {
+  return depth == other.depth && is_reading == other.is_reading && value == other.value &&
+         latest == other.latest && (earlier == other.earlier || *earlier == *other.earlier);
+}
+
 bool DistinctValues::Container::has_value_starting(const std::string& text) const {
   const auto starts = [&](const std::string& other) { return other.starts_with(text); };
   const auto first = earlier->lower_bound(text);

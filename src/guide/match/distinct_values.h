@@ -25,6 +25,8 @@ class DistinctValues {
 
   bool is_in_string() const { return place_ == Place::string || place_ == Place::escape; }
 
+  bool operator==(const DistinctValues&) const = default;
+
   // Makes copies cheap again, after a value has ended.
   void settle();
 
@@ -38,6 +40,7 @@ class DistinctValues {
     std::shared_ptr<const std::set<std::string>> earlier;
     std::vector<std::string> latest;  // Earlier too, but not yet in the shared set.
 
+    bool operator==(const Container& other) const;
     bool has_value_starting(const std::string& text) const;
     bool add(const std::string& text);
   };

@@ -27,40 +27,51 @@ Masks::Masks(Automaton& automaton, const GrammarVocabulary& vocabulary)
       scratch_(mask_words(vocabulary.size())) {}
 
 bool Masks::advance(Cursor& cursor, TokenId token) {
-  const State before = cursor.partial.empty() ? cursor.state : State::dead;
+  State named = State::dead;
+  for (std::size_t i = 0; i < cursor.branches.size() && cursor.partial.empty(); ++i) {
+    named = std::max(named, automaton_.after_token(cursor.branches[i].state, token));
+  }
   const std::string_view piece = vocabulary_.piece(token);
   const bool is_text = !std::ranges::binary_search(vocabulary_.texts().special, token) ||
                        std::ranges::binary_search(automaton_.grammar().named_tokens, token);
-  if (piece.empty() || !is_text || !cursor.read(automaton_, piece) ||
-      !cursor.can_go_on(automaton_)) {
-    cursor = {State::dead};
-  }
-  cursor.state = automaton_.after_token(before, token, cursor.state);
-  return cursor.state != State::dead;
+  if (piece.empty() || !is_text) cursor.branches.clear();
+  cursor.read(automaton_, piece);
+  // No terminal within JSON names a token, so only the branch outside it can have led there.
+  if (named != State::dead) cursor.add(automaton_, {named});
+  return !cursor.branches.empty();
 }
 
 std::span<const std::uint32_t> Masks::at(const Cursor& cursor) {
+  if (cursor.partial.empty() && !has_distinct_values_) return of(cursor.branches[0].state);
+  std::ranges::fill(scratch_, 0);
   if (!cursor.partial.empty()) {
-    std::ranges::fill(scratch_, 0);
     for (const TokenId token : vocabulary_.continuations()) {
       if (allows(cursor, token)) add_token(scratch_, token);
     }
     return scratch_;
   }
-  auto known = by_state_.find(cursor.state);
-  if (known == by_state_.end()) known = by_state_.emplace(cursor.state, make(cursor.state)).first;
-  if (!has_distinct_values_) return known->second;
-
-  // A token can repeat a value only by going on with one, or through punctuation.
-  scratch_ = known->second;
-  if (cursor.values.may_repeat()) drop_repeats(cursor, 0, vocabulary_.trie().size());
+  for (const Branch& branch : cursor.branches) {
+    Mask own = of(branch.state);
+    if (branch.values.may_repeat()) drop_repeats(branch, 0, vocabulary_.trie().size(), own);
+    std::ranges::transform(scratch_, own, scratch_.begin(), std::bit_or{});
+  }
+  // Otherwise a token can repeat a value only through punctuation. And a state's mask lacks those
+  // that go on past the bracket of distinct values.
   for (const std::span<const TokenId> tokens :
        {vocabulary_.punctuated(), std::span(automaton_.grammar().named_tokens)}) {
     for (const TokenId token : tokens) {
-      if (has_token(scratch_, token) && !allows(cursor, token)) drop_token(scratch_, token);
+      const bool may_fit = has_token(scratch_, token) ||
+                           vocabulary_.piece(token).find_first_of("[{") != std::string_view::npos;
+      if (may_fit) (allows(cursor, token) ? add_token : drop_token)(scratch_, token);
     }
   }
   return scratch_;
+}
+
+const Masks::Mask& Masks::of(State state) {
+  auto known = by_state_.find(state);
+  if (known == by_state_.end()) known = by_state_.emplace(state, make(state)).first;
+  return known->second;
 }
 
 Masks::Mask Masks::make(State state) {
@@ -75,7 +86,7 @@ Masks::Mask Masks::make(State state) {
   walk_trie(state, free_length, mask);
 
   for (const TokenId token : automaton_.grammar().named_tokens) {
-    if (allows({state}, token)) add_token(mask, token);
+    if (allows({{{state}}}, token)) add_token(mask, token);
   }
   for (const Thread& thread : automaton_.threads(state)) {
     const std::span bounds = languages.token_bounds(thread.rest);
@@ -117,25 +128,27 @@ void Masks::walk_trie(State state, std::uint8_t free_length, Mask& mask) {
 
 // Walks the sibling nodes from `begin` to `end` only while their text may still be an earlier
 // value.
-void Masks::drop_repeats(const Cursor& cursor, std::uint32_t begin, std::uint32_t end) {
+void Masks::drop_repeats(const Branch& branch, std::uint32_t begin, std::uint32_t end, Mask& mask) {
   const std::span trie = vocabulary_.trie();
-  Automaton::Edges& edges = automaton_.edges(cursor.state);
+  Automaton::Edges& edges = automaton_.edges(branch.state);
+  std::vector<Branch> after;
   for (std::uint32_t index = begin; index < end; index = trie[index].end) {
     const TrieNode& node = trie[index];
-    if (node.character <= kLastCharacter && automaton_.next(edges, node.character) == State::dead) {
+    const bool is_partial = node.character > kLastCharacter;
+    if (node.character == '[' || node.character == '{' ||
+        (!is_partial && automaton_.next(edges, node.character) == State::dead)) {
       continue;
     }
-    Cursor after = cursor;
-    const bool is_open =
-        node.character > kLastCharacter
-            ? cursor.can_go_on(automaton_, vocabulary_.partial(node))
-            : after.read(automaton_, node.character) && after.can_go_on(automaton_);
+    after.clear();
+    if (!is_partial) Branch(branch).read(automaton_, node.character, after);
+    const bool is_open = is_partial ? branch.can_go_on(automaton_, vocabulary_.partial(node))
+                                    : !after.empty() && after[0].can_go_on(automaton_);
     if (!is_open) {
       for (const TrieNode& below : trie.subspan(index, node.end - index)) {
-        if (below.token >= 0) drop_token(scratch_, below.token);
+        if (below.token >= 0) drop_token(mask, below.token);
       }
-    } else if (after.values.may_repeat()) {
-      drop_repeats(after, index + 1, node.end);
+    } else if (!is_partial && after[0].values.may_repeat()) {
+      drop_repeats(after[0], index + 1, node.end, mask);
     }
   }
 }

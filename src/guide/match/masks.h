@@ -26,7 +26,8 @@ class Masks {
 
   Mask make(State state);
   void walk_trie(State state, std::uint8_t free_length, Mask& mask);
-  void drop_repeats(const Cursor& cursor, std::uint32_t begin, std::uint32_t end);
+  const Mask& of(State state);
+  void drop_repeats(const Branch& branch, std::uint32_t begin, std::uint32_t end, Mask& mask);
   bool allows(Cursor cursor, TokenId token) { return advance(cursor, token); }
 
   Automaton& automaton_;

@@ -20,7 +20,7 @@ constexpr std::size_t kMaxForcedBytes = 32;
 
 // The only character that can come next, if there is just one and the text cannot end.
 std::optional<char32_t> forced_character(Automaton& automaton, State state) {
-  if (automaton.has_mark(state, Frame::complete)) return std::nullopt;
+  if (automaton.is_complete(state)) return std::nullopt;
   std::optional<char32_t> forced;
   Automaton::Edges& edges = automaton.edges(state);
   for (std::size_t edge = 0; edge < edges.cuts.size(); ++edge) {
@@ -108,11 +108,13 @@ class Matchers::Matcher final : public Constraint {
     return ahead.with_automaton([&]() -> std::optional<std::string> {
       Automaton& automaton = ahead.shared_->automaton;
       Cursor& cursor = ahead.cursor_;
-      if (!cursor.read(automaton, text) || !cursor.can_go_on(automaton)) return std::nullopt;
+      if (!cursor.read(automaton, text)) return std::nullopt;
       std::string forced;
-      while (cursor.partial.empty() && forced.size() < kMaxForcedBytes) {
-        const std::optional<char32_t> character = forced_character(automaton, cursor.state);
-        if (!character || !cursor.read(automaton, *character)) break;
+      while (cursor.partial.empty() && cursor.branches.size() == 1 &&
+             forced.size() < kMaxForcedBytes) {
+        const std::optional<char32_t> character =
+            forced_character(automaton, cursor.branches[0].state);
+        if (!character || !cursor.read(automaton, encode_utf8(*character))) break;
         forced += encode_utf8(*character);
       }
       return forced;
@@ -156,9 +158,11 @@ class Matchers::Matcher final : public Constraint {
     Cursor next = cursor_;
     if (!shared_->masks.advance(next, token)) return false;
     cursor_ = std::move(next);
-    cursor_.values.settle();
-    is_complete_ =
-        cursor_.partial.empty() && shared_->automaton.has_mark(cursor_.state, Frame::complete);
+    is_complete_ = false;
+    for (Branch& branch : cursor_.branches) {
+      branch.values.settle();
+      is_complete_ |= cursor_.partial.empty() && shared_->automaton.is_complete(branch.state);
+    }
     return true;
   }
 
@@ -169,8 +173,8 @@ class Matchers::Matcher final : public Constraint {
       blocks.emplace_back(block->tokens);
     }
     const std::size_t bytes_before = shared_->bytes();
-    cursor_ = {};
     shared_->begin_call();
+    cursor_ = {{{shared_->automaton.start()}}};
     for (; !blocks.empty(); blocks.pop_back()) {
       for (const TokenId token : blocks.back()) advance(token);
     }

@@ -4,10 +4,9 @@ namespace tokendraw::guide {
 
 Parser::Parser(const Grammar& grammar, Languages& languages)
     : grammar_(grammar), languages_(languages) {
-  // Frame's three values. The end of the root's call has an empty frame, like no other item.
+  // Frame's two values. The end of the root's call has an empty frame, like no other item.
   const Item root{0, 0, static_cast<std::uint32_t>(Frame::complete)};
   frames_.append({&root, 1});
-  frames_.append({});
   frames_.append({});
 }
 
@@ -70,13 +69,8 @@ std::vector<Thread> Parser::expand(std::uint32_t frame) {
       continue;
     }
     const bool may_skip = symbol.kind == rule ? item.count >= symbol.min
-                                              : symbol.kind == distinct ||
-                                                    languages_.accepts_empty(Language{symbol.id});
+                                              : languages_.accepts_empty(Language{symbol.id});
     if (may_skip) add({item.position + 1, 0, item.frame});
-    if (symbol.kind == distinct) {
-      threads.push_back({Language::empty_text, Frame::distinct});
-      continue;
-    }
     if (symbol.kind == terminal && Language{symbol.id} == Language::empty_text) continue;
 
     const std::uint32_t key = symbol.id * 2 + (symbol.kind == rule);
@@ -97,8 +91,7 @@ std::vector<Thread> Parser::expand(std::uint32_t frame) {
 
   find_frames(calls);
   for (const Call& call : calls) {
-    if (call.symbol.kind == terminal)
-      threads.push_back({Language{call.symbol.id}, Frame{call.frame}});
+    if (call.symbol.kind != rule) threads.push_back({Language{call.symbol.id}, Frame{call.frame}});
   }
   sort_unique(threads);
   return threads;

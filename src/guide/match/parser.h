@@ -9,10 +9,10 @@ namespace tokendraw::guide {
 
 // All that may follow a terminal or a rule: a set of places to go on from, each with the frame of
 // its own rule. So it is a graph of call stacks, and equal graphs have equal numbers.
-enum class Frame : std::uint32_t { start, complete, distinct };
+enum class Frame : std::uint32_t { start, complete };
 
-// A terminal that is being read. The frames `complete` and `distinct` only mark a set of threads:
-// the text may end here, or Symbol::Kind::distinct was just passed.
+// A terminal that is being read. Two kinds read no text: {empty_text, complete} says that the text
+// may end here, and one with `nothing` waits at a Symbol::Kind::distinct.
 struct Thread {
   Language rest;
   Frame then;

@@ -60,7 +60,10 @@ Language Containers::key(const std::string& name) {
   return style_.quote.empty() ? text(Json(name).dump()) : key(text(name));
 }
 
-Symbol Containers::literal(const Json& value) {
+Symbol Containers::literal(const Json& value, Spellings spellings) {
+  if (value.is_number() && spellings == Spellings::one) {
+    return text((value < 0 ? "-" : "") + read_bound(value, false).digits);
+  }
   if (!style_.quote.empty()) {
     if (value.is_string()) return string(text(read_string(value)), Spellings::one);
     if (value.is_null()) return rules_.languages().unite({text("null"), text("None")});
@@ -70,7 +73,7 @@ Symbol Containers::literal(const Json& value) {
   for (const auto& [name, part] : value.items()) {
     if (!content.empty()) content.emplace_back(comma_);
     if (value.is_object()) content.insert(content.end(), {key(name), colon_});
-    content.push_back(literal(part));
+    content.push_back(literal(part, spellings));
   }
   return bracketed(value.is_array() ? "[]" : "{}", std::move(content), false, false);
 }

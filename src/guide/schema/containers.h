@@ -30,7 +30,7 @@ class Containers {
   // `style` may narrow that, and must outlive it.
   Containers(GrammarRules& rules, const JsonStyle& style);
 
-  Symbol literal(const Json& value);
+  Symbol literal(const Json& value, Spellings spellings = Spellings::all);
   Language string(Language value, Spellings spellings);
   Language key(Language names);
   Language key(const std::string& name);

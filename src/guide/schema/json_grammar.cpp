@@ -74,7 +74,8 @@ class JsonGrammar {
 
   void write(const Shape& shape, Spellings spellings, Rule rule) {
     if (const auto values = listed_values(shape)) {
-      for (const Json& option : *values) rules_.allow(rule, {containers_.literal(option)});
+      for (const Json& option : *values)
+        rules_.allow(rule, {containers_.literal(option, spellings)});
       return;
     }
     for (const Json& word : {Json(nullptr), Json(false), Json(true)}) {
@@ -138,28 +139,61 @@ class JsonGrammar {
   bool has_enough_values(const Shape& array) {
     const std::int64_t firsts = std::min(std::ssize(array.first_items), array.items.min);
     for (std::int64_t i = 1; i < firsts; ++i) {
-      if (!has_values(array.first_items[i], i + 1)) return false;
+      if (count_values(array.first_items[i], i + 1) <= i) return false;
     }
-    return array.items.min <= std::max<std::int64_t>(firsts, 1) ||
-           has_values(array.other_items, std::min(array.items.min, kMaxCount));
+    const std::int64_t count = std::min(array.items.min, kMaxCount);
+    return count <= std::max<std::int64_t>(firsts, 1) ||
+           count_values(array.other_items, count) == count;
   }
 
-  // An array or an object that can hold anything counts as enough.
-  bool has_values(const Conditions& conditions, std::int64_t count) {
+  // Up to `limit`. It is exact for scalars, and for arrays and objects may be too high.
+  std::int64_t count_values(const Conditions& conditions, std::int64_t limit, int depth = 0) {
+    constexpr int kMaxDepth = 4;
+    if (depth > kMaxDepth) return limit;
+    std::int64_t count = 0;
     std::vector<Language> texts;
     for (const Shape& shape : solver_.solve(conditions)) {
       const auto values = listed_values(shape);
       const auto has = [&](Types types) { return !values && (shape.types & types) != 0; };
-      if ((has(kArray) && shape.items.max > 0) || (has(kObject) && shape.members.max > 0))
-        return true;
-      for (const Json& option : values.value_or(
-               std::vector<Json>{nullptr, false, true, Json::array(), Json::object()})) {
+      if (has(kArray)) count += count_arrays(shape, limit, depth + 1);
+      if (has(kObject)) count += count_objects(shape, limit, depth + 1);
+      for (const Json& option : values.value_or(std::vector<Json>{nullptr, false, true})) {
         if (solver_.admits(shape, option)) texts.push_back(languages_.literal(option.dump()));
       }
       if (has(kString)) texts.push_back(containers_.string(text_of(shape), Spellings::one));
       if (has(kNumber)) texts.push_back(shortest_numbers(languages_, shape));
     }
-    return languages_.count_texts(languages_.unite(texts), count) == count;
+    return std::min(limit, count + languages_.count_texts(languages_.unite(texts), limit));
+  }
+
+  std::int64_t count_arrays(const Shape& shape, std::int64_t limit, int depth) {
+    const std::int64_t others = count_values(shape.other_items, limit, depth);
+    std::int64_t count = 0;
+    for (std::int64_t length = 0, ways = 1; ways > 0 && length <= shape.items.max && count < limit;
+         ++length) {
+      if (length >= std::min(shape.items.min, kMaxCount)) count += ways;
+      const bool is_first = length < std::ssize(shape.first_items);
+      const std::int64_t items = is_first ? count_values(shape.first_items[length], limit, depth)
+                                 : shape.unique && others < limit
+                                     ? others - (length - std::ssize(shape.first_items))
+                                     : others;
+      ways = std::min(limit, ways * items);
+    }
+    return count;
+  }
+
+  std::int64_t count_objects(const Shape& shape, std::int64_t limit, int depth) {
+    if (shape.members.max == 0) return 1;
+    const auto no_member = [this](Language, const Conditions&) { return rules_.add(); };
+    if (unnamed_members(shape, no_member)) return limit;
+    std::int64_t count = 1;
+    for (const Property& property : written_properties(shape)) {
+      if (count == limit) break;
+      const Conditions conditions = solver_.member_conditions(shape, property.name);
+      count =
+          std::min(limit, count * (count_values(conditions, limit, depth) + !property.required));
+    }
+    return count;
   }
 
   // Those that may be there, in the order in which they come.

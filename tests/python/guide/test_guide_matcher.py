@@ -12,6 +12,7 @@ from guide_probe import SMALL_VOCABULARY, open_probe
 LONGEST = 5
 TEXTS = ["".join(text) for n in range(LONGEST + 1) for text in itertools.product("ab", repeat=n)]
 COUNTS = {"": (1, 1), "?": (0, 1), "*": (0, 9), "+": (1, 9), "{2}": (2, 2), "{2,3}": (2, 3)}
+FLAG = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
 TERMINALS = {'"a"': {"a"}, '"b"': {"b"}, '"ab"': {"ab"}, "[ab]": {"a", "b"}, '""': {""}}
 
 
@@ -117,6 +118,7 @@ def test_ambiguous_guides_run(ask, kind, guide, text):
         ),
         ({"enum": ["é", "è", 1, 12, True]}, ['[true, 12, 1, "è", "é"]'], ['["é", "é"]']),
         ({"type": "integer", "minimum": 1, "maximum": 3}, ["[3, 1, 2]"], ["[3, 1, 3]"]),
+        ({"anyOf": [{"const": 1e-7}, {"type": "number"}]}, [], ["[1e-07, 0.0000001]"]),
         ({"type": "boolean"}, ["[true, false]"], ["[true, true]"]),
         (
             {"properties": {"a": {"type": "boolean"}}},
@@ -147,6 +149,8 @@ def test_unique_items_differ_as_values(ask, items, good, bad):
         {"items": {"pattern": "^(a|bc)$"}, "uniqueItems": True},
         {"items": {"minimum": 0.5, "maximum": 1, "multipleOf": 0.5}, "uniqueItems": True},
         {"propertyNames": {"enum": ["a", "b"]}},
+        {"items": FLAG, "uniqueItems": True},
+        {"items": {"type": "array", "items": {"const": 1}, "maxItems": 1}, "uniqueItems": True},
     ],
 )
 def test_a_minimum_needs_enough_distinct_values(ask, schema):
@@ -159,6 +163,18 @@ def test_a_minimum_needs_enough_distinct_values(ask, schema):
     texts = finished(ask("json", json.dumps(schema | {keyword: 2}), samples=20))
     assert {len(json.loads(text)) for text in texts} == {2}
     assert "no value" in ask("json", json.dumps(schema | {keyword: 3}))["error"]
+
+
+def test_only_the_arrays_that_ask_for_it_are_unique(ask):
+    numbers = {"type": "array", "items": {"type": "integer"}}
+    names = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    schema = {"items": {"anyOf": [names, numbers, names | {"items": {"const": 1}}]}}
+    texts = ["[" + ", ".join(['[1], [1, 1], ["a"]'] * 40) + "]", '[["a", "a"]]']
+    assert ask("json", json.dumps(schema), texts=texts)["accepts"] == [True, False]
+    unique = {"type": "json_schema", "json_schema": numbers | {"uniqueItems": True}}
+    tag = {"format": {"type": "sequence", "elements": [{"type": "any_text"}, unique]}}
+    texts = ['see ["x [a, a] [1, 2]', 'see ["x [1, 1]']
+    assert ask("structural_tag", json.dumps(tag), texts=texts)["accepts"] == [True, False]
 
 
 @pytest.mark.parametrize("step", ["0.01", "0.3", "2.5", "0.0007", "99991", "12.34"])

@@ -5,6 +5,7 @@ dependencies:
   - python=3.12
   - pip
   - pytorch-cpu=2.13
+  - torchvision=0.28
   - transformers=5.17
   - huggingface_hub=1.32
   - clang-tools=22.1.0

@@ -15,6 +15,9 @@ dependencies:
   - libcurl=8.23
   - icu=78
   - openssl=3.6
+  - libpng=1.6
+  - libjpeg-turbo=3.2
+  - libexif=0.6
   - libboost-headers=1.91
   - prometheus-cpp=1.3
   - libgrpc=1.83

@@ -26,9 +26,10 @@ namespace chat {
 class AnswerParser;
 }
 
-/// One part of a message's content.
+/// One part of a message's content: a text, or an image.
 struct ContentPart {
   std::string text;
+  std::optional<Image> image;
 };
 
 /// A call that the assistant made in an earlier turn.
@@ -56,7 +57,7 @@ struct ChatMessage {
   /// The call that a tool's message answers.
   std::string tool_call_id;
 
-  /// The content as the template sees it: newlines join the parts.
+  /// The content without its images. Newlines join the parts.
   std::string text() const;
 };
 
@@ -211,7 +212,10 @@ class ChatRequestBuilder {
   /// Throws InvalidRequest("messages") if there is a problem().
   const ChatTemplate& chat_template() const;
 
-  /// The prompt alone, as build() makes it. Throws InvalidRequest.
+  /// What the template writes for an image, such as "<image>". Empty if it knows no images.
+  const std::string& image_placeholder() const;
+
+  /// The prompt alone, as build() makes it. Throws InvalidRequest, for an image too.
   std::vector<TokenId> encode(const Conversation& conversation,
                               bool add_special_tokens = true) const;
 

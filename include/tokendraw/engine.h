@@ -80,6 +80,9 @@ struct EngineOptions {
 
   /// What a request's `guided_decoding` may cost.
   GuideLimits guides;
+
+  /// What a prompt's images may cost.
+  ImageLimits images;
 };
 
 /// The first five are present values, and the rest are totals since the engine started.
@@ -101,6 +104,7 @@ struct EngineStats {
   double step_seconds = 0;
   double forward_seconds = 0;  ///< The model's part of step_seconds.
   double sampler_seconds = 0;  ///< The sampler's part of step_seconds.
+  std::uint64_t encoded_images = 0;
 };
 
 /// The queue is full, the engine is closing, or a guide's worker process cannot run.

@@ -62,6 +62,9 @@ struct LoadOptions {
 
   /// Hears of choices that the loader makes, and of waits for the hub.
   Notice notice;
+
+  /// The GGUF file of the projector that reads images, or "none". Empty is the model's own.
+  std::string mmproj;
 };
 
 struct LoadedModel {
@@ -83,7 +86,7 @@ struct EngineSettings {
   /// A name, as load_model() takes it.
   std::string model;
 
-  /// For the model, and but for `dtype` and `revision`, for the draft model too.
+  /// For the model, and but for `dtype`, `revision` and `mmproj`, for the draft model too.
   LoadOptions load;
 
   /// For the engine. start_engine() fills in the draft model that is named below.

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "tokendraw/image_encoder.h"
 #include "tokendraw/types.h"
 
 namespace tokendraw {
@@ -32,7 +33,7 @@ struct ModelLimits {
 
 struct BatchToken {
   TokenId token = 0;
-  std::int32_t position = 0;  ///< Each sequence's tokens come in order, right after those cached.
+  std::int32_t position = 0;  ///< Its index. A sequence's tokens come in order, after those cached.
   SequenceId sequence = 0;
   bool wants_logits = false;
 };
@@ -68,6 +69,16 @@ class Model {
 
   /// Keeps the first `length` tokens of a sequence; 0 frees it.
   virtual void truncate(SequenceId sequence, std::size_t length) = 0;
+
+  /// Null unless the model reads images. It lives as long as the model.
+  virtual ImageEncoder* image_encoder() { return nullptr; }
+
+  /// As forward(), for a batch that has negative ids: `images` has the token for each, in order.
+  /// The engine still counts in tokens, so a model that gives a tile fewer positions keeps its own.
+  virtual std::optional<LogitsView> forward_with_images(
+      std::span<const BatchToken> /*batch*/, std::span<const ImageToken* const> /*images*/) {
+    throw std::runtime_error("this model reads no images");
+  }
 
   // The next three are for a model that forgets: a sliding window drops old tokens, and recurrent
   // state is overwritten by each new one. share(), truncate() and unpark() still end at any length,

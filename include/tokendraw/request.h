@@ -15,6 +15,7 @@
 
 #include "tokendraw/beam_search.h"
 #include "tokendraw/handover.h"
+#include "tokendraw/image.h"
 #include "tokendraw/params.h"
 
 namespace tokendraw {
@@ -40,8 +41,8 @@ struct ReasoningMarkers {
 };
 
 struct Request {
-  /// A text or its token ids. For a chat, see ChatRequestBuilder.
-  std::variant<std::string, std::vector<TokenId>> prompt;
+  /// A text, its token ids, or those with images between. For a chat, see ChatRequestBuilder.
+  std::variant<std::string, std::vector<TokenId>, MediaPrompt> prompt;
   /// How tokens are chosen, and what is returned.
   SamplingParams params;
   /// Edit each row of logits before the draw, in order. They run on the engine's thread.
@@ -134,7 +135,7 @@ struct RequestFailure {
 struct Output {
   Strategy strategy = Strategy::greedy;
   std::uint64_t seed = 0;                      ///< The one in use, given or fresh.
-  std::vector<TokenId> prompt_token_ids;       ///< In a stream, in the first chunk only.
+  std::vector<TokenId> prompt_token_ids;       ///< Without tiles; in a stream's first chunk only.
   std::vector<LogprobRecord> prompt_logprobs;  ///< In a stream, whole and no later than any token.
   std::vector<float> context_logits;           ///< Likewise.
   std::vector<SequenceOutput> outputs;         ///< In a stream, those with something new.

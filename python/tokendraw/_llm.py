@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from tokendraw._core import SamplingParams
+from tokendraw._images import with_image_urls
 from tokendraw._outputs import RequestOutput
 from tokendraw._progress import ProgressBar
 from tokendraw._requests import AsyncRequest, LogitsProcessor, Request, run_all
@@ -193,7 +194,8 @@ class LLM:
 
     def _conversation(self, messages: Conversation, fields: ChatFields) -> _engine.Conversation:
         """Through JSON, so that the server's own reader says what a message may hold."""
-        body = {**fields, "messages": list(messages), "chat_template_kwargs": None}
+        turns = [*map(with_image_urls, messages)]
+        body = {**fields, "messages": turns, "chat_template_kwargs": None}
         variables = dict(fields.get("chat_template_kwargs") or {})
         return self._native.Conversation(json.dumps(body, default=_to_json), json.dumps(variables))
 

@@ -1,5 +1,6 @@
 set(chat_sources
-  call_ids.cpp chat_template.cpp conversation_json.cpp option_checks.cpp prompt_maker.cpp
+  call_ids.cpp chat_template.cpp conversation_json.cpp image_marks.cpp option_checks.cpp
+  prompt_maker.cpp
   reply_json.cpp reply_reader.cpp request_builder.cpp roles.cpp special_names.cpp
   template_variables.cpp text_mask.cpp)
 tokendraw_library(chat

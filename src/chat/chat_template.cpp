@@ -1,5 +1,7 @@
+#include "chat/image_marks.h"
 #include "chat/prompt_maker.h"
 #include "tokendraw/chat.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw {
 
@@ -7,7 +9,7 @@ std::string ChatMessage::text() const {
   if (const auto* whole = std::get_if<std::string>(&content)) return *whole;
   std::string joined;
   for (const ContentPart& part : std::get<std::vector<ContentPart>>(content)) {
-    joined += part.text + '\n';
+    if (!part.image) joined += part.text + '\n';
   }
   if (!joined.empty()) joined.pop_back();
   return joined;
@@ -21,13 +23,19 @@ ChatTemplate::ChatTemplate(const Tokenizer& tokenizer, const ChatSettings& setti
 
 std::string ChatTemplate::render(const std::vector<ChatMessage>& messages,
                                  const ChatOptions& options) const {
-  return impl_->render(messages, options);
+  std::vector<ChatMessage> marked = messages;
+  if (!chat::take_images(marked).empty() && impl_->image_placeholder().empty()) {
+    throw InvalidRequest("messages", "the chat template has no text for an image");
+  }
+  return impl_->render(marked, options);
 }
 
 std::vector<TokenId> ChatTemplate::encode(const std::vector<ChatMessage>& messages,
                                           const ChatOptions& options,
                                           bool add_special_tokens) const {
-  return impl_->make(messages, options, add_special_tokens).tokens;
+  std::vector<ChatMessage> marked = messages;
+  chat::take_images(marked);
+  return chat::only_tokens(impl_->make(marked, options, add_special_tokens));
 }
 
 }  // namespace tokendraw

@@ -1,6 +1,7 @@
 #include "chat/conversation_json.h"
 
 #include "json/fields.h"
+#include "json/image_json.h"
 
 namespace tokendraw {
 namespace {
@@ -16,7 +17,11 @@ const Json& function_of(const Json& wrapper, const std::string& path) {
 
 ContentPart part_from_json(const Json& part, const std::string& path) {
   const Json& type = member(part, "type");
-  if (type != "text" && type != "refusal") refuse_value(type, path + ".type", "\"text\"");
+  if (type == "image_url") {
+    return {.image = image_from_json(member(part, "image_url"), path + ".image_url")};
+  }
+  if (type != "text" && type != "refusal")
+    refuse_value(type, path + ".type", R"("text" or "image_url")");
   return {text_member(part, path, type.get<std::string>())};
 }
 
@@ -54,7 +59,7 @@ ChatMessage message_from_json(const Json& message, const std::string& path) {
   } else if (content.is_null() && (result.role == "assistant" || message.contains("content"))) {
     result.content = text_or_empty(message, path, "refusal");
   } else {
-    refuse_value(content, path + ".content", "a string or a list of text parts");
+    refuse_value(content, path + ".content", "a string or a list of parts");
   }
   return result;
 }

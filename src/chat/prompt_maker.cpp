@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "chat/image_marks.h"
 #include "text/jinja/template.h"
 #include "text/jinja/text.h"
 #include "text/utf8.h"
@@ -34,7 +35,9 @@ void mark_final_message(jinja::Dict& variables) {
   if (last.find("tool_calls") != nullptr) {
     throw InvalidRequest("continue_final_message", "cannot continue a message with tool calls");
   }
-  last.set("content", jinja::Value::string(last.find("content")->as_string() + std::string(kCut)));
+  const jinja::Value content = *last.find("content");
+  if (content.is(jinja::Kind::list)) return content.as_list().push(text_part(kCut));
+  last.set("content", jinja::Value::string(content.as_string() + std::string(kCut)));
 }
 
 void cut_after_final_message(std::string& text) {
@@ -74,6 +77,11 @@ class ByteSpeller {
 
 }  // namespace
 
+std::vector<TokenId> only_tokens(Prompt prompt) {
+  if (!prompt.image_places.empty()) throw InvalidRequest("messages", "an image has no token ids");
+  return std::move(prompt.tokens);
+}
+
 PromptMaker::PromptMaker(const Tokenizer& tokenizer, const ChatSettings& settings)
     : tokenizer_(tokenizer),
       program_(parse_template(settings.chat_template)),
@@ -84,6 +92,34 @@ PromptMaker::PromptMaker(const Tokenizer& tokenizer, const ChatSettings& setting
   const std::vector<TokenId> added = tokenizer.encode("", true);
   tokenizer_adds_bos_ = !added.empty() && added.front() == tokenizer.info().bos_id;
   check_variables(default_variables_);
+  probe_parts();
+}
+
+// The placeholder is the special tokens that an image adds, with whatever lies between them.
+void PromptMaker::probe_parts() {
+  const std::string word = "Probe";
+  const auto rendered = [&](TemplateKeys::Parts parts, const std::string& content) -> std::string {
+    keys_.parts = parts;
+    try {
+      return render({{"user", content}}, {});
+    } catch (const InvalidRequest&) {
+      return {};
+    }
+  };
+  using enum TemplateKeys::Parts;
+  const std::string as_text = rendered(never, word);
+  const std::string as_part = rendered(always, word);
+  const std::string with_image = rendered(always, image_mark() + word);
+  const auto plain = names_.find(as_part), more = names_.find(with_image);
+  if (as_part.find(word) == as_part.npos || more.size() <= plain.size()) {
+    keys_.parts = never;
+    return;
+  }
+  constexpr auto kToken = &SpecialNames::Name::token;
+  const auto first = std::ranges::mismatch(plain, more, {}, kToken, kToken).in2;
+  const std::string_view last = first[std::ssize(more) - std::ssize(plain) - 1].text;
+  image_placeholder_.assign(first->text.data(), last.data() + last.size());
+  keys_.parts = as_text.find(word) == as_text.npos ? always : with_images;
 }
 
 std::string PromptMaker::render(const std::vector<ChatMessage>& messages,
@@ -115,11 +151,53 @@ std::string PromptMaker::render(const std::vector<ChatMessage>& messages,
 Prompt PromptMaker::make(const std::vector<ChatMessage>& messages, const ChatOptions& options,
                          bool add_special_tokens,
                          std::span<const std::string> assistant_markers) const {
+  const auto has_image = [](const ChatMessage& message) {
+    const auto* text = std::get_if<std::string>(&message.content);
+    return text != nullptr && text->find(image_mark()) != text->npos;
+  };
+  Prompt prompt = std::ranges::any_of(messages, has_image)
+                      ? cut_at_images(messages, options, assistant_markers)
+                      : make_text(messages, options, assistant_markers);
+  if (!add_special_tokens) return prompt;
+  const std::size_t length = prompt.tokens.size();
+  keep_one_bos(prompt);
+  for (std::size_t& place : prompt.image_places) {
+    place = std::max(place + prompt.tokens.size(), length) - length;
+  }
+  return prompt;
+}
+
+// In the masked rendering, a placeholder that a message spells out is none.
+Prompt PromptMaker::cut_at_images(const std::vector<ChatMessage>& messages,
+                                  const ChatOptions& options,
+                                  std::span<const std::string> assistant_markers) const {
+  const std::string text = render(messages, options);
+  std::optional<TextMask> mask;
+  if (mask_rules_) mask.emplace(*mask_rules_, text);
+  const std::string masked = !mask ? text : render(messages, options, [&](jinja::Dict& variables) {
+    mask_texts(variables, *mask, assistant_markers);
+  });
+  Prompt prompt;
+  for (const std::string_view part :
+       split_at(masked, image_placeholder_.empty() ? image_mark() : image_placeholder_)) {
+    if (mask) {
+      unmask(part, *mask, prompt);
+    } else {
+      prompt.text += part;
+      std::ranges::copy(tokenizer_.encode(part, false), std::back_inserter(prompt.tokens));
+    }
+    prompt.image_places.push_back(prompt.tokens.size());
+  }
+  prompt.image_places.pop_back();
+  return prompt;
+}
+
+Prompt PromptMaker::make_text(const std::vector<ChatMessage>& messages, const ChatOptions& options,
+                              std::span<const std::string> assistant_markers) const {
   bool is_in_doubt = false;
   std::string text = render(messages, options, [&](const jinja::Dict& variables) {
     is_in_doubt = mask_rules_ && has_text_to_mask(variables, *mask_rules_);
   });
-  std::optional<Prompt> prompt;
   if (is_in_doubt) {
     TextMask mask(*mask_rules_, text);
     const std::string masked = render(messages, options, [&](jinja::Dict& variables) {
@@ -127,19 +205,16 @@ Prompt PromptMaker::make(const std::vector<ChatMessage>& messages, const ChatOpt
     });
     constexpr auto kToken = &SpecialNames::Name::token;
     if (!std::ranges::equal(names_.find(text), names_.find(masked), {}, kToken, kToken)) {
-      prompt = unmask(masked, mask);
+      Prompt prompt;
+      unmask(masked, mask, prompt);
+      return prompt;
     }
   }
-  if (!prompt) {
-    std::vector<TokenId> tokens = tokenizer_.encode(text, false);
-    prompt = {std::move(text), std::move(tokens)};
-  }
-  if (add_special_tokens) keep_one_bos(*prompt);
-  return std::move(*prompt);
+  std::vector<TokenId> tokens = tokenizer_.encode(text, false);
+  return {std::move(text), std::move(tokens)};
 }
 
-Prompt PromptMaker::unmask(std::string_view masked, const TextMask& mask) const {
-  Prompt prompt;
+void PromptMaker::unmask(std::string_view masked, const TextMask& mask, Prompt& prompt) const {
   std::optional<TokenId> previous;
   std::optional<ByteSpeller> speller;
   const auto append_plain = [&](std::string_view part, std::optional<TokenId> next) {
@@ -165,7 +240,6 @@ Prompt PromptMaker::unmask(std::string_view masked, const TextMask& mask) const 
     masked.remove_prefix(offset + name.size());
   }
   append_plain(masked, std::nullopt);
-  return prompt;
 }
 
 void PromptMaker::keep_one_bos(Prompt& prompt) const {

@@ -7,6 +7,7 @@
 #include "chat/format/answer_plan.h"
 #include "chat/format/detection.h"
 #include "chat/format/plain_tools.h"
+#include "chat/image_marks.h"
 #include "chat/prompt_maker.h"
 #include "chat/roles.h"
 #include "json/values.h"
@@ -103,6 +104,18 @@ std::vector<std::string> assistant_markers(const AnswerFormat& format,
   return markers;
 }
 
+decltype(Request::prompt) with_images(chat::Prompt prompt, const std::vector<Image>& images) {
+  if (images.empty()) return std::move(prompt.tokens);
+  MediaPrompt media;
+  auto from = prompt.tokens.begin();
+  for (std::size_t i = 0; i < images.size(); ++i) {
+    const auto to = prompt.tokens.begin() + prompt.image_places[i];
+    media.parts.insert(media.parts.end(), {std::vector(std::exchange(from, to), to), images[i]});
+  }
+  media.parts.emplace_back(std::vector(from, prompt.tokens.end()));
+  return media;
+}
+
 }  // namespace
 
 struct ChatRequestBuilder::Impl {
@@ -120,17 +133,25 @@ struct ChatRequestBuilder::Impl {
         "messages", problem + "; send a prompt, or give --chat-template (chat_template in Python)");
   }
 
-  chat::Prompt prompt(Conversation conversation, bool add_special_tokens) const {
+  chat::Prompt prompt(Conversation conversation, bool add_special_tokens,
+                      std::vector<Image>& images) const {
     const chat::PromptMaker& maker = *usable_template().impl_;
     auto& [messages, options] = conversation;
     check_reasoning_effort(options.reasoning_effort);
+    images = chat::take_images(messages);
     if (!knows_developer) messages = chat::developer_as_system(std::move(messages));
     if (inlines_reasoning) put_reasoning_in_content(messages, format);
     if (writes_call_ids) chat::shorten_call_ids(messages);
     messages = chat::with_plain_tools(format, std::move(messages), options.tools);
     if (!format.lists_tools) options.tools.clear();
     chat::refuse_dropped_roles(*chat_template, messages, options, format.takes_system);
-    return maker.make(messages, options, add_special_tokens, assistant_markers);
+    chat::Prompt prompt = maker.make(messages, options, add_special_tokens, assistant_markers);
+    if (prompt.image_places.size() != images.size()) {
+      throw InvalidRequest("messages", "have " + std::to_string(images.size()) +
+                                           " images, and the chat template writes " +
+                                           std::to_string(prompt.image_places.size()));
+    }
+    return prompt;
   }
 };
 
@@ -163,9 +184,15 @@ const std::string& ChatRequestBuilder::problem() const { return impl_->problem; 
 
 const ChatTemplate& ChatRequestBuilder::chat_template() const { return impl_->usable_template(); }
 
+const std::string& ChatRequestBuilder::image_placeholder() const {
+  static const std::string none;
+  return impl_->chat_template ? impl_->chat_template->impl_->image_placeholder() : none;
+}
+
 std::vector<TokenId> ChatRequestBuilder::encode(const Conversation& conversation,
                                                 bool add_special_tokens) const {
-  return impl_->prompt(conversation, add_special_tokens).tokens;
+  std::vector<Image> images;
+  return chat::only_tokens(impl_->prompt(conversation, add_special_tokens, images));
 }
 
 ChatRequest ChatRequestBuilder::build(const Conversation& conversation,
@@ -175,14 +202,16 @@ ChatRequest ChatRequestBuilder::build(const Conversation& conversation,
   chat::AnswerPlan plan =
       chat::plan_answer(impl_->format, answer_rules(options, std::move(params.guided_decoding)));
   params.guided_decoding = std::move(plan.guide);
-  chat::Prompt prompt = impl_->prompt(conversation, params.add_special_tokens.value_or(true));
+  std::vector<Image> images;
+  chat::Prompt prompt =
+      impl_->prompt(conversation, params.add_special_tokens.value_or(true), images);
   const std::string continued = options.continue_final_message ? messages.back().text() : "";
   ReasoningMarkers reasoning = impl_->format.reasoning.markers_after(prompt.text, continued);
   // Some templates cannot turn reasoning off.
   if (options.reasoning_effort == "none" && !reasoning.close.empty()) {
     params.thinking_token_budget = params.thinking_token_budget.value_or(0);
   }
-  return {.request = {.prompt = std::move(prompt.tokens),
+  return {.request = {.prompt = with_images(std::move(prompt), images),
                       .params = std::move(params),
                       .reasoning = std::move(reasoning)},
           .reader = ReplyReader(std::move(plan.parser))};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "chat/image_marks.h"
 #include "text/jinja/error.h"
 #include "text/jinja/from_json.h"
 #include "text/utf8.h"
@@ -32,6 +33,12 @@ Value object_value(std::string_view json, const char* field, const std::string& 
   } catch (const jinja::Error& error) {
     throw InvalidRequest(field, subject + " must be a JSON object: " + error.what());
   }
+}
+
+Value part_value(std::string_view type) {
+  const auto part = Dict::make();
+  part->set("type", text_value(type));
+  return Value::dict(part);
 }
 
 // {id, type, function}, as OpenAI wraps both a tool and a call.
@@ -76,6 +83,21 @@ Value tools_value(const std::vector<Tool>& tools, const TemplateKeys& keys) {
   return Value::sequence(Kind::list, list);
 }
 
+Value content_value(const std::string& content, const TemplateKeys& keys) {
+  using enum TemplateKeys::Parts;
+  if (keys.parts == never ||
+      (keys.parts == with_images && content.find(image_mark()) == content.npos)) {
+    return text_value(content);
+  }
+  const auto list = jinja::List::make();
+  const std::vector<std::string_view> texts = split_at(content, image_mark());
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    if (i > 0) list->push(part_value("image"));
+    if (!texts[i].empty() || texts.size() == 1) list->push(text_part(texts[i]));
+  }
+  return Value::sequence(Kind::list, list);
+}
+
 Value messages_value(const std::vector<ChatMessage>& messages, const TemplateKeys& keys) {
   const auto list = jinja::List::make();
   for (const ChatMessage& message : messages) {
@@ -86,7 +108,7 @@ Value messages_value(const std::vector<ChatMessage>& messages, const TemplateKey
     };
     const std::string content = message.text();
     fields->set("role", text_value(message.role));
-    fields->set("content", text_value(content));
+    fields->set("content", content_value(content, keys));
     set_if_given("name", message.name);
     set_if_given("reasoning_content", message.reasoning_content);
     // gpt-oss's template takes the content beside a call for the reasoning, and refuses to get
@@ -153,8 +175,16 @@ Value masked_message(const Dict& message, TextMask& mask,
   for (const auto& [key, value] : message) {
     if (key.as_string() == "role") {
       fields->set(key, Value::string(mask.mask_edges(role)));
-    } else if (key.as_string() == "content" && role == "assistant") {
+    } else if (key.as_string() == "content" && role == "assistant" && value.is(Kind::string)) {
       fields->set(key, Value::string(mask.mask(value.as_string(), assistant_markers)));
+    } else if (key.as_string() == "content" && value.is(Kind::list)) {
+      // A part's own words, such as "image", may be the inside of a name.
+      const auto parts = jinja::List::make();
+      for (const Value& part : value.as_list()) {
+        const Value* text = part.as_dict().find("text");
+        parts->push(text ? text_part(mask.mask(text->as_string())) : part);
+      }
+      fields->set(key, Value::sequence(Kind::list, parts));
     } else {
       fields->set(key, masked_value(value, mask));
     }
@@ -163,6 +193,12 @@ Value masked_message(const Dict& message, TextMask& mask,
 }
 
 }  // namespace
+
+Value text_part(std::string_view text) {
+  const Value part = part_value("text");
+  part.as_dict().set("text", text_value(text));
+  return part;
+}
 
 TemplateKeys::TemplateKeys(std::string_view source) {
   const auto has = [&](std::string_view word) { return source.find(word) != source.npos; };

@@ -17,7 +17,12 @@ struct TemplateKeys {
   bool thinking;  // gpt-oss's name for it.
   bool description;
   bool parameters;
+
+  // When it gets a message's content as a list of parts, and not as a text.
+  enum class Parts { never, with_images, always } parts = Parts::never;
 };
+
+jinja::Value text_part(std::string_view text);
 
 // `defaults` is ChatSettings::chat_template_kwargs. Throws InvalidRequest or jinja::Error.
 void set_variables(jinja::Dict& variables, const std::vector<ChatMessage>& messages,

@@ -25,6 +25,7 @@ constexpr const char* kGenerateExamples =
   tokendraw generate MODEL "Once upon a time" --temperature 0.8 --seed 7 --max-tokens 64 --json
   tokendraw generate MODEL "The best city is" --use-beam-search --best-of 8 -n 3 --max-tokens 16
   tokendraw generate MODEL "Describe a cat" --chat --json-schema schema.json
+  tokendraw generate HuggingFaceTB/SmolVLM-256M-Instruct "What is this?" --image cat.jpg
   tokendraw generate MODEL - --chat < prompt.txt
   tokendraw generate MODEL --input prompts.jsonl --max-tokens 128 > results.jsonl)";
 
@@ -34,6 +35,7 @@ struct GenerateSettings {
   PromptSettings prompts;
   std::optional<std::string> prompt;
   std::optional<std::string> input;
+  std::vector<std::string> image_files;
   std::string input_format;
   bool json = false;
   bool quiet = false;
@@ -168,6 +170,10 @@ int generate_one(MadeRequest made, bool as_json, Engine& engine) {
 
 int run_generate(GenerateSettings& settings) {
   if (settings.quiet) set_quiet();
+  for (const std::string& file : settings.image_files) {
+    settings.prompts.images.push_back(
+        read_image(file, settings.engine.engine.images.max_image_bytes));
+  }
   check_settings(settings);
   std::optional<LineReader> input;
   if (settings.input) input.emplace("input", *settings.input);
@@ -231,6 +237,8 @@ Command generate_command() {
       {
           switch_option("chat", &prompts.chat, "Sends the prompt as a user's message"),
           {"system", "TEXT", "A system message; implies --chat", store_in(prompts.system)},
+          {"image", "FILE", "A PNG or JPEG to put before the prompt, once for each; implies --chat",
+           [files = &settings->image_files](const std::string& file) { files->push_back(file); }},
           {"tools", "FILE|JSON", "The functions that the model may call; implies --chat",
            chat_field("tools", prompts.chat_options, tools_value)},
           {"tool_choice", "CHOICE", "auto, none, required, or the name of a tool",

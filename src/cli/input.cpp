@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "text/utf8.h"
@@ -84,6 +86,21 @@ std::string read_text(const std::string& field, const std::string& path) {
     }
   }
   return text;
+}
+
+Image read_image(const std::string& path, std::size_t max_bytes) try {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (bytes.size() <= max_bytes && file.read(block.data(), block.size()).gcount() > 0) {
+    bytes.append(block.data(), file.gcount());
+  }
+  if (bytes.size() > max_bytes) throw InvalidRequest("image", "is larger than max_image_bytes");
+  if (!file.eof())
+    throw InvalidRequest("image", std::string("cannot be read: ") + std::strerror(errno));
+  return Image::from_encoded(std::move(bytes));
+} catch (const InvalidRequest& error) {
+  throw InvalidRequest("image", path + " " + error.problem());
 }
 
 std::string text_or_file(const std::string& field, const std::string& value,

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "tokendraw/image.h"
+
 namespace tokendraw::cli {
 
 inline constexpr std::size_t kMaxLineBytes = std::size_t{16} << 20;
@@ -54,6 +56,9 @@ class LineReader {
 
 // A whole file of up to kMaxLineBytes, with LF between its lines and none after the last.
 std::string read_text(const std::string& field, const std::string& path);
+
+// The header of a file of up to `max_bytes`. Throws InvalidRequest("image").
+Image read_image(const std::string& path, std::size_t max_bytes);
 
 // For a FILE|TEXT flag: the value itself if it holds `sign_of_text`, else the file that it names.
 std::string text_or_file(const std::string& field, const std::string& value,

@@ -24,7 +24,13 @@ RequestMaker::RequestMaker(PromptSettings settings, const ChatSettings& chat,
 
 MadeRequest RequestMaker::make(Prompt prompt) const {
   if (auto* text = std::get_if<std::string>(&prompt.content); text && settings_.wraps_in_chat()) {
-    prompt.content = std::vector<ChatMessage>{{"user", std::move(*text)}};
+    std::vector<ContentPart> parts;
+    for (const Image& image : settings_.images) parts.push_back({.image = image});
+    parts.push_back({std::move(*text)});
+    prompt.content = std::vector<ChatMessage>{{"user", std::move(parts)}};
+  } else if (!settings_.images.empty()) {
+    throw InvalidRequest("image",
+                         "is for a prompt that is a text; put an image in a message as a part");
   }
   MadeRequest made{{.params = prompt.params.over(settings_.params)}};
   Request& request = made.request;

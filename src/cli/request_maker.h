@@ -16,11 +16,14 @@ struct PromptSettings {
   SamplingParams params;
   bool chat = false;
   std::optional<std::string> system;
+  std::vector<Image> images;  // They come before each prompt's text.
   ChatOptions chat_options;
   std::optional<Draft> draft;
   std::optional<std::string> draft_text;
 
-  bool wraps_in_chat() const { return chat || system || !chat_options.tools.empty(); }
+  bool wraps_in_chat() const {
+    return chat || system || !images.empty() || !chat_options.tools.empty();
+  }
 };
 
 // One prompt, with the values that it has of its own.

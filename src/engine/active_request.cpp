@@ -27,7 +27,7 @@ ActiveRequest::ActiveRequest(PreparedRequest prepared)
     : prepared_(std::move(prepared)),
       scores_(prepared_),
       pending_output_{
-          .prompt_token_ids = prepared_.prompt,
+          .prompt_token_ids = prepared_.text_prompt(),
           .usage = {.prompt_tokens = prepared_.prompt.size(), .arrived = prepared_.arrived},
           .taken_back_token = prepared_.taken_back} {}
 

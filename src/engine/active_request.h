@@ -66,6 +66,7 @@ class ActiveRequest {
   const Handover* handover() const { return handover_.get(); }  // Null once it is scheduled.
 
   const PreparedRequest& prepared() const { return prepared_; }
+  PromptImages& images() { return prepared_.images; }
   std::vector<ActiveSequence>& sequences() { return sequences_; }
   const std::vector<ActiveSequence>& sequences() const { return sequences_; }
   std::size_t length() const;  // Its prompt, and the output of each sequence that goes on.

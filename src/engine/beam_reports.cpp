@@ -13,7 +13,7 @@ BeamReports::BeamReports(const PreparedRequest& prepared, const Constraint* cons
                  prepared.params.logprobs_mode == LogprobsMode::processed),
       start_(prepared) {
   if (processed_ || start_.needs_grammar()) {
-    states_.emplace_back(prepared.params, prepared.prompt, prepared.vocabulary,
+    states_.emplace_back(prepared.params, prepared.text_prompt(), prepared.vocabulary,
                          constraint ? constraint->fork() : nullptr);
   }
 }

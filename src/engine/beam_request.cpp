@@ -26,8 +26,8 @@ class BeamRequest : public ActiveRequest {
   void begin(std::unique_ptr<Constraint> constraint) override {
     const PreparedRequest& prepared = this->prepared();
     reports_.emplace(prepared, constraint.get());
-    search_.emplace(prepared.params, prepared.prompt, prepared.vocabulary, std::move(constraint),
-                    reports_->hooks());
+    search_.emplace(prepared.params, prepared.text_prompt(), prepared.vocabulary,
+                    std::move(constraint), reports_->hooks());
   }
 
   void decode(Pass& pass) override {

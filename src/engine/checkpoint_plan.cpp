@@ -54,6 +54,9 @@ CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, std::size_t resu
     add(boundary(prompt.size() - std::min(prompt.size(), kUsualOpening)));
     add(prompt.size());
   }
+  // Another question about the same picture is likely, and its tiles are costly.
+  const auto last_tile = std::find_if(prompt.rbegin(), prompt.rend(), is_image_token);
+  if (last_tile != prompt.rend()) add(prompt.rend() - last_tile + 1);
   add_if_apart(boundary(matched));
   if (last_message > 0) add_if_apart(std::ranges::find_if(prompt, is_eos) - prompt.begin() + 1);
   for (std::size_t length = kNearStride; length < prompt.size(); length += kNearStride) {

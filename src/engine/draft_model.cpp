@@ -22,24 +22,32 @@ void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft) {
   }
 }
 
+// A draft model reads no images, so it sees only the text around them.
+Lookup DraftModel::lookup_text(const ActiveRequest& request, const ActiveSequence& sequence) const {
+  const Lookup whole = request.lookup(sequence);
+  if (request.prepared().images.empty()) return whole;
+  text_ = without_images(sequence.tokens);
+  return {text_, text_.size() - 1, request.prepared().text_prompt().size(), whole.salt};
+}
+
 std::size_t DraftModel::backlog(const ActiveRequest& request,
                                 const ActiveSequence& sequence) const {
+  const Lookup text = lookup_text(request, sequence);
   const std::size_t read =
-      sequence.draft_kv ? sequence.draft_kv.length() : cache_.find(request.lookup(sequence)).length;
-  return sequence.tokens.size() - std::min(read, sequence.tokens.size() - 1);
+      sequence.draft_kv ? sequence.draft_kv.length() : cache_.find(text).length;
+  return text.tokens.size() - std::min(read, text.tokens.size() - 1);
 }
 
 // Leaves `draft_kv` with a proper prefix of its tokens, and room for the rest and a draft.
-bool DraftModel::allocate_cache(const ActiveRequest& request, ActiveSequence& sequence,
-                                std::size_t count) {
-  const auto prefix = std::span(sequence.tokens).first(sequence.tokens.size() - 1);
+bool DraftModel::allocate_cache(const Lookup& text, ActiveSequence& sequence, std::size_t count) {
+  const auto prefix = text.tokens.first(text.tokens.size() - 1);
   const std::size_t length = prefix.size() + count;
   if (length > cache_.limits().max_seq_len) return false;
   if (!sequence.draft_kv) {
-    const KvCache::Match match = cache_.find(request.lookup(sequence));
+    const KvCache::Match match = cache_.find(text);
     if (!cache_.has_free_sequence() || reserved_ + length - match.held > cache_.room())
       return false;
-    sequence.draft_kv = cache_.acquire(request.lookup(sequence), match);
+    sequence.draft_kv = cache_.acquire(text, match);
     sequence.draft_agreed = sequence.draft_kv.length();
   }
   const std::span<const TokenId> cached = sequence.draft_kv.tokens();
@@ -65,23 +73,24 @@ void DraftModel::feed(TokenId token, const ActiveSequence& sequence, std::size_t
 
 void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t count) {
   ActiveSequence& sequence = request.sequences()[index];
-  if (!allocate_cache(request, sequence, count)) return sequence.draft_kv.keep_for_reuse();
+  const Lookup text = lookup_text(request, sequence);
+  if (!allocate_cache(text, sequence, count)) return sequence.draft_kv.keep_for_reuse();
   // Its drafts take several passes, in which even a sliding window may forget.
-  sequence.draft_kv.mark(sequence.tokens.size());
+  sequence.draft_kv.mark(text.tokens.size());
   // A long prompt takes several steps to catch up with, and gets no draft until then.
   const std::size_t first = sequence.draft_kv.length();
-  const std::size_t end = first + std::min({sequence.tokens.size() - first,
+  const std::size_t end = first + std::min({text.tokens.size() - first,
                                             cache_.limits().max_batch_tokens - batch_.size(),
                                             sequence.draft_kv.until_checkpoint()});
-  const auto uncomputed = std::span(sequence.tokens).subspan(first, end - first);
+  const auto uncomputed = text.tokens.subspan(first, end - first);
   const auto is_padding = [&](TokenId id) {
     return std::cmp_less_equal(cache_.limits().vocab_size, id);
   };
   if (std::ranges::any_of(uncomputed, is_padding)) return;
-  if (end == sequence.tokens.size())
+  if (end == text.tokens.size())
     drafting_.push_back({&sequence, request.state(index)->fork(), count});
   for (std::size_t position = first; position < end; ++position) {
-    feed(sequence.tokens[position], sequence, position, position + 1 == sequence.tokens.size());
+    feed(text.tokens[position], sequence, position, position + 1 == text.tokens.size());
   }
 }
 

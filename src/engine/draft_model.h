@@ -34,7 +34,8 @@ class DraftModel {
     std::size_t count;
   };
 
-  bool allocate_cache(const ActiveRequest& request, ActiveSequence& sequence, std::size_t count);
+  Lookup lookup_text(const ActiveRequest& request, const ActiveSequence& sequence) const;
+  bool allocate_cache(const Lookup& text, ActiveSequence& sequence, std::size_t count);
   void feed(TokenId token, const ActiveSequence& sequence, std::size_t position, bool wants_logits);
   void draw(Sampler& sampler, EngineStats& stats);
 
@@ -42,6 +43,7 @@ class DraftModel {
   std::size_t reserved_ = 0;        // Cells, in this step.
   std::vector<Drafting> drafting_;  // One for each row of the batch.
   std::vector<BatchToken> batch_;
+  mutable std::vector<TokenId> text_;  // Of the last lookup_text().
 };
 
 }  // namespace tokendraw::engine

@@ -2,7 +2,7 @@
 //
 //   caller's thread     submit(): tokenize and check (PreparedRequest), then queue an Arrival
 //                          │
-//   engine's thread     receive(): wait for its grammar and hand-over, give it to the Scheduler
+//   engine's thread     receive(): wait for its grammar, images and hand-over; schedule it
 //                       ┌─▶ Scheduler::plan(): who holds the KV cache, and which tokens run
 //                       │   Stepper::step(): drafts, one forward pass, and every request's draws
 //                       │     while the GuidePool's threads make the masks
@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "engine/channel.h"
+#include "engine/image_queue.h"
 #include "engine/prefetched_guide.h"
 #include "engine/reasoning.h"
 #include "engine/step.h"
@@ -106,6 +107,7 @@ class Engine::Impl {
     } else {
       arrival.active->start(nullptr);
     }
+    if (!arrival.active->images().empty()) request_images(arrival);
     if (source) request_handover(arrival, source);
     if (!arrival.waits()) channel->send(*arrival.active->collect({}));
     {
@@ -127,6 +129,7 @@ class Engine::Impl {
     const std::scoped_lock lock(mutex_);
     EngineStats stats = published_;
     stats.waiting_requests = unfinished_ - stats.running_requests;
+    stats.encoded_images = image_queue_.encoded_count();
     return stats;
   }
 
@@ -142,9 +145,11 @@ class Engine::Impl {
     GuideCompiler::Ticket ticket;
     std::future<HandoverPtr> handover;
     HandoverTicket handover_ticket;
+    std::future<std::shared_ptr<const engine::EncodedImages>> images;
+    engine::ImageQueue::Ticket images_ticket;
 
     // Its first chunk is held back while this is true.
-    bool waits() const { return grammar.valid() || handover.valid(); }
+    bool waits() const { return grammar.valid() || handover.valid() || images.valid(); }
   };
 
   std::unique_ptr<ActiveRequest> activate(Request request) {
@@ -155,8 +160,11 @@ class Engine::Impl {
     if (roles > 1) {
       throw InvalidRequest("handover", "set one of context_only, handover and handover_source");
     }
-    engine::PreparedRequest prepared =
-        engine::prepare_request(std::move(request), *tokenizer_, token_index_, limits(), options_);
+    engine::PreparedRequest prepared = engine::prepare_request(
+        std::move(request), *tokenizer_, token_index_, limits(), image_encoder_, options_);
+    if (roles > 0 && !prepared.images.empty()) {
+      throw InvalidRequest("handover", "does not work with an image in the prompt");
+    }
     if (roles > 0) prepared.model_digest = seal_->model_digest();
     prepared.acceptance_rates = &acceptance_rates_;
     prepared.channel = std::make_shared<Generation::Channel>();
@@ -193,6 +201,17 @@ class Engine::Impl {
           });
     };
     arrival.ticket = compiler_.compile(asked, start);
+  }
+
+  void request_images(Arrival& arrival) {
+    const auto promise =
+        std::make_shared<std::promise<std::shared_ptr<const engine::EncodedImages>>>();
+    arrival.images = promise->get_future();
+    const auto deliver = [promise, wakeup = wakeup_](auto images, const std::exception_ptr& error) {
+      error ? promise->set_exception(error) : promise->set_value(std::move(images));
+      wakeup->ring();
+    };
+    arrival.images_ticket = image_queue_.encode(arrival.active->images().take_images(), deliver);
   }
 
   void request_handover(Arrival& arrival, const HandoverSource& source) const {
@@ -282,7 +301,7 @@ class Engine::Impl {
     publish(0);
   }
 
-  // Takes in new requests, grammars, hand-overs and cancellations.
+  // Takes in new requests, grammars, images, hand-overs and cancellations.
   void receive() {
     {
       const std::scoped_lock lock(mutex_);
@@ -316,6 +335,9 @@ class Engine::Impl {
       if (!grammar.constraint) throw InvalidRequest("guided_decoding", grammar.error);
       active.warn(std::move(grammar.warnings));
       active.start(std::move(grammar.constraint));
+    }
+    if (arrival.images.valid() && is_ready(arrival.images)) {
+      active.images().set_encoded(arrival.images.get());
     }
     if (arrival.handover.valid() && is_ready(arrival.handover)) {
       active.take_over(arrival.handover.get());
@@ -363,6 +385,8 @@ class Engine::Impl {
   const std::shared_ptr<engine::Wakeup> wakeup_ = std::make_shared<engine::Wakeup>();
   engine::GuidePool guide_pool_;
   GuideCompiler compiler_;  // Its callbacks use the pool.
+  ImageEncoder* const image_encoder_ = model_->image_encoder();
+  engine::ImageQueue image_queue_{image_encoder_, options_.images.cache_bytes};
   const engine::TokenIndex token_index_{*tokenizer_, model_->limits().vocab_size};
 
   // Only the engine's thread touches these.

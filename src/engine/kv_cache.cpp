@@ -204,7 +204,8 @@ std::size_t KvCache::restore(KvSequence& kv, const Lookup& lookup, std::string_v
   return match.shared;
 }
 
-std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch) {
+std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch,
+                                           std::span<const ImageToken* const> images) {
   make_room(batch.size());
   for (const BatchToken& token : batch) {
     if (limits_.has_checkpoints &&
@@ -214,7 +215,7 @@ std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch) {
   }
   std::optional<LogitsView> logits;
   try {
-    logits = model_.forward(batch);
+    logits = images.empty() ? model_.forward(batch) : model_.forward_with_images(batch, images);
   } catch (...) {
     // The model may have cached part of the batch.
     for (const BatchToken& token : batch) {
@@ -408,6 +409,7 @@ std::size_t KvCache::host_limit() {
 // Of a sequence as it is now. A failure gives null, and only means that some tokens are recomputed.
 CheckpointPtr KvCache::checkpoint(SequenceId id) {
   const Sequence& sequence = sequences_[id];
+  if (is_image_token(sequence.tokens.back())) return nullptr;  // See ReuseRule.
   CheckpointPtr known = checkpoints_.find(sequence.tokens, sequence.salt);
   if (known && known->length() == sequence.tokens.size()) return known;
   try {

@@ -99,7 +99,8 @@ class KvCache {
 
   // Runs the model, first evicting what it takes to fit the batch. If it throws or returns nothing,
   // held sequences are as they were.
-  std::optional<LogitsView> forward(std::span<const BatchToken> batch);
+  std::optional<LogitsView> forward(std::span<const BatchToken> batch,
+                                    std::span<const ImageToken* const> images = {});
 
   void drop_reusable();
 

@@ -18,14 +18,46 @@ namespace {
 
 using std::to_string;
 
-std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
-                                   std::size_t vocab_size) {
+void check_works_with_images(const Request& request) {
   const SamplingParams& params = request.params;
-  const auto* text = std::get_if<std::string>(&request.prompt);
-  std::vector<TokenId> tokens =
-      text ? tokenizer.encode(*text, params.add_special_tokens.value_or(true))
-           : std::move(std::get<std::vector<TokenId>>(request.prompt));
-  check_ids("prompt", tokens, vocab_size);
+  for (const auto& [field, is_set] :
+       {std::pair("prompt_logprobs", params.prompt_logprobs.has_value()),
+        {"return_context_logits", params.return_context_logits.value_or(false)},
+        {"truncate_prompt_tokens", params.truncate_prompt_tokens.has_value()}}) {
+    if (is_set) throw InvalidRequest(field, "does not work with an image in the prompt");
+  }
+}
+
+void check_tiles(const PreparedRequest& prepared, const ModelLimits& limits) {
+  if (is_image_token(prepared.prompt.back())) {
+    throw InvalidRequest("prompt", "must have text after its last image");
+  }
+  if (const std::size_t tile = prepared.images.longest_whole_tile();
+      tile > limits.max_batch_tokens) {
+    throw InvalidRequest("image", "needs " + to_string(tile) +
+                                      " tokens in one pass, and max_num_tokens is " +
+                                      to_string(limits.max_batch_tokens));
+  }
+}
+
+void read_prompt(Request& request, const ImageEncoder* encoder, const ImageLimits& limits,
+                 PreparedRequest& prepared) {
+  const SamplingParams& params = request.params;
+  const Tokenizer& tokenizer = *prepared.tokenizer;
+  const bool adds_special = params.add_special_tokens.value_or(true);
+  std::vector<TokenId>& tokens = prepared.prompt;
+  if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+    tokens = tokenizer.encode(*text, adds_special);
+  } else if (const auto* parts = std::get_if<MediaPrompt>(&request.prompt)) {
+    prepared.images = {*parts, adds_special, tokenizer, encoder, limits, prepared.salt, tokens};
+  } else {
+    tokens = std::move(std::get<std::vector<TokenId>>(request.prompt));
+  }
+  if (!prepared.images.empty()) {
+    check_works_with_images(request);
+    prepared.text_around_images = without_images(tokens);
+  }
+  check_ids("prompt", prepared.text_prompt(), prepared.vocabulary.size);
   if (tokens.empty()) {
     const std::optional<TokenId> bos = tokenizer.info().bos_id;
     if (!bos)
@@ -36,13 +68,12 @@ std::vector<TokenId> prompt_tokens(Request& request, const Tokenizer& tokenizer,
       tail && std::cmp_less(*tail, tokens.size())) {
     tokens = std::vector(tokens.end() - *tail, tokens.end());
   }
-  return tokens;
 }
 
 // token_healing. A request that generates nothing could not give the token again, so it keeps it.
 void take_back_last_token(PreparedRequest& prepared, const TokenIndex& index) {
   const TokenId last = prepared.prompt.back();
-  if (prepared.params.max_tokens == 0 || !index.is_text(last)) {
+  if (prepared.params.max_tokens == 0 || is_image_token(last) || !index.is_text(last)) {
     prepared.params.token_healing.reset();
     return;
   }
@@ -51,6 +82,7 @@ void take_back_last_token(PreparedRequest& prepared, const TokenIndex& index) {
   first_ids = index.starting_with(prepared.tokenizer->piece(last));
   std::iter_swap(first_ids.begin(), std::ranges::find(first_ids, last));
   prepared.prompt.pop_back();
+  if (!prepared.images.empty()) prepared.text_around_images.pop_back();
   if (!prepared.prompt.empty()) return;
   const std::optional<TokenId> bos = prepared.tokenizer->info().bos_id;
   if (!bos) {
@@ -171,7 +203,7 @@ void reduce_to_prefill(PreparedRequest& prepared) {
 
 PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
                                 const TokenIndex& index, const ModelLimits& limits,
-                                const EngineOptions& options) {
+                                const ImageEncoder* encoder, const EngineOptions& options) {
   const std::size_t vocab_size = limits.vocab_size;
   PreparedRequest prepared{
       .trace_beams = request.trace_beams,
@@ -186,12 +218,13 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
       .arrived = std::chrono::steady_clock::now()};
   request.params.validate(vocab_size);
   if (request.draft) validate_draft(request.draft->tokens, request.draft->probs, vocab_size);
-  prepared.prompt = prompt_tokens(request, tokenizer, vocab_size);
+  read_prompt(request, encoder, options.images, prepared);
   prepared.params = std::move(request.params);
   prepared.draft = std::move(request.draft);
   prepared.strategy = prepared.params.strategy(vocab_size);
   prepared.width = checked_width(prepared, limits, options);
   if (prepared.params.token_healing == true) take_back_last_token(prepared, index);
+  check_tiles(prepared, limits);
 
   Room room = context_room(prepared, limits);
   limit_to_logits(room, prepared, options.max_logits_bytes);

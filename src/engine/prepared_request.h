@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/prompt_images.h"
 #include "engine/proposal.h"
 #include "engine/token_index.h"
 #include "tokendraw/engine.h"
@@ -13,7 +14,9 @@ struct Reasoning;
 
 // A request that has been tokenized and found to fit.
 struct PreparedRequest {
-  std::vector<TokenId> prompt;
+  std::vector<TokenId> prompt;  // As the cache sees it, with the tiles of its images.
+  PromptImages images;
+  std::vector<TokenId> text_around_images;
   std::optional<TokenId> taken_back;  // By token_healing, from the end of `prompt`.
   // `seed` and `max_tokens` are set, and so is `logprobs` if any are reported. `bad` is in
   // bad_token_ids.
@@ -35,6 +38,10 @@ struct PreparedRequest {
   Usage::Time arrived;
   std::shared_ptr<Generation::Channel> channel;
 
+  // As the sampler and the caller see it.
+  const std::vector<TokenId>& text_prompt() const {
+    return images.empty() ? prompt : text_around_images;
+  }
   std::size_t returned() const { return params.n.value_or(1); }
   std::size_t healed_bytes() const { return taken_back ? tokenizer->piece(*taken_back).size() : 0; }
 };
@@ -42,6 +49,6 @@ struct PreparedRequest {
 // Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.
 PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
                                 const TokenIndex& index, const ModelLimits& limits,
-                                const EngineOptions& options);
+                                const ImageEncoder* encoder, const EngineOptions& options);
 
 }  // namespace tokendraw::engine

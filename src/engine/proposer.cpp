@@ -45,7 +45,7 @@ Proposer::Proposer(const PreparedRequest& prepared)
   if (!prepared.drafts) return;
   if (const std::size_t longest = prepared.ngram_draft_size; longest > 0) {
     ngrams_.emplace(std::min<std::size_t>(2, longest), longest);
-    unindexed_ = prepared.prompt;
+    unindexed_ = prepared.text_prompt();
   }
   if (prepared.params.guided_decoding)
     guide_.emplace(*prepared.tokenizer, prepared.vocabulary.size, prepared.acceptance_rates->guide);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/prompt_images.h"
 #include "tokendraw/engine.h"
 
 namespace tokendraw::engine {
@@ -33,11 +34,7 @@ class ReuseRule {
   // `common` is the start that the request shares with the cached tokens, and `ends` are theirs.
   std::size_t reusable(std::span<const TokenId> common, const Ends& ends) const {
     std::size_t length = common.size();
-    if (reuse_ != PrefixReuse::boundaries) return length;
-    // A chat template closes each message with an EOS id.
-    while (length % kStride != 0 && !has_end(ends, length) && !is_eos(common[length - 1])) {
-      --length;
-    }
+    while (length > 0 && !may_end(common.first(length), ends)) --length;
     return length;
   }
 
@@ -51,6 +48,15 @@ class ReuseRule {
   bool is_eos(TokenId token) const { return std::ranges::count(eos_ids_, token) > 0; }
 
  private:
+  bool may_end(std::span<const TokenId> prefix, const Ends& ends) const {
+    const std::size_t length = prefix.size();
+    // Only the text after a tile shows that all of the tile is in common.
+    if (is_image_token(prefix.back())) return false;
+    // A chat template closes each message with an EOS id.
+    return reuse_ != PrefixReuse::boundaries || length % kStride == 0 || has_end(ends, length) ||
+           is_eos(prefix.back()) || (length > 1 && is_image_token(prefix[length - 2]));
+  }
+
   PrefixReuse reuse_;
   std::vector<TokenId> eos_ids_;
 };

@@ -167,10 +167,10 @@ class SampledRequest : public ActiveRequest {
 
   void begin(std::unique_ptr<Constraint> constraint) override {
     const PreparedRequest& prepared = this->prepared();
-    samples_.push_back(
-        {.state = {prepared.params, prepared.prompt, prepared.vocabulary, std::move(constraint)},
-         .text = SequenceText(prepared),
-         .proposer = Proposer(prepared)});
+    samples_.push_back({.state = {prepared.params, prepared.text_prompt(), prepared.vocabulary,
+                                  std::move(constraint)},
+                        .text = SequenceText(prepared),
+                        .proposer = Proposer(prepared)});
     samples_.front().top.resize(prepared.params.logprobs.value_or(0));
     samples_.front().named = decode::named_logprobs_of(prepared.params);
   }
@@ -282,7 +282,7 @@ class SampledRequest : public ActiveRequest {
     const std::span<const float> raw = pass.row(row_of(index));
     processed_.assign(raw.begin(), raw.end());
     for (const LogitsProcessor& processor : prepared().logits_processors) {
-      processor(prepared().prompt, output(index), processed_);
+      processor(prepared().text_prompt(), output(index), processed_);
     }
     row.logits_row = 0;
     const LogitsView processed{.data = processed_.data(), .rows = 1, .vocab_size = raw.size()};

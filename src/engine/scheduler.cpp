@@ -279,13 +279,16 @@ bool Scheduler::would_repeat_a_prefill(const ActiveRequest& request, std::size_t
   });
 }
 
-// Returns how much of the budget it took.
+// Returns how much of the budget it took. Only a tile that must be whole takes more than that.
 std::size_t Scheduler::schedule_chunk(ActiveRequest& request, std::size_t budget) {
+  budget = std::min(budget, tokens_left_);
   std::size_t taken = 0;
+  bool waits_for_tile = false;
   for (ActiveSequence& sequence : request.sequences()) {
     if (!is_busy(sequence)) continue;
     const std::size_t ready = std::min(sequence.uncomputed(), sequence.kv.until_checkpoint());
-    std::size_t tokens = std::min(ready - sequence.scheduled_tokens, budget - taken);
+    std::size_t tokens = std::min(ready - std::min(ready, sequence.scheduled_tokens),
+                                  budget - std::min(taken, budget));
     if (const std::size_t wanted = request.first_wanted(sequence);
         wanted + 1 < sequence.tokens.size()) {
       const std::size_t unscored =
@@ -293,11 +296,17 @@ std::size_t Scheduler::schedule_chunk(ActiveRequest& request, std::size_t budget
       tokens = std::min(tokens, unscored + scored_rows_left_);
       scored_rows_left_ -= tokens - std::min(tokens, unscored);
     }
+    const std::size_t begin = sequence.kv.length() + sequence.scheduled_tokens;
+    const std::size_t end =
+        request.images().pass_end(begin, begin + tokens, begin + tokens_left_ - taken);
+    waits_for_tile |= tokens > 0 && end == begin;
+    tokens = end - begin;
     sequence.scheduled_tokens += tokens;
     taken += tokens;
   }
   tokens_left_ -= taken;
-  return taken;
+  // Later prompts would only add to the streams that leave the tile no room.
+  return waits_for_tile ? budget : std::min(taken, budget);
 }
 
 bool Scheduler::relieve() {

@@ -37,6 +37,7 @@ bool Stepper::resume() {
 
 void Stepper::fill_batch(std::span<ActiveRequest* const> requests) {
   batch_.clear();
+  image_tokens_.clear();
   prompt_tokens_ = 0;
   std::size_t rows = 0;
   for (ActiveRequest* request : requests) {
@@ -47,6 +48,7 @@ void Stepper::fill_batch(std::span<ActiveRequest* const> requests) {
       const auto add = [&](TokenId token) {
         batch_.push_back(
             {token, static_cast<std::int32_t>(position), sequence.kv.id(), position >= wanted});
+        if (is_image_token(token)) image_tokens_.push_back(request->images().token_at(position));
         rows += position >= wanted ? 1 : 0;
         prompt_tokens_ += position < request->prepared().prompt.size() ? 1 : 0;
         ++position;
@@ -67,7 +69,7 @@ bool Stepper::execute(std::span<ActiveRequest* const> requests) {
   std::exception_ptr error;
   try {
     const Stopwatch watch(stats_.forward_seconds);
-    logits = cache_.forward(batch_);
+    logits = cache_.forward(batch_, image_tokens_);
   } catch (...) {
     error = std::current_exception();
   }

@@ -35,6 +35,7 @@ class Stepper {
   Sampler sampler_;
   std::vector<ActiveRequest*> requests_;
   std::vector<BatchToken> batch_;
+  std::vector<const ImageToken*> image_tokens_;
   std::size_t prompt_tokens_ = 0;  // In the batch.
   Draws asked_;
   Draws drawing_;

@@ -72,6 +72,17 @@ bool is_companion(const GgufModel& model) {
          std::ranges::any_of(kDraftHeads, [&](auto head) { return name.starts_with(head); });
 }
 
+// The letters and digits of a file's name, without its type and the words that any file may have.
+std::string bare_name(const GgufModel& model) {
+  std::string name = lower_case(model.stem.substr(model.stem.rfind('/') + 1));
+  for (const std::string& word :
+       {lower_case(model.type), std::string("mmproj"), std::string("model")}) {
+    if (const std::size_t at = name.rfind(word); at != name.npos) name.erase(at, word.size());
+  }
+  std::erase_if(name, [](char c) { return c == '_' || kWordEnds.find(c) != kWordEnds.npos; });
+  return name;
+}
+
 // llama.cpp's two defaults; then from 4 bits up; then down; then the plainest name.
 auto preference(const GgufModel& model) {
   const std::string type = lower_case(model.type);
@@ -167,7 +178,7 @@ std::vector<std::string> selectors_of(const Repository& repository) {
 
 bool has_gguf_model(const Repository& repository) { return !runnable_models(repository).empty(); }
 
-std::filesystem::path fetch_gguf(Repository& repository, const std::string& selector) {
+std::string fetch_gguf(Repository& repository, const std::string& selector) {
   std::vector<GgufModel> models = matches(repository, selector);
   if (models.empty() && repository.refresh()) models = matches(repository, selector);
   if (models.empty()) refuse_selector(repository, selector);
@@ -197,9 +208,30 @@ std::filesystem::path fetch_gguf(Repository& repository, const std::string& sele
     }
     client.hooks().notice(line);
   }
-  std::filesystem::path first = repository.fetch(model.parts.front());
   for (const std::string& part : model.parts) repository.fetch(part);
-  return first;
+  return model.parts.front();
+}
+
+std::string projector_for(const std::string& model, const std::vector<std::string>& files) {
+  if (!lower_case(model).ends_with(kExtension)) return {};
+  const std::string name = bare_name(describe(model));
+  std::vector<GgufModel> projectors;
+  bool is_only_model = true;
+  for (const std::string& file : files) {
+    if (!lower_case(file).ends_with(kExtension)) continue;
+    GgufModel other = describe(file);
+    other.parts = {file};
+    if (!is_companion(other)) is_only_model = is_only_model && bare_name(other) == name;
+    if (lower_case(file).find("mmproj") != file.npos) projectors.push_back(std::move(other));
+  }
+  const auto is_named = [&](const GgufModel& other) { return bare_name(other) == name; };
+  const auto is_nameless = [](const GgufModel& other) { return bare_name(other).empty(); };
+  if (!narrow(projectors, is_named) && !(is_only_model && narrow(projectors, is_nameless)))
+    return {};
+  const auto rank = [](const GgufModel& other) {
+    return std::pair(lower_case(other.type) != "f16", preference(other));
+  };
+  return std::ranges::min_element(projectors, {}, rank)->parts.front();
 }
 
 }  // namespace tokendraw::hub

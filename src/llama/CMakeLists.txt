@@ -16,6 +16,7 @@ if(TOKENDRAW_LLAMA_DIR)
 else()
   find_package(llama 1 REQUIRED GLOBAL)
 endif()
+tokendraw_find_library(mtmd mtmd.h HINTS ${LLAMA_LIB_DIR}/.. NO_DEFAULT_PATH)
 
 # INSTALL_RPATH_USE_LINK_PATH leaves out folders inside the checkout, which is where ours lies.
 set(CMAKE_INSTALL_RPATH ${CMAKE_INSTALL_RPATH} ${LLAMA_LIB_DIR} PARENT_SCOPE)
@@ -28,7 +29,8 @@ set(import_sources
   import/match_tensors.cpp import/pickle.cpp import/read_decoder.cpp import/rope.cpp
   import/safetensors.cpp import/sentencepiece.cpp import/stored_tensor.cpp
   import/tokenizer_files.cpp import/tokenizer_json.cpp import/tokenizer_steps.cpp
-  import/torch_file.cpp import/weight_type.cpp import/write_decoder.cpp import/zip_archive.cpp)
+  import/torch_file.cpp import/weight_type.cpp import/vision_tower.cpp import/write_decoder.cpp
+  import/zip_archive.cpp)
 tokendraw_library(import
   SOURCES ${import_sources}
   PUBLIC llama tokendraw_tokenizer nlohmann_json::nlohmann_json
@@ -49,6 +51,6 @@ set_source_files_properties(import/import.cpp PROPERTIES
 tokendraw_library(llama
   SOURCES cache_layout.cpp
     context.cpp context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
-    passes.cpp runtime.cpp start_engine.cpp weights.cpp weights_digest.cpp
+    passes.cpp projector.cpp runtime.cpp start_engine.cpp weights.cpp weights_digest.cpp
   PUBLIC tokendraw_engine
-  PRIVATE tokendraw_import tokendraw_hub ${CMAKE_DL_LIBS})
+  PRIVATE tokendraw_import tokendraw_hub tokendraw::mtmd ${CMAKE_DL_LIBS})

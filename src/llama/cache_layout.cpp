@@ -19,7 +19,8 @@ CacheLayout measure_layout(Context& context) {
       .no_state = context.state_of(0, Part::checkpoint)};
   const std::array<BatchToken, 3> batch{
       {{.sequence = 0}, {.sequence = 1}, {.position = 1, .sequence = 1, .wants_logits = true}}};
-  if (!context.process(batch, {0, 1, 2})) throw std::runtime_error("the cache is not empty");
+  if (!context.process(batch, {}, {0, 1, 2}, true))
+    throw std::runtime_error("the cache is not empty");
 
   const std::string one = context.state_of(0, Part::whole);
   const std::string checkpoint = context.state_of(0, Part::checkpoint);

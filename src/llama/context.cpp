@@ -1,6 +1,7 @@
 #include "llama/context.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -87,7 +88,23 @@ void Context::line_up(std::span<const BatchToken> batch, const Pass& pass) {
   }
 }
 
-bool Context::process(std::span<const BatchToken> batch, const Pass& pass, std::size_t padding) {
+bool Context::add_to_batch(const BatchToken& token, const ImageToken* image) {
+  std::array<llama_pos, 4> position{token.position};
+  std::int32_t index = 0;
+  if (image != nullptr) {
+    position = {token.position, token.position + image->offset[0],
+                token.position + image->offset[1]};
+    const llama_embd embedding{image->embedding.data(), 1, image->embedding.size()};
+    index = llama_batch_ext_add_embd(batch_.get(), ids_[token.sequence], embedding);
+  } else {
+    index = llama_batch_ext_add_token(batch_.get(), ids_[token.sequence], token.token);
+  }
+  return index >= 0 && llama_batch_ext_set_pos(batch_.get(), index, position.data()) &&
+         llama_batch_ext_set_output_logits(batch_.get(), index, token.wants_logits);
+}
+
+bool Context::process(std::span<const BatchToken> batch, std::span<const ImageToken* const> images,
+                      const Pass& pass, bool is_causal, std::size_t padding) {
   constexpr std::int32_t kNoRoom = 1;
   has_logits_ = false;
   with_logits_.reset();
@@ -95,22 +112,20 @@ bool Context::process(std::span<const BatchToken> batch, const Pass& pass, std::
   Guard guard;
   if (lines_up_) line_up(batch, pass);
   llama_batch_ext_clear(batch_.get());
-  const auto add = [&](const BatchToken& added) {
-    const auto& [token, position, sequence, wants_logits] = added;
-    const std::int32_t index = llama_batch_ext_add_token(batch_.get(), ids_[sequence], token);
-    if (index < 0 || !llama_batch_ext_set_pos(batch_.get(), index, &position) ||
-        !llama_batch_ext_set_output_logits(batch_.get(), index, wants_logits)) {
+  const auto add = [&](const BatchToken& token, const ImageToken* image) {
+    if (!add_to_batch(token, image)) {
       throw guard.error("libllama refused a token of the batch");
     }
   };
-  for (const std::size_t place : pass) add(batch[place]);
+  for (const std::size_t place : pass) add(batch[place], images.empty() ? nullptr : images[place]);
   const BatchToken& last = batch[pass.back()];
   for (llama_pos i = 1; std::cmp_less_equal(i, padding); ++i) {
-    add({last.token, last.position + i, last.sequence, false});
+    add({last.token, last.position + i, last.sequence, false}, nullptr);
   }
+  if (llama_get_causal_attn(get()) != is_causal) llama_set_causal_attn(get(), is_causal);
   const std::int32_t status = llama_process(get(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
   if (status != 0 && status != kNoRoom) throw guard.error("the forward pass failed");
-  if (padding > 0 && status == kNoRoom) return process(batch, pass);
+  if (padding > 0 && status == kNoRoom) return process(batch, images, pass, is_causal);
   if (padding > 0) remove(last.sequence, last.position + 1);
   has_logits_ = status == 0;
   return has_logits_;

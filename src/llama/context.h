@@ -35,7 +35,9 @@ class Context {
 
   // Runs the tokens of `batch` that `pass` names. False, with nothing changed, if they do not fit.
   // If there is room, `padding` more tokens follow the last for this pass alone: see passes.h.
-  bool process(std::span<const BatchToken> batch, const Pass& pass, std::size_t padding = 0);
+  // `images` is empty, or has an entry for each token. A pass is all text, or all of one tile.
+  bool process(std::span<const BatchToken> batch, std::span<const ImageToken* const> images,
+               const Pass& pass, bool is_causal, std::size_t padding = 0);
 
   // Shares the cells from `begin` up to `end`. Recurrent state goes with them, whatever the range.
   void copy(SequenceId from, SequenceId to, std::size_t begin, std::size_t end);
@@ -66,6 +68,7 @@ class Context {
   void move_to(const llama_context_params& params);
   void add_sequences(SequenceId last);
   bool has(SequenceId sequence) const { return static_cast<std::size_t>(sequence) < ids_.size(); }
+  bool add_to_batch(const BatchToken& token, const ImageToken* image);
   void line_up(std::span<const BatchToken> batch, const Pass& pass);
 
   llama_model* weights_;

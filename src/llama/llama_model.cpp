@@ -10,6 +10,7 @@
 
 #include "llama/context.h"
 #include "llama/machine.h"
+#include "llama/positions.h"
 #include "llama/reach.h"
 #include "llama/weights_digest.h"
 
@@ -30,25 +31,37 @@ constexpr std::chrono::milliseconds kMemoryCheckPeriod{250};
 
 class LlamaModel final : public Model {
  public:
-  LlamaModel(Weights weights, const std::filesystem::path& file, const ContextPlan& plan)
+  LlamaModel(Weights weights, const std::filesystem::path& file, const ContextPlan& plan,
+             std::unique_ptr<ImageEncoder> encoder)
       : weights_(std::move(weights)),
         file_(std::filesystem::absolute(file)),
         plan_(plan),
         context_(weights_.get(), plan_.params, plan_.most_cells),
         cells_(limits().max_sequences),
-        reaches_(limits().max_sequences) {}
+        reaches_(limits().max_sequences),
+        positions_(limits().max_sequences),
+        encoder_(std::move(encoder)) {}
 
   const ModelLimits& limits() const override { return plan_.limits; }
 
+  ImageEncoder* image_encoder() override { return encoder_.get(); }
+
   std::optional<LogitsView> forward(std::span<const BatchToken> batch) override {
+    return forward_with_images(batch, {});
+  }
+
+  std::optional<LogitsView> forward_with_images(std::span<const BatchToken> batch,
+                                                std::span<const ImageToken* const> tiles) override {
     if (batch.empty()) return LogitsView{nullptr, 0, limits().vocab_size};
-    check(batch);
-    auto [passes, padding] = plan_passes(batch);
+    const std::vector<const ImageToken*> images = match_images(batch, tiles);
+    check(batch, images);
+    auto [passes, padding] =
+        images.empty() ? plan_passes(batch) : std::pair(split_at_tiles(images), std::size_t{0});
     if (layout().format.window > 0) {
       passes =
           split_into_micro_batches(batch, passes, plan_.params.n_ubatch, layout().is_recurrent);
     }
-    if (!run(batch, passes, padding)) return std::nullopt;
+    if (!run(batch, images, passes, padding)) return std::nullopt;
     for (const BatchToken& token : batch) {
       // Tokens that libllama runs at once take no cell that any of them needs.
       if (passes.size() == 1) update_reach(token.sequence);
@@ -68,7 +81,9 @@ class LlamaModel final : public Model {
     }
     if (length == 0) return;
     update_reach(from);
-    context_.copy(from, to, 0, length);
+    context_.copy(from, to, 0, positions_[from].of(length));
+    positions_[to] = positions_[from];
+    positions_[to].cut(length);
     cells_[to].assign(cells_[from].begin(), cells_[from].begin() + length);
     reaches_[to] = reaches_[from];
     if (!reaches_[to].covers(length)) lose(to);
@@ -95,7 +110,7 @@ class LlamaModel final : public Model {
     if (!layout().forgets()) throw std::runtime_error("this model has no checkpoints");
     reaches_[sequence] = Reach::lost();
     load(sequence, checkpoint, Part::checkpoint, std::min(length, layout().format.window));
-    if (!std::cmp_equal(context_.last_position(sequence) + 1, length)) {
+    if (!ends_at(sequence, length)) {
       throw std::runtime_error("cannot resume from a checkpoint: it has another length");
     }
     set_whole(sequence);
@@ -115,6 +130,9 @@ class LlamaModel final : public Model {
                    SequenceId spare) override {
     if (length_of(spare) != 0 || begin >= end || end > length_of(sequence)) {
       throw std::runtime_error("park needs an empty sequence, and tokens that are cached");
+    }
+    if (!positions_[sequence].are_indices(end)) {
+      throw std::runtime_error("a tile in a grid cannot be parked");
     }
     const SpareInUse in_use{context_, spare};
     context_.copy(sequence, spare, begin, end);
@@ -197,6 +215,11 @@ class LlamaModel final : public Model {
     return cells_[sequence].size();
   }
 
+  bool ends_at(SequenceId sequence, std::size_t length) const {
+    return std::cmp_equal(context_.last_position(sequence) + 1,
+                          length == 0 ? 0 : positions_[sequence].of(length - 1) + 1);
+  }
+
   void extend(SequenceId sequence, std::size_t length) {
     while (cells_[sequence].size() < length) cells_[sequence].push_back(next_cell_++);
   }
@@ -229,8 +252,9 @@ class LlamaModel final : public Model {
       reaches_[sequence] = {};
     } else {
       if (layout().is_recurrent || !reaches_[sequence].covers(length)) lose(sequence);
-      context_.remove(sequence, length);
+      context_.remove(sequence, positions_[sequence].of(length));
     }
+    positions_[sequence].cut(length);
     cells_[sequence].resize(length);
   }
 
@@ -292,15 +316,55 @@ class LlamaModel final : public Model {
     return window > 0;
   }
 
+  // An entry for each token of the batch, or none if it is all text.
+  std::vector<const ImageToken*> match_images(std::span<const BatchToken> batch,
+                                              std::span<const ImageToken* const> tiles) const {
+    if (tiles.empty()) return {};
+    const auto is_image = [](const BatchToken& token) { return token.token < 0; };
+    if (!encoder_ || std::cmp_not_equal(std::ranges::count_if(batch, is_image), tiles.size())) {
+      throw std::runtime_error("the batch's images do not match its negative ids");
+    }
+    const auto is_long = [this](const ImageToken* image) {
+      return image->tile_tokens > plan_.params.n_ubatch;
+    };
+    if (encoder_->needs_whole_tiles() && std::ranges::any_of(tiles, is_long)) {
+      throw std::runtime_error("a tile that must be whole has more tokens than a micro-batch");
+    }
+    // Reach takes positions for indices.
+    if (tiles[0]->grid_positions > 0 && layout().format.window > 0) {
+      throw std::runtime_error("a sliding window does not work with tiles in a grid");
+    }
+    std::vector<const ImageToken*> images(batch.size());
+    for (std::size_t place = 0, next = 0; place < batch.size(); ++place) {
+      if (is_image(batch[place])) images[place] = tiles[next++];
+    }
+    return images;
+  }
+
+  // The batch with libllama's positions in place of indices.
+  std::vector<BatchToken> place(std::span<const BatchToken> batch,
+                                std::span<const ImageToken* const> images) {
+    std::vector<BatchToken> placed(batch.begin(), batch.end());
+    for (std::size_t i = 0; i < placed.size(); ++i) {
+      Positions& positions = positions_[batch[i].sequence];
+      const ImageToken* image = images.empty() ? nullptr : images[i];
+      if (image && image->index == 0 && image->grid_positions > 0)
+        positions.add_grid(batch[i].position, *image);
+      placed[i].position = static_cast<std::int32_t>(positions.of(batch[i].position));
+    }
+    return placed;
+  }
+
   // Checks all that libllama would abort on.
-  void check(std::span<const BatchToken> batch) const {
+  void check(std::span<const BatchToken> batch, std::span<const ImageToken* const> images) const {
     if (batch.size() > limits().max_batch_tokens) {
       throw std::runtime_error("the batch is larger than max_batch_tokens");
     }
     std::vector<std::size_t> added(cells_.size());
     for (const auto& [token, position, sequence, wants_logits] : batch) {
       const std::size_t cached = length_of(sequence);
-      if (static_cast<std::size_t>(token) >= limits().vocab_size) {
+      if ((token >= 0 || images.empty()) &&
+          static_cast<std::size_t>(token) >= limits().vocab_size) {
         throw std::runtime_error("the token " + std::to_string(token) +
                                  " is not in the vocabulary");
       }
@@ -353,12 +417,19 @@ class LlamaModel final : public Model {
 
   // False if the batch does not fit. Unless it succeeds, each sequence has the tokens that it had,
   // though the model may have forgotten what one needs to go on.
-  bool run(std::span<const BatchToken> batch, const std::vector<Pass>& passes,
-           std::size_t padding) {
+  bool run(std::span<const BatchToken> batch, std::span<const ImageToken* const> images,
+           const std::vector<Pass>& passes, std::size_t padding) {
+    const std::vector<BatchToken> placed = place(batch, images);
     const auto undo = [&] {
       for (const auto& [token, position, sequence, wants_logits] : batch) {
         if (std::cmp_not_equal(position, length_of(sequence))) continue;
-        if (context_.last_position(sequence) + 1 == position) continue;
+        const Positions& positions = positions_[sequence];
+        const bool is_in_grid =
+            position > 0 && positions.of(position) == positions.of(position - 1);
+        positions_[sequence].cut(position);
+        // libllama cannot tell the cells of a grid apart, so part of one cannot be taken back.
+        if (is_in_grid) lose(sequence);
+        if (ends_at(sequence, position)) continue;
         // libllama kept only what the tokens that it ran need.
         reaches_[sequence].update(context_.first_position(sequence), layout().format.window,
                                   position + batch.size());
@@ -367,8 +438,9 @@ class LlamaModel final : public Model {
     };
     try {
       for (const Pass& pass : passes) {
+        const bool is_causal = images.empty() || !images[pass[0]] || !encoder_->needs_whole_tiles();
         for (const auto make_room = room_maker(batch.size());
-             !context_.process(batch, pass, padding);) {
+             !context_.process(placed, images, pass, is_causal, padding);) {
           if (make_room()) continue;
           undo();
           return false;
@@ -405,6 +477,8 @@ class LlamaModel final : public Model {
   Context context_;
   std::vector<Cells> cells_;  // By sequence.
   std::vector<Reach> reaches_;
+  std::vector<Positions> positions_;
+  std::unique_ptr<ImageEncoder> encoder_;
   std::uint32_t next_cell_ = 0;
   std::vector<float> logits_;  // Of a batch that took several passes.
   std::size_t room_ = 0;       // Bytes that were free or parked at the last check.
@@ -414,8 +488,8 @@ class LlamaModel final : public Model {
 }  // namespace
 
 std::shared_ptr<Model> make_model(Weights weights, const std::filesystem::path& file,
-                                  const ContextPlan& plan) {
-  return std::make_shared<LlamaModel>(std::move(weights), file, plan);
+                                  const ContextPlan& plan, std::unique_ptr<ImageEncoder> encoder) {
+  return std::make_shared<LlamaModel>(std::move(weights), file, plan, std::move(encoder));
 }
 
 }  // namespace tokendraw::llama

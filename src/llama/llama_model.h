@@ -10,8 +10,8 @@
 
 namespace tokendraw::llama {
 
-// `file` is where the weights came from.
+// `file` is where the weights came from, and `encoder` may be null.
 std::shared_ptr<Model> make_model(Weights weights, const std::filesystem::path& file,
-                                  const ContextPlan& plan);
+                                  const ContextPlan& plan, std::unique_ptr<ImageEncoder> encoder);
 
 }  // namespace tokendraw::llama

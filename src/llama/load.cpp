@@ -4,13 +4,28 @@
 #include "llama/llama_model.h"
 #include "llama/llama_tokenizer.h"
 #include "llama/locate.h"
+#include "llama/projector.h"
 #include "llama/runtime.h"
 
 namespace tokendraw {
 namespace {
 
+// A projector that was only found beside the model may be another's, and the model runs without it.
+std::unique_ptr<ImageEncoder> load_encoder(const std::filesystem::path& file,
+                                           const llama::Weights& weights,
+                                           const llama::ContextPlan& plan,
+                                           const LoadOptions& options) try {
+  if (file.empty()) return nullptr;
+  return llama::load_projector(file, weights, plan.params.n_threads_batch,
+                               llama::layers_on_gpu(weights.get(), options) > 0);
+} catch (const std::runtime_error& error) {
+  if (!options.mmproj.empty()) throw;
+  if (options.notice) options.notice(std::string(error.what()) + "; images will be refused");
+  return nullptr;
+}
+
 LoadedModel load(const std::string& name, const LoadOptions& options) {
-  const std::filesystem::path file = llama::locate_gguf(name, options);
+  const auto [file, projector] = llama::locate_gguf(name, options);
   llama::start_runtime();
   llama::Guard guard;
   const std::string failure = "cannot load " + (file == name ? "it" : file.string());
@@ -21,8 +36,10 @@ LoadedModel load(const std::string& name, const LoadOptions& options) {
   llama::ContextPlan plan =
       llama::plan_context(weights.get(), llama::rope_factors(metadata, options), options);
   llama::read_yarn_ramp(metadata, plan.params);
-  return {llama::make_model(weights, file, plan), llama::make_tokenizer(metadata, weights),
-          llama::read_sampling(metadata), plan.summary};
+  std::unique_ptr<ImageEncoder> encoder = load_encoder(projector, weights, plan, options);
+  if (encoder) plan.summary += "; images through " + projector.filename().string();
+  return {llama::make_model(weights, file, plan, std::move(encoder)),
+          llama::make_tokenizer(metadata, weights), llama::read_sampling(metadata), plan.summary};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "hub/gguf.h"
 #include "llama/import/import.h"
+#include "llama/import/vision_tower.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -25,8 +26,25 @@ void refuse_dtype(const LoadOptions& options) {
   }
 }
 
-fs::path import_cached(const Checkpoint& checkpoint, const LoadOptions& options) {
-  return import_checkpoint(checkpoint, options.dtype, hub::home() / "tokendraw", options.progress);
+ModelFiles import_cached(const Checkpoint& checkpoint, const LoadOptions& options) {
+  const auto import = [&](Imported part) {
+    return import_checkpoint(checkpoint, part, options.dtype, hub::home() / "tokendraw",
+                             options.progress);
+  };
+  ModelFiles files{import(Imported::language_model)};
+  if (options.mmproj.empty() && has_vision_tower(checkpoint))
+    files.projector = import(Imported::vision_tower);
+  return files;
+}
+
+// In order. A folder that cannot be listed has none.
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored))
+    names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
 }
 
 // `files` are sorted, and `folder` is empty or ends in a slash.
@@ -48,15 +66,12 @@ void refuse_gguf_collection(const std::vector<std::string>& files, const std::st
   }
 }
 
-fs::path locate_local(const fs::path& path, const LoadOptions& options) {
+ModelFiles locate_local(const fs::path& path, const LoadOptions& options) {
   if (!options.revision.empty() && options.revision != "main") {
     throw std::runtime_error("revision is for models on the hub, and this is a local path");
   }
   if (fs::is_directory(path)) {
-    std::vector<std::string> files;
-    for (const auto& entry : fs::directory_iterator(path)) files.push_back(entry.path().filename());
-    std::ranges::sort(files);
-    refuse_gguf_collection(files, (path / "").string());
+    refuse_gguf_collection(names_in(path), (path / "").string());
     return import_cached(Checkpoint::in_folder(path), options);
   }
   if (path.extension() == ".safetensors" || path.extension() == ".json") {
@@ -64,18 +79,24 @@ fs::path locate_local(const fs::path& path, const LoadOptions& options) {
   }
   if (!fs::is_regular_file(path)) throw std::runtime_error("not a regular file or a folder");
   refuse_dtype(options);
-  return path;
+  const fs::path folder = fs::absolute(path).parent_path();
+  const std::string projector =
+      options.mmproj.empty() ? hub::projector_for(path.filename(), names_in(folder)) : "";
+  return {path, projector.empty() ? fs::path() : folder / projector};
 }
 
 // A repository's checkpoint, if the selector is empty or a folder that has one; else a GGUF file.
-fs::path locate_on_hub(const hub::Reference& reference, const LoadOptions& options) {
+ModelFiles locate_on_hub(const hub::Reference& reference, const LoadOptions& options) {
   hub::Repository repository(reference, {options.progress, options.notice});
   const std::string folder = reference.selector.empty() ? "" : reference.selector + "/";
   const auto has_checkpoint = [&] { return is_checkpoint(repository.files(), folder); };
   if (!has_checkpoint() && !hub::has_gguf_model(repository)) repository.refresh();
   if (!has_checkpoint() && (!folder.empty() || hub::has_gguf_model(repository))) {
     if (hub::has_gguf_model(repository)) refuse_dtype(options);
-    return hub::fetch_gguf(repository, reference.selector);
+    const std::string model = hub::fetch_gguf(repository, reference.selector);
+    const std::string projector =
+        options.mmproj.empty() ? hub::projector_for(model, repository.files()) : "";
+    return {repository.fetch(model), projector.empty() ? fs::path() : repository.fetch(projector)};
   }
   const auto find = [&](const std::string& file) -> std::optional<fs::path> {
     if (!std::ranges::binary_search(repository.files(), folder + file)) return std::nullopt;
@@ -88,15 +109,25 @@ fs::path locate_on_hub(const hub::Reference& reference, const LoadOptions& optio
   return import_cached({identity, find}, options);
 }
 
-}  // namespace
-
-fs::path locate_gguf(const std::string& name, const LoadOptions& options) {
+ModelFiles locate_named(const std::string& name, const LoadOptions& options) {
   if (!is_automatic(options.dtype)) weight_type(options.dtype);
   if (fs::exists(name)) return locate_local(name, options);
   if (!hub::is_url(name) && looks_like_path(name.substr(0, name.find_first_of(":@")))) {
     throw std::runtime_error("no such file or folder");
   }
   return locate_on_hub(hub::parse_reference(name, options.revision), options);
+}
+
+}  // namespace
+
+ModelFiles locate_gguf(const std::string& name, const LoadOptions& options) {
+  const bool names_projector = !options.mmproj.empty() && options.mmproj != "none";
+  if (names_projector && !fs::is_regular_file(options.mmproj)) {
+    throw std::runtime_error("mmproj: there is no file " + options.mmproj);
+  }
+  ModelFiles files = locate_named(name, options);
+  if (names_projector) files.projector = options.mmproj;
+  return files;
 }
 
 }  // namespace tokendraw::llama

@@ -7,7 +7,12 @@
 
 namespace tokendraw::llama {
 
-// The GGUF file that load_model()'s `name` stands for, downloaded and imported if need be.
-std::filesystem::path locate_gguf(const std::string& name, const LoadOptions& options);
+struct ModelFiles {
+  std::filesystem::path model;
+  std::filesystem::path projector;  // Empty if it has none.
+};
+
+// The GGUF files that load_model()'s `name` stands for, downloaded and imported if need be.
+ModelFiles locate_gguf(const std::string& name, const LoadOptions& options);
 
 }  // namespace tokendraw::llama

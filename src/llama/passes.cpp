@@ -84,4 +84,16 @@ std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,
   return parts;
 }
 
+std::vector<Pass> split_at_tiles(std::span<const ImageToken* const> images) {
+  std::vector<Pass> passes;
+  for (std::size_t place = 0; place < images.size(); ++place) {
+    const ImageToken* image = images[place];
+    const ImageToken* before = place > 0 ? images[place - 1] : nullptr;
+    const bool goes_on = image ? before && before->index + 1 == image->index : !before;
+    if (place == 0 || !goes_on) passes.emplace_back();
+    passes.back().push_back(place);
+  }
+  return passes;
+}
+
 }  // namespace tokendraw::llama

@@ -43,4 +43,8 @@ std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,
                                            const std::vector<Pass>& passes, std::size_t most_tokens,
                                            bool is_recurrent);
 
+// For a batch with images, whose text has null here. Not every model takes ids and embeddings in
+// one pass, so each tile gets its own.
+std::vector<Pass> split_at_tiles(std::span<const ImageToken* const> images);
+
 }  // namespace tokendraw::llama

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <llama.h>
+#include <mtmd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -52,6 +53,7 @@ void start_runtime() {
   static std::once_flag once;
   std::call_once(once, [] {
     llama_log_set(on_log, nullptr);
+    mtmd_log_set(on_log, nullptr);
     ggml_set_abort_callback(on_failed_assertion);
     // A libllama whose back ends are plug-ins. ggml's own search would try the current folder.
     const std::filesystem::path libraries = folder_of_ggml();

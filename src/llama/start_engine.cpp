@@ -14,6 +14,7 @@ StartedEngine start_engine(const EngineSettings& settings) {
     LoadOptions load = settings.load;
     load.dtype = settings.draft_dtype;
     load.revision = settings.draft_revision;
+    load.mmproj = "none";
     LoadedModel draft = load_model(settings.draft_model, load);
     options.draft_model = std::move(draft.model);
     options.draft_tokenizer = std::move(draft.tokenizer);

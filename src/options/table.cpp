@@ -10,6 +10,7 @@ Options option_table(EngineSettings& settings, bool for_server) {
   LoadOptions& load = settings.load;
   EngineOptions& engine = settings.engine;
   GuideLimits& guides = engine.guides;
+  ImageLimits& images = engine.images;
   Options table;
 
   // A row: the name, the field, its values, what it means and, if it starts unset, what that does.
@@ -19,6 +20,8 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "The branch, tag or commit of a model on the hub", "main"),
       text_option("dtype", &load.dtype, "TYPE",
           "The type of imported weights, such as f32 or q8_0", "auto, the checkpoint's width"),
+      text_option("mmproj", &load.mmproj, "FILE",
+          "The GGUF file of a projector, which reads images, or none", "the model's, if it has one"),
       count_option("threads", &load.threads, {1, 512},
           "Threads for the forward pass", "one for each physical core"),
       count_option("gpu_layers", &load.gpu_layers, {0, INT32_MAX},
@@ -91,6 +94,16 @@ Options option_table(EngineSettings& settings, bool for_server) {
           "The most memory for compiled guides"),
       count_option("guide_token_us", &guides.token_time, {1, 3'600'000'000},
           "Microseconds of CPU to follow a request's grammar for one step, averaged over ten"),
+  });
+  add_group(table, "LIMITS OF IMAGES", {
+      count_option("max_images", &images.max_images, {0},
+          "The most images in a prompt"),
+      count_option("max_image_bytes", &images.max_image_bytes, {1, 1 << 30},
+          "The largest file of an image"),
+      count_option("max_image_pixels", &images.max_image_pixels, {1, 1 << 29},
+          "The most pixels in an image"),
+      count_option("image_cache_bytes", &images.cache_bytes, kBytes,
+          "The most memory for encoded images that may come again"),
   });
   if (!for_server) return table;
   add_group(table, "LIMITS OF THE SERVER", {

@@ -68,8 +68,8 @@ void add_playground_routes(std::vector<Route>& routes) {
       return HttpReply{.body = std::string(asset.body),
                        .content_type = std::string(asset.content_type),
                        .headers = {{"Content-Security-Policy",
-                                    "default-src 'self'; base-uri 'none'; form-action 'none'; "
-                                    "frame-ancestors 'none'"},
+                                    "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+                                    "form-action 'none'; frame-ancestors 'none'"},
                                    {"Cache-Control", "no-cache"}}};
     };
     routes.push_back({"GET", std::string(asset.path), send, Access::open});

@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
     for (int i = 2; i < argc; ++i) {
       const std::string file = argv[i];
       const auto path =
-          file == "--gguf" ? fetch_gguf(repository, reference.selector) : repository.fetch(file);
+          repository.fetch(file == "--gguf" ? fetch_gguf(repository, reference.selector) : file);
       std::cout << path.string() << '\n';
     }
   } catch (const std::exception& error) {

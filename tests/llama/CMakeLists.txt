@@ -8,3 +8,5 @@ target_include_directories(filters_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 tokendraw_test(penalties SOURCES penalties_test.cpp LINK tokendraw::sampler llama)
 target_include_directories(penalties_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 tokendraw_executable(dry_probe SOURCES dry_probe.cpp LINK llama nlohmann_json::nlohmann_json)
+tokendraw_executable(vision_probe SOURCES vision_probe.cpp
+  LINK tokendraw_llama tokendraw::mtmd llama nlohmann_json::nlohmann_json)

@@ -12,7 +12,7 @@ ROWS = [
     ["kernels"],
     ["decode"],
     ["text"],
-    ["guide", "options"],
+    ["guide", "image", "options"],
     ["engine"],
     ["json"],
     ["hub", "tokenizer"],
@@ -34,8 +34,8 @@ PUBLIC_HEADERS = {
     "params": "error explain filters param_table params types",
     "kernels": "cuda sampler",
     "decode": "beam_search constraint draft sequence",
-    "text": "guide_limits tokenizer",
-    "options": "chat_settings engine handover load model request",
+    "text": "guide_limits image tokenizer",
+    "options": "chat_settings engine handover image_encoder load model request",
     "chat": "chat",
 }
 PUBLIC_HEIGHTS = {

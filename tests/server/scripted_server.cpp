@@ -16,7 +16,7 @@
 #include "server/protocols.h"
 #include "server/triton/grpc/grpc_port.h"
 #include "support/piece_tokenizer.h"
-#include "support/scripted_model.h"
+#include "support/seeing_model.h"
 
 namespace tokendraw::server {
 namespace {
@@ -169,7 +169,8 @@ void serve(std::map<std::string, std::string> arguments) {
   read("max_connections", options.limits.max_connections);
   read("client_timeout", options.limits.client_timeout);
   read("drain_timeout", options.limits.drain_timeout);
-  const auto model = std::make_shared<test::ScriptedModel>(limits, next_logits);
+  const auto model =
+      std::make_shared<test::SeeingModel>(limits, next_logits, test::RowLayout{'[', ']'});
   read("weights", model->format.identity);
   read("token_bytes", model->format.token_bytes);
   read("handover_key", engine_options.handover_key);

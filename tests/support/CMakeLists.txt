@@ -1,4 +1,4 @@
 tokendraw_library(test_support
-  SOURCES piece_tokenizer.cpp scripted_model.cpp
+  SOURCES piece_tokenizer.cpp scripted_model.cpp seeing_model.cpp
   PUBLIC Threads::Threads)
 target_include_directories(tokendraw_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)

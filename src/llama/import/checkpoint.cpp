@@ -37,9 +37,10 @@ JsonValue Checkpoint::optional_json(const std::string& file) const {
 
 std::vector<fs::path> Checkpoint::settings_files() const {
   std::vector<fs::path> paths;
-  for (const char* file : {"config.json", "generation_config.json", "tokenizer.json",
-                           "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja", "chat_template.json"}) {
+  for (const char* file :
+       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json",
+        "preprocessor_config.json", "processor_config.json"}) {
     if (auto path = find(file)) paths.push_back(*path);
   }
   if (find("tokenizer.json")) return paths;

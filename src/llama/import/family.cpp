@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 namespace tokendraw::llama {
 namespace {
@@ -91,15 +92,19 @@ constexpr std::array kFamilies{
 }  // namespace
 
 TextModel find_text_model(const JsonValue& config) {
-  const bool is_multimodal = config["model_type"].text() == "gemma3";
-  const std::string type = is_multimodal ? "gemma3_text" : config["model_type"].text();
+  // Models that wrap a language model, with its type if their text_config names none.
+  const std::map<std::string, std::string> wrappers{
+      {"gemma3", "gemma3_text"}, {"idefics3", "llama"}, {"smolvlm", "llama"}};
+  const auto wrapper = wrappers.find(config["model_type"].text());
+  const bool is_multimodal = wrapper != wrappers.end();
+  const JsonValue text = is_multimodal ? config["text_config"] : config;
+  const std::string type = text["model_type"].text_or(is_multimodal ? wrapper->second : "");
   const auto* family = std::ranges::find(kFamilies, type, &Family::model_type);
   if (family == kFamilies.end()) {
-    std::string types = "gemma3";
+    std::string types = "gemma3, idefics3, smolvlm";
     for (const Family& known : kFamilies) types.append(", ").append(known.model_type);
-    config["model_type"].refuse(types);
+    text["model_type"].refuse(types);
   }
-  const JsonValue text = is_multimodal ? config["text_config"] : config;
   return {*family, text.with_defaults(family->defaults), is_multimodal};
 }
 

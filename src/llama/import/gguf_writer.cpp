@@ -13,10 +13,16 @@ struct Layout {
   std::int64_t rows;
   std::int64_t columns;
   ggml_type type;
+  Shape kernel;
 };
 
 Layout layout_of(const TensorRule& rule, const WeightType& type) {
   if (rule.shape.size() == 1) return {1, rule.shape[0], GGML_TYPE_F32};
+  // A convolution's kernel, with a row for each output.
+  if (rule.shape.size() == 4) {
+    return {rule.shape[0], rule.shape[1] * rule.shape[2] * rule.shape[3], GGML_TYPE_F32,
+            rule.shape};
+  }
   const std::int64_t rows = rule.transposed ? rule.shape[1] : rule.rows();
   const std::int64_t columns = rule.shape[rule.transposed ? 0 : 1];
   if (rule.stays_f32) return {rows, columns, GGML_TYPE_F32};
@@ -33,8 +39,11 @@ std::size_t bytes_of(const Layout& layout) {
 
 void declare(Metadata& metadata, const std::string& name, const Layout& layout) {
   const std::unique_ptr<ggml_context, void (*)(ggml_context*)> context(
-      ggml_init({.mem_size = ggml_tensor_overhead(), .no_alloc = true}), ggml_free);
+      ggml_init({.mem_size = 2 * ggml_tensor_overhead(), .no_alloc = true}), ggml_free);
   ggml_tensor* tensor = ggml_new_tensor_2d(context.get(), layout.type, layout.columns, layout.rows);
+  if (const Shape& kernel = layout.kernel; !kernel.empty()) {
+    tensor = ggml_reshape_4d(context.get(), tensor, kernel[3], kernel[2], kernel[1], kernel[0]);
+  }
   gguf_add_tensor(metadata.get(), ggml_set_name(tensor, name.c_str()));
 }
 

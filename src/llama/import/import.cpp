@@ -12,6 +12,7 @@
 #include "llama/gguf/keys.h"
 #include "llama/import/generation_config.h"
 #include "llama/import/tokenizer_json.h"
+#include "llama/import/vision_tower.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -101,26 +102,30 @@ Architecture read_settings(const Checkpoint& checkpoint) {
   return model;
 }
 
-fs::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
+fs::path import_checkpoint(const Checkpoint& checkpoint, Imported part, std::string_view dtype,
                            const fs::path& cache, const Progress& progress) {
   const std::string label = fs::path(checkpoint.identity).filename().string().substr(0, 100);
   const fs::path folder = cache / (label + "-" + digest(checkpoint.identity));
+
+  const bool is_tower = part == Imported::vision_tower;
+  const auto read = is_tower ? read_vision_tower : read_settings;
 
   // What can be refused is refused before the larger files download.
   read_architecture(checkpoint.json("config.json"));
   std::vector<fs::path> files = checkpoint.settings_files();
   const std::string settings_version = version_of(files);
   std::optional<Architecture> model;
-  if (!fs::exists(folder)) model = read_settings(checkpoint);
+  if (!fs::exists(folder)) model = read(checkpoint);
   const std::vector<WeightFile> weight_files = checkpoint.weight_files();
   std::vector<fs::path> weights(weight_files.size());
   std::ranges::transform(weight_files, weights.begin(), &WeightFile::path);
   const std::string weights_version = version_of(weights);
 
   const std::string version = digest(settings_version + weights_version);
-  const std::string stem = std::string(is_automatic(dtype) ? "auto" : dtype) + "-" + version;
+  const std::string stem = (is_tower ? "mmproj-" : "") +
+                           std::string(is_automatic(dtype) ? "auto" : dtype) + "-" + version;
   if (const auto found = find_whole(folder, stem)) return *found;
-  if (!model) model = read_settings(checkpoint);
+  if (!model) model = read(checkpoint);
   match_tensors(read_tensors(weight_files), *model);
 
   fs::create_directories(folder);

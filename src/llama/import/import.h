@@ -16,9 +16,12 @@ namespace tokendraw::llama {
 // All of a checkpoint but its weights. Throws std::runtime_error on what we cannot reproduce.
 Architecture read_settings(const Checkpoint& checkpoint);
 
-// The GGUF file of a checkpoint as it is now, which is written under `cache` unless it is there.
-std::filesystem::path import_checkpoint(const Checkpoint& checkpoint, std::string_view dtype,
-                                        const std::filesystem::path& cache,
+enum class Imported { language_model, vision_tower };
+
+// The GGUF file of part of a checkpoint as it is now, which is written under `cache` unless it is
+// there.
+std::filesystem::path import_checkpoint(const Checkpoint& checkpoint, Imported part,
+                                        std::string_view dtype, const std::filesystem::path& cache,
                                         const Progress& progress);
 
 }  // namespace tokendraw::llama

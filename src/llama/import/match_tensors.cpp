@@ -30,7 +30,8 @@ bool is_derived(const std::string& name) {
 std::string bare_name(std::string_view name) {
   for (;;) {
     const std::string_view first = name.substr(0, name.find('.') + 1);
-    if (first != "model." && first != "language_model." && first != "transformer.") {
+    if (first != "model." && first != "language_model." && first != "text_model." &&
+        first != "transformer.") {
       return std::string(name);
     }
     name.remove_prefix(first.size());

@@ -118,8 +118,11 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
   }
 
   const auto answer = [&, &request = shared](auto writer) {
-    auto group =
-        service.submit(std::move(request), std::move(call.prompts), std::move(call.aliases));
+    std::vector<Prompt> prompts;
+    for (auto& prompt : call.prompts) {
+      std::visit([&](auto& given) { prompts.emplace_back(std::move(given)); }, prompt);
+    }
+    auto group = service.submit(std::move(request), std::move(prompts), std::move(call.aliases));
     return answer_with(std::move(group), std::move(writer), call.reply.stream);
   };
   if (endpoint == Endpoint::responses) {

@@ -82,6 +82,8 @@ void check_stop_strings(const std::vector<std::string>& stops) {
 
 std::size_t count_prompt_tokens(const Request& request, const Engine& engine) {
   const SamplingParams& params = request.params;
+  // Whatever grows with a prompt's length is refused beside an image.
+  if (std::holds_alternative<MediaPrompt>(request.prompt)) return 0;
   const auto* text = std::get_if<std::string>(&request.prompt);
   const std::size_t count =
       text ? engine.tokenizer().encode(*text, params.add_special_tokens.value_or(true)).size()

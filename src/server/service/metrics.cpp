@@ -44,6 +44,8 @@ void add_engine_metrics(const Engine& engine, std::vector<prometheus::MetricFami
   add(kCounter, "generated_tokens_total", stats.generated_tokens, "Tokens generated.");
   add(kCounter, "draft_tokens_total", stats.drafted_tokens, "Draft tokens checked.");
   add(kCounter, "draft_tokens_accepted_total", stats.accepted_tokens, "Draft tokens kept.");
+  add(kCounter, "encoded_images_total", stats.encoded_images,
+      "Images that the encoder has run on.");
   add(kCounter, "preemptions_total", stats.preemptions, "Requests set aside for want of cache.");
   add(kCounter, "step_seconds_total", stats.step_seconds, "Time in decode steps.");
   add(kCounter, "forward_seconds_total", stats.forward_seconds, "Time in the model.");

@@ -1,7 +1,7 @@
 find_package(ZLIB REQUIRED)
 
 tokendraw_library(triton
-  SOURCES compression.cpp protocol.cpp http_reply.cpp http_request.cpp inference.cpp messages.cpp
+  SOURCES compression.cpp protocol.cpp http_reply.cpp http_request.cpp images.cpp inference.cpp messages.cpp
           models.cpp phases.cpp responder.cpp tensor.cpp text_models.cpp translate.cpp
   PUBLIC tokendraw_http tokendraw_disagg
   PRIVATE ZLIB::ZLIB)

@@ -16,12 +16,23 @@ struct Matrix {
   bool operator==(const Matrix&) const = default;
 };
 
+// Decoded pictures of one size, one after another.
+struct PixelArray {
+  std::size_t width = 0;
+  std::size_t height = 0;
+  std::string rgb;
+
+  bool operator==(const PixelArray&) const = default;
+};
+
 using WordList = std::vector<std::vector<TokenId>>;
 
 // What one row of a batch says: the parameters, and the inputs that only Triton has. A field's type
 // here decides both how its tensor is declared and how it is read.
 struct Fields : SamplingParams {
   std::optional<std::string> text;
+  std::optional<std::vector<std::string>> image_urls;
+  std::optional<PixelArray> image_pixels;
   std::optional<std::vector<TokenId>> input_ids;
   std::optional<std::int64_t> input_length;
   std::optional<TokenId> pad_id;

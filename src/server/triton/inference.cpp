@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "server/service/call_limits.h"
+#include "server/triton/images.h"
 #include "server/triton/text_models.h"
 #include "server/triton/translate.h"
 
@@ -92,6 +93,7 @@ Inference start_generation(Service& service, const InferRequest& request, Caller
     if (request.type == RequestType::context_only) plans.back().generate_nothing();
     requests.push_back(
         row_request(row, std::move(params), rows.size() > 1, engine.limits().vocab_size));
+    add_images(row, service.chat().image_placeholder(), requests.back());
   }
   Reservation phase_output = with_aliases(aliases, [&] {
     if (!caller.can_stream) check_padded_reply(requests, engine);

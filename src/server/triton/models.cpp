@@ -212,7 +212,10 @@ std::vector<ModelSpec> inflight_models() {
   generated.insert(generated.end(), perf_outputs().begin(), perf_outputs().end());
   const std::vector<Input> from_text =
       generation_inputs({required(input("text_input", &Fields::text, "prompt")),
-                         required(parameter_input("max_tokens", "max_tokens"))});
+                         required(parameter_input("max_tokens", "max_tokens")),
+                         input("image_url_input", &Fields::image_urls, "image"),
+                         input("image_bytes_input", &Fields::image_pixels, "image"),
+                         Input{{"image_sizes_input", int64, {-1, 2}}}});
   const std::vector<Input> from_tokens = generation_inputs(
       {required(input("input_ids", &Fields::input_ids, "prompt")),
        required(parameter_input("request_output_len", "max_tokens")),
@@ -336,7 +339,8 @@ const Dialect& dialect() {
             "mrope_rotary_cos_sin", "mrope_position_deltas", "IMAGE_BYTES", "VIDEO_BYTES",
             "IMAGE_URL", "IMAGE_SIZES"},
            "[]",
-           "this server has no images or video"},
+           "this server takes no video, and images only as the ensemble's "
+           "image_url_input or image_bytes_input"},
           {{"decoder_text_input", "decoder_input_ids", "decoder_input_lengths",
             "encoder_input_features", "encoder_output_lengths", "DECODER_QUERY"},
            "[]",

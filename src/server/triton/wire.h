@@ -69,6 +69,23 @@ struct Wire<Matrix<T>> {
   }
 };
 
+// By image, row, column and colour.
+template <>
+struct Wire<PixelArray> {
+  static constexpr Datatype kType = Datatype::uint8;
+  static Shape dims() { return {-1, -1, -1, -1}; }
+  static std::optional<PixelArray> read(const Slice& slice) {
+    if (slice.size == 0) return std::nullopt;
+    const Shape& shape = slice.tensor.shape();
+    if (slice.tensor.type() != kType || shape.size() < 4 || shape.back() != 3) {
+      slice.tensor.refuse("must be UINT8, by image, row, column and the three colours");
+    }
+    return PixelArray{static_cast<std::size_t>(shape.end()[-2]),
+                      static_cast<std::size_t>(shape.end()[-3]),
+                      slice.tensor.raw().substr(slice.first, slice.size)};
+  }
+};
+
 // All the words' ids, above the offsets at which the words end. Those are padded with -1.
 template <>
 struct Wire<WordList> {

@@ -79,7 +79,7 @@ def test_chat_reads_messages_as_the_server_does(llm):
     assert llm.chat(messages, SEEDED)[0].prompt_token_ids == plain.prompt_token_ids
     assert llm.encode_chat(messages) == plain.prompt_token_ids
     with pytest.raises(ValueError, match=r"^messages\[0\].content\[0\].type: "):
-        llm.chat([{"role": "user", "content": [{"type": "image_url"}]}])
+        llm.chat([{"role": "user", "content": [{"type": "input_audio"}]}])
     with pytest.raises(TypeError, match=r"^messages: .*got bytes"):
         llm.chat([{"role": "user", "content": b"a"}])
     with pytest.raises(ValueError, match="^chat_template_kwargs: .*beyond 64 bits"):

@@ -10,6 +10,8 @@ prompt:
     #...        a, b, c or EOS, by all that came before
     @...        the text of the last message, under TOOLS_TEMPLATE; or what a guide forces
     any other   letters that depend on all that came before, and never EOS
+
+An image reads as "[", its pixels' red values as bytes, and "]".
 """
 
 import http.client

@@ -1,25 +1,31 @@
 #include "server/openai/responses/input.h"
 
 #include "json/fields.h"
+#include "json/image_json.h"
 #include "server/openai/responses/tools.h"
 
 namespace tokendraw::server::openai::responses {
 namespace {
 
-// One string, or the text of each part. Their other keys, such as annotations, change no prompt.
-std::vector<std::string> read_texts(const Json& item, const std::string& item_path,
+// One string, or each text and image. Their other keys, such as annotations, change no prompt.
+std::vector<ContentPart> read_parts(const Json& item, const std::string& item_path,
                                     const std::string& key) {
   const Json& content = member(item, key);
   const std::string path = item_path + "." + key;
-  if (content.is_string()) return {content.get<std::string>()};
-  if (!content.is_array()) refuse_value(content, path, "a string or a list of text parts");
-  return list_of(content, path, [](const Json& part, const std::string& part_path) {
+  if (content.is_string()) return {{content.get<std::string>()}};
+  if (!content.is_array()) refuse_value(content, path, "a string or a list of parts");
+  return list_of(content, path, [](const Json& part, const std::string& part_path) -> ContentPart {
     const Json& type = member(part, "type");
+    if (type == "input_image") {
+      UnsupportedFields{.problem = "is not supported, since this server stores nothing"}.check(
+          part_path + ".file_id", member(part, "file_id"));
+      return {.image = image_from_json(member(part, "image_url"), part_path + ".image_url")};
+    }
     if (type != "input_text" && type != "output_text" && type != "text" && type != "refusal" &&
         type != "reasoning_text" && type != "summary_text") {
-      refuse_value(type, part_path + ".type", "input_text or output_text");
+      refuse_value(type, part_path + ".type", "input_text, input_image or output_text");
     }
-    return text_member(part, part_path, type == "refusal" ? "refusal" : "text");
+    return {text_member(part, part_path, type == "refusal" ? "refusal" : "text")};
   });
 }
 
@@ -36,7 +42,7 @@ class Turns {
       if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
         refuse_value(role, path + ".role", "user, assistant, system or developer");
       }
-      add_message(role.get<std::string>(), read_texts(item, path, "content"));
+      add_message(role.get<std::string>(), read_parts(item, path, "content"));
     } else if (type == "reasoning") {
       add_reasoning(item, path);
     } else if (type == "function_call") {
@@ -46,22 +52,22 @@ class Turns {
                                         .arguments = arguments.empty() ? "{}" : arguments});
     } else if (type == "function_call_output") {
       start("tool").tool_call_id = text_member(item, path, "call_id");
-      add_texts(read_texts(item, path, "output"));
+      add_parts(read_parts(item, path, "output"));
     } else {
       refuse_value(type, path + ".type",
                    "message, function_call, function_call_output or reasoning");
     }
   }
 
-  void add_message(const std::string& role, std::vector<std::string> texts) {
+  void add_message(const std::string& role, std::vector<ContentPart> parts) {
     if (role == "assistant") {
       assistant();
     } else if (instructs(role) && messages_.size() == 1 && instructs(messages_.front().role)) {
-      texts.insert(texts.begin(), "");  // A blank line.
+      parts.emplace(parts.begin());  // A blank line.
     } else {
       start(role);
     }
-    add_texts(std::move(texts));
+    add_parts(std::move(parts));
   }
 
   std::vector<ChatMessage> take() { return std::move(messages_); }
@@ -79,19 +85,20 @@ class Turns {
     return goes_on ? messages_.back() : start("assistant");
   }
 
-  void add_texts(std::vector<std::string> texts) {
-    auto& parts = std::get<std::vector<ContentPart>>(messages_.back().content);
-    for (std::string& text : texts) parts.push_back({std::move(text)});
+  void add_parts(std::vector<ContentPart> parts) {
+    std::ranges::move(
+        parts, std::back_inserter(std::get<std::vector<ContentPart>>(messages_.back().content)));
   }
 
   // Some clients keep only a summary. Only another server could read `encrypted_content`.
   void add_reasoning(const Json& item, const std::string& path) {
     const char* key = member(item, "content").empty() ? "summary" : "content";
     if (member(item, key).empty()) return;
-    for (const std::string& text : read_texts(item, path, key)) {
+    for (const ContentPart& part : read_parts(item, path, key)) {
+      if (part.image) throw InvalidRequest(path, "is reasoning, which holds no image");
       std::string& reasoning = assistant().reasoning_content;
       if (!reasoning.empty()) reasoning += '\n';
-      reasoning += text;
+      reasoning += part.text;
     }
   }
 
@@ -103,10 +110,10 @@ class Turns {
 std::vector<ChatMessage> read_input(const Json& body) {
   Turns turns;
   auto instructions = optional_member<std::string>(body, "instructions").value_or("");
-  if (!instructions.empty()) turns.add_message("system", {std::move(instructions)});
+  if (!instructions.empty()) turns.add_message("system", {{std::move(instructions)}});
   const Json& input = member(body, "input");
   if (input.is_string()) {
-    turns.add_message("user", {input.get<std::string>()});
+    turns.add_message("user", {{input.get<std::string>()}});
   } else if (input.is_array()) {
     for_each_object(input, "input",
                     [&](const Json& item, const auto& path) { turns.add_item(item, path); });

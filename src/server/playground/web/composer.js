@@ -1,5 +1,6 @@
 // The prompt: a conversation, or a text to continue.
 import { byId, element } from "./dom.js";
+import { withPictures } from "./pictures.js";
 
 const ROLE_LABELS = { system: "System", user: "User", assistant: "Assistant" };
 let turnCount = 0;
@@ -38,7 +39,7 @@ export function addExchange(answer, onRemove) {
 export function readPrompt() {
   if (!isChat()) return { prompt: byId("prompt").value };
   const messages = [...byId("turns").querySelectorAll("textarea")]
-    .map((input) => ({ role: input.dataset.role, content: input.value }))
+    .map((input) => ({ role: input.dataset.role, content: withPictures(input.parentNode, input.value) }))
     .filter(({ role, content }) => role !== "system" || content);
   return { messages };
 }

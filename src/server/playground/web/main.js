@@ -5,6 +5,7 @@ import { readControls, setUpControls } from "./controls.js";
 import { byId } from "./dom.js";
 import { showExplanation } from "./explanation.js";
 import * as openai from "./openai.js";
+import { setUpPictures } from "./pictures.js";
 import { clearSnippet, expireSnippet, setUpSnippets, showSnippet } from "./snippets.js";
 import { Sequence, setUpTokens } from "./tokens.js";
 
@@ -120,6 +121,7 @@ async function connect() {
 
 setUpComposer();
 setUpControls();
+setUpPictures(refresh, showError);
 setUpSnippets();
 setUpTokens();
 

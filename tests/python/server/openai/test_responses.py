@@ -353,9 +353,9 @@ def one_item(**item):
         (one_item(role="tool", content="a"), "input[0].role", "developer"),
         (one_item(role="user"), "input[0].content", "string"),
         (
-            one_item(role="user", content=[{"type": "input_image"}]),
+            one_item(role="user", content=[{"type": "input_file"}]),
             "input[0].content[0].type",
-            "input_image",
+            "input_file",
         ),
         (one_item(type="web_search_call", id="a"), "input[0].type", "web_search_call"),
         (one_item(type="function_call_output", output="a"), "input[0].call_id", "string"),

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from pictures import file_of, spelling
 from playwright.sync_api import expect, sync_playwright
 from serving import TIMEOUT
 
@@ -334,3 +335,25 @@ def test_a_browser_lets_only_the_pages_of_cors_origins_in(browser, scripted, sta
         assert status == 200 and text.endswith("data: [DONE]\n\n")
         assert ask(scripted.url, "wrong")[:2] == [401, "Bearer"]
         assert ask(f"http://localhost:{scripted.port}", "sesame") == "TypeError"
+
+
+def test_a_dropped_picture_goes_with_the_question(visit, scripted):
+    page = visit(scripted)
+    page.get_by_label("User").fill("?")
+    transfer = page.evaluate_handle(
+        """bytes => {
+          const transfer = new DataTransfer();
+          transfer.items.add(new File([new Uint8Array(bytes)], "cat.png", { type: "image/png" }));
+          return transfer;
+        }""",
+        list(file_of(spelling("cat"))),
+    )
+    page.dispatch_event("#composer", "drop", {"dataTransfer": transfer})
+    expect(page.get_by_alt_text("cat.png")).to_have_js_property("naturalWidth", 3)
+    assert generate(page) == ["[cat]?"]
+    page.get_by_role("button", name="Remove cat.png").click()
+    assert generate(page) == ["?"]
+    page.locator("#picture-files").set_input_files(
+        {"name": "a.gif", "mimeType": "image/gif", "buffer": b""}
+    )
+    expect(page.locator("#error")).to_have_text("a.gif is not a PNG or a JPEG.")

@@ -1,0 +1,1 @@
+tokendraw_executable(image_probe SOURCES image_probe.cpp LINK tokendraw_image)

@@ -74,7 +74,6 @@ double quantile(std::vector<double> values, double share) {
 
 struct Case {
   std::string name;
-  std::string goal;
   std::function<double()> run;
 };
 
@@ -94,15 +93,15 @@ void compare(const Engine& engine, const std::string& title, const std::vector<C
     }
   }
   fmt::print(
-      "| {} | ms a token | Outside the forward pass | Ratio, median | Quartiles | Goal |\n"
-      "|---|--:|--:|--:|--:|--:|\n",
+      "| {} | ms a token | Outside the forward pass | Ratio, median | Quartiles |\n"
+      "|---|--:|--:|--:|--:|\n",
       title);
   for (std::size_t index = 0; index < cases.size(); ++index) {
     std::vector<double> ratios(rounds);
     std::ranges::transform(times[index], times[0], ratios.begin(), std::divides());
-    fmt::print("| {} | {:.1f} | {:.2f}% | {:.3f} | {:.3f} to {:.3f} | {} |\n", cases[index].name,
+    fmt::print("| {} | {:.1f} | {:.2f}% | {:.3f} | {:.3f} to {:.3f} |\n", cases[index].name,
                quantile(times[index], 0.5), quantile(outside[index], 0.5), quantile(ratios, 0.5),
-               quantile(ratios, 0.25), quantile(ratios, 0.75), cases[index].goal);
+               quantile(ratios, 0.25), quantile(ratios, 0.75));
   }
   fmt::print("\n");
 }
@@ -124,9 +123,9 @@ void guided_streams(const LoadedModel& loaded, std::size_t rounds) {
   };
   std::size_t schemas = 0;
   const std::vector<Case> cases{
-      {"no guide", "", streams([] { return std::nullopt; })},
-      {"one JSON schema", "1.02", streams([] { return people(0); })},
-      {"a new schema for each", "1.02", streams([&] { return people(++schemas); })}};
+      {"no guide", streams([] { return std::nullopt; })},
+      {"one JSON schema", streams([] { return people(0); })},
+      {"a new schema for each", streams([&] { return people(++schemas); })}};
   time_per_token(engine, {stream(0, people(0))});
   compare(engine, fmt::format("{} streams", kStreams), cases, rounds);
 }
@@ -167,9 +166,9 @@ s ::= [a-z ] s [a-z ] | [a-m] s | [n-z ] s "e" | "")"};
   trial.params.max_tokens = 2;
   time_per_token(engine, {trial});  // Throws if the grammar is refused.
   compare(engine, "One stream, with a core to spare",
-          {{"alone", "", alone},
-           {"beside an unguided stream", "", beside(std::nullopt)},
-           {"beside the slowest grammar", "1.10", beside(slowest)}},
+          {{"alone", alone},
+           {"beside an unguided stream", beside(std::nullopt)},
+           {"beside the slowest grammar", beside(slowest)}},
           rounds);
 }
 

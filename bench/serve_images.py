@@ -51,6 +51,7 @@ def race(ours: Running, options: argparse.Namespace, chance: random.Random) -> N
 def pauses(server: Running, picture: object) -> None:
     body = {"prompt": "Once", "stream": True, "min_tokens": 6000, "max_tokens": 6000, "logprobs": 0}
     gaps: dict[str, list[float]] = {"alone": [], "while it is encoded": [], "then": []}
+    messages = asking(picture, "What is this?")
     with (
         closing(post(server.port, "/v1/completions", body)) as stream,
         ThreadPoolExecutor() as pool,
@@ -59,7 +60,7 @@ def pauses(server: Running, picture: object) -> None:
         ticks = (time.perf_counter() for event in events if json.loads(event[6:])["choices"])
         steps = (later - earlier for earlier, later in itertools.pairwise(ticks))
         gaps["alone"] = [*itertools.islice(steps, 64)]
-        reply = pool.submit(Client(server.port, True).chat, asking(picture, "What is this?"), {}, 1)
+        reply = pool.submit(Client(server.port, True).chat, messages, {}, 1)
         while not reply.done():
             gap = next(steps)
             is_encoded = server.metric("encoded_images_total") > 0

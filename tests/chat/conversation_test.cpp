@@ -47,7 +47,7 @@ TEST(ConversationJson, RefusesMessagesByPath) {
       {R"(["hi"])", "messages[0]: must be an object"},
       {R"([{"content":"x"}])", "messages[0].role: must be a string"},
       {R"([{"role":"user"}])", "messages[0].content: must be a string or a list"},
-      {R"([{"role":"user","content":[{"type":"image_url"}]}])", "messages[0].content[0].type: "},
+      {R"([{"role":"user","content":[{"type":"video_url"}]}])", "messages[0].content[0].type: "},
       {R"([{"role":"user","content":"","tool_calls":[1]}])", "messages[0].tool_calls[0]: must be"},
       {R"([{"role":"assistant","audio":{"id":"a"}}])", "messages[0].audio: is not supported"},
   };

@@ -40,10 +40,11 @@ std::string another_value(const Option& option) {
 
 TEST(OptionTable, HasARowForEveryField) {
   constexpr std::size_t kFields = count_fields<EngineSettings>() + count_fields<LoadOptions>() +
-                                  count_fields<EngineOptions>() + count_fields<GuideLimits>();
-  // The model's name; the structs load, engine and guides; and what text cannot give: progress,
-  // draft_model and draft_tokenizer.
-  constexpr std::size_t kFieldsWithoutRows = 7;
+                                  count_fields<EngineOptions>() + count_fields<GuideLimits>() +
+                                  count_fields<ImageLimits>() + count_fields<ChatSettings>();
+  // The model's name; the structs load, engine, guides, images and chat; and what text cannot
+  // give: progress, notice, draft_model and draft_tokenizer.
+  constexpr std::size_t kFieldsWithoutRows = 10;
   EngineSettings settings;
   EXPECT_EQ(option_table(settings, true).size(), kFields - kFieldsWithoutRows)
       << "a new field needs a row in src/options/table.cpp";

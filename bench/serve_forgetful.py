@@ -47,7 +47,7 @@ def write_model(family: str, size: Size, file: Path) -> None:
     first_word = len(tokens)
     tokens += [f"▁{word}" for word in WORDS]
     types = [CONTROL] * len(special) + [BYTE] * 256 + [NORMAL] * (1 + len(WORDS))
-    keys = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": types}
+    keys: Body = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": types}
     keys |= {"tokenizer.chat_template": TEMPLATE, "tokenizer.ggml.add_space_prefix": False}
     data = forgetful_gguf(
         family, size, dtype="f2", sayable=range(first_word, len(tokens)), keys=keys
@@ -94,7 +94,7 @@ class Chats:
 def race(family: str, file: Path, rounds: int, threads: int | None) -> None:
     chance = random.Random(0)
     chats = Chats(chance)
-    workloads = {
+    workloads: dict[str, Callable[[], Round]] = {
         "one stream": one_stream(chance),
         "chats take turns": lambda: chats.round(False),
         "the last turn is rewritten": lambda: chats.round(True),

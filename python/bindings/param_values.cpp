@@ -36,7 +36,7 @@ class ParamReader {
     field.emplace();
     const nb::list words = read_items(value_, name_);
     // In a flat list, as TensorRT-LLM writes it, each id is a sequence of its own.
-    const bool is_flat = words.size() > 0 && !nb::hasattr(words[0], "__len__");
+    const bool is_flat = !words.empty() && !nb::hasattr(words[0], "__len__");
     for (const nb::handle word : words) {
       field->push_back(is_flat ? std::vector{read<TokenId>(word, name_)}
                                : read_list<TokenId>(word, name_));

@@ -118,7 +118,7 @@ void PromptMaker::probe_parts() {
   constexpr auto kToken = &SpecialNames::Name::token;
   const auto first = std::ranges::mismatch(plain, more, {}, kToken, kToken).in2;
   const std::string_view last = first[std::ssize(more) - std::ssize(plain) - 1].text;
-  image_placeholder_.assign(first->text.data(), last.data() + last.size());
+  image_placeholder_.assign(first->text.begin(), last.end());
   keys_.parts = as_text.find(word) == as_text.npos ? always : with_images;
 }
 

@@ -25,6 +25,7 @@ RequestMaker::RequestMaker(PromptSettings settings, const ChatSettings& chat,
 MadeRequest RequestMaker::make(Prompt prompt) const {
   if (auto* text = std::get_if<std::string>(&prompt.content); text && settings_.wraps_in_chat()) {
     std::vector<ContentPart> parts;
+    parts.reserve(settings_.images.size() + 1);
     for (const Image& image : settings_.images) parts.push_back({.image = image});
     parts.push_back({std::move(*text)});
     prompt.content = std::vector<ChatMessage>{{"user", std::move(parts)}};

@@ -24,7 +24,7 @@ void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft) {
 
 // A draft model reads no images, so it sees only the text around them.
 Lookup DraftModel::lookup_text(const ActiveRequest& request, const ActiveSequence& sequence) const {
-  const Lookup whole = request.lookup(sequence);
+  Lookup whole = request.lookup(sequence);
   if (request.prepared().images.empty()) return whole;
   text_ = without_images(sequence.tokens);
   return {text_, text_.size() - 1, request.prepared().text_prompt().size(), whole.salt};

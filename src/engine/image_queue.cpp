@@ -31,7 +31,7 @@ ImageQueue::~ImageQueue() {
 }
 
 ImageQueue::Ticket ImageQueue::encode(std::vector<KeyedImage> images, Callback done) {
-  const auto job = std::make_shared<Job>(Job{std::move(images), {}, std::move(done)});
+  auto job = std::make_shared<Job>(Job{std::move(images), {}, std::move(done)});
   std::unique_lock lock(mutex_);
   if (fill_from_cache(*job)) {
     lock.unlock();
@@ -112,7 +112,8 @@ void ImageQueue::serve() {
         error = std::current_exception();
       }
       lock.lock();
-      if (!(job = turn.lock()) || closing_) continue;
+      job = turn.lock();
+      if (!job || closing_) continue;
       if (result) {
         ++encoded_count_;
         job->encoded.push_back(result);

@@ -306,6 +306,7 @@ class LlamaModel final : public Model {
     }
     // These had no room until the others let go as well.
     std::vector<Reach> kept;
+    kept.reserve(waiting.size());
     for (const auto& [id, own] : waiting)
       kept.push_back(std::exchange(reaches_[id], Reach::lost()));
     for (std::size_t i = 0; i < waiting.size(); ++i) {

@@ -52,7 +52,8 @@ Languages::Languages() {
 }
 
 void Languages::spend(std::size_t work) {
-  if ((work_ += work) < kWorkBetweenChecks) return;
+  work_ += work;
+  if (work_ < kWorkBetweenChecks) return;
   work_ = 0;
   if (bytes() > kMaxLanguageBytes) throw GuideError("the patterns are too complex");
   if (check_) check_();

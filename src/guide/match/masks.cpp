@@ -111,8 +111,10 @@ void Masks::walk_trie(State state, std::uint8_t free_length, Mask& mask) {
     const auto [edges, end] = levels[node.depth];
     if (node.plain_length <= free_length) {
       index = node.end;
-    } else if (node.character >= edges->ascii.size() && edges->cuts.back() <= edges->ascii.size() &&
-               automaton_.target(*edges, edges->cuts.size() - 1) == State::dead) {
+      continue;
+    }
+    if (node.character >= edges->ascii.size() && edges->cuts.back() <= edges->ascii.size() &&
+        automaton_.target(*edges, edges->cuts.size() - 1) == State::dead) {
       index = end;  // Only ASCII can come here, and it sorts first.
     } else if (node.character > kLastCharacter) {
       if (automaton_.takes_any(*edges, vocabulary_.partial(node))) add_token(mask, node.token);

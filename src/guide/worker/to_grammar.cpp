@@ -104,9 +104,9 @@ class TagLowering {
   Rule add_schema_format(const Json& format, const Json& schema, const std::string& path) {
     JsonStyle style;
     if (const Json* spacing = member(format, "spacing")) {
-      if (*spacing != "" && *spacing != " ")
-        throw GuideError("spacing", path, "must be a space or empty");
       style.spacing = read_string(*spacing);
+      if (!style.spacing->empty() && style.spacing != " ")
+        throw GuideError("spacing", path, "must be a space or empty");
     }
     const Json* tool = member(format, "arguments");
     return tool != nullptr ? add_tool_arguments(rules_, schema, *tool, style, warnings_)

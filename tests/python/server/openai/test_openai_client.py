@@ -156,9 +156,9 @@ def test_other_response_formats(client, response_format, pattern):
 
 
 def test_refusals_become_the_packages_own_errors(client, start_scripted):
-    with pytest.raises(openai.BadRequestError, match="tool calls are not supported") as caught:
-        chat(client, tools=[{"type": "function", "function": {"name": "f"}}], stream=True)
-    assert caught.value.param == "tools"
+    with pytest.raises(openai.BadRequestError, match="web_search") as caught:
+        chat(client, tools=[{"type": "web_search"}], stream=True)
+    assert caught.value.param == "tools[0].type"
     guarded = client.with_options(base_url=start_scripted(api_key="right").url + "/v1")
     with pytest.raises(openai.AuthenticationError):
         guarded.models.list()

@@ -1,4 +1,4 @@
-#include <regex>
+#include <gmock/gmock.h>
 
 #include "engine/rig.h"
 
@@ -171,7 +171,7 @@ TEST_F(Reasoning, AnyAnswerThatEndsSatisfiesItsGuide) {
     ASSERT_EQ(output.outputs.size(), 16U);
     for (const SequenceOutput& one : output.outputs) {
       EXPECT_EQ(one.finish_reason, FinishReason::stop);
-      EXPECT_TRUE(std::regex_match(one.text, std::regex("\\[?[45]{2}"))) << one.text;
+      EXPECT_THAT(one.text, testing::MatchesRegex("\\[?[45]{2}"));
       reasoned += one.reasoning_tokens > 0 ? 1 : 0;
     }
   }

@@ -24,7 +24,10 @@ TOKENDRAW_HOST_DEVICE std::int64_t value_at(const PerRow<T>& values, std::uint32
   return values.each.is_signed ? std::int64_t{value} : static_cast<std::uint32_t>(value);
 }
 
-// Calls visit(column, member of Filters) for each filter.
+// Calls visit(column, member of Filters) for each filter. Host code may pass a host function.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
 template <typename AnyParams, typename Visit>
 TOKENDRAW_HOST_DEVICE void for_each_column(AnyParams& params, Visit visit) {
   static_assert(sizeof(Filters) == 64, "a new filter needs a column in Params, and a line here");

@@ -8,19 +8,16 @@ import argparse
 import itertools
 import random
 import string
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from serve_common import BIN_DIR, ROOT, running
+from forgetful_models import BYTE, CONTROL, NORMAL, Size, forgetful_gguf
+from serve_common import BIN_DIR, running
 from serve_race import COLUMNS, Contender, compare, peer_command
 from workloads import SAMPLED, Body, Client, Reply, Round, Timed, closed_loop, user
-
-sys.path.append(str(ROOT / "tests/python/support"))
-from forgetful_models import BYTE, CONTROL, NORMAL, Size, forgetful_gguf
 
 # The first layers of Gemma 3 270M, LFM2 350M, Qwen3.5 0.8B and Mamba 130M.
 MODELS = {

@@ -6,17 +6,14 @@ import itertools
 import json
 import random
 import statistics
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from serve_common import BIN_DIR, ROOT, Running, running, spread
+from pictures import asking, shape
+from serve_common import BIN_DIR, Running, running, spread
 from serve_race import peer_command, ratios
 from workloads import Body, Client, post
-
-sys.path.append(str(ROOT / "tests/python/support"))
-from pictures import asking, shape
 
 QUESTIONS = {"a new picture": "What is this?", "another question about it": "What colour is it?"}
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from command_line import Program
+from guide_probe import SMALL_VOCABULARY, open_probe
 from model_probe import Probe
 from serving import REAL_MODEL, TOOL_MODEL, TOOLS_TEMPLATE, Server
 
@@ -107,3 +108,10 @@ def load_model(bin_dir, tmp_path):
     yield start
     for probe in probes:
         probe.close()
+
+
+@pytest.fixture(scope="module")
+def ask(bin_dir):
+    """The guide probe, over a small vocabulary."""
+    with open_probe(bin_dir, SMALL_VOCABULARY) as ask:
+        yield ask

@@ -7,24 +7,13 @@ from decimal import Decimal
 
 import jsonschema
 import pytest
-from guide_probe import SMALL_VOCABULARY, open_probe
+from guide_probe import finished
 
 LONGEST = 5
 TEXTS = ["".join(text) for n in range(LONGEST + 1) for text in itertools.product("ab", repeat=n)]
 COUNTS = {"": (1, 1), "?": (0, 1), "*": (0, 9), "+": (1, 9), "{2}": (2, 2), "{2,3}": (2, 3)}
 FLAG = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
 TERMINALS = {'"a"': {"a"}, '"b"': {"b"}, '"ab"': {"ab"}, "[ab]": {"a", "b"}, '""': {""}}
-
-
-@pytest.fixture(scope="module")
-def ask(bin_dir):
-    with open_probe(bin_dir, SMALL_VOCABULARY) as ask:
-        yield ask
-
-
-def finished(reply):
-    assert not {"error", "failure"} & set(reply), reply
-    return [sample["text"] for sample in reply["samples"] if sample["finish_reason"] == "stop"]
 
 
 def short_texts(rules):

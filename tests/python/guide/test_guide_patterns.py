@@ -5,13 +5,6 @@ import random
 
 import pytest
 import regex
-from guide_probe import SMALL_VOCABULARY, open_probe
-
-
-@pytest.fixture(scope="module")
-def ask(bin_dir):
-    with open_probe(bin_dir, SMALL_VOCABULARY) as ask:
-        yield ask
 
 
 def compare(ask, pattern, texts, keyword="pattern", exact=True):

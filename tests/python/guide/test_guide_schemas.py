@@ -15,18 +15,11 @@ import pydantic
 import pytest
 from conformance import find_fault
 from guide_models import EXAMPLES, Article, Invoice
-from guide_probe import SMALL_VOCABULARY, open_probe
 
 DRAFT4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 DRAFT7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 A = {"properties": {"a": INTEGER}}
-
-
-@pytest.fixture(scope="module")
-def ask(bin_dir):
-    with open_probe(bin_dir, SMALL_VOCABULARY) as ask:
-        yield ask
 
 
 def sampled(schema, reply):

@@ -5,18 +5,7 @@ import random
 import re
 
 import pytest
-from guide_probe import SMALL_VOCABULARY, open_probe
-
-
-@pytest.fixture(scope="module")
-def ask(bin_dir):
-    with open_probe(bin_dir, SMALL_VOCABULARY) as ask:
-        yield ask
-
-
-def answers(reply):
-    assert not {"error", "failure"} & set(reply), reply
-    return [sample["text"] for sample in reply["samples"] if sample["finish_reason"] == "stop"]
+from guide_probe import finished
 
 
 def random_pattern(rng, depth):
@@ -49,7 +38,7 @@ def test_random_patterns_agree_with_python(ask, in_json):
             assert not any(expected), (pattern, reply)
             continue
         assert reply["accepts"] == expected, pattern
-        for answer in answers(reply):
+        for answer in finished(reply):
             assert match(json.loads(answer) if in_json else answer), (pattern, answer)
             matched += 1
     assert matched > 400
@@ -60,7 +49,7 @@ def test_random_patterns_agree_with_python(ask, in_json):
     [r"(a|b)*a(a|b){20}", r"[^\n]{600,700}", r"(\w{1,40} ){1,20}", r"[^\"\u2021]{1,1000}"],
 )
 def test_patterns_too_large_for_an_automaton(ask, pattern):
-    texts = answers(ask("regex", pattern, samples=5))
+    texts = finished(ask("regex", pattern, samples=5))
     assert texts
     assert all(re.fullmatch(pattern, text) for text in texts)
 
@@ -85,7 +74,7 @@ def test_what_a_pattern_cannot_enforce_is_refused(ask, pattern):
 
 def test_choices_are_plain_text(ask):
     choices = ["", "a", 'a"\\\n', ".*", "é\0😀"]
-    assert set(answers(ask("choice", choices=choices, samples=400))) == set(choices)
+    assert set(finished(ask("choice", choices=choices, samples=400))) == set(choices)
 
 
 def test_a_grammar_as_people_save_it(ask):

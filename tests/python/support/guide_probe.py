@@ -63,3 +63,9 @@ def open_probe(bin_dir: Path, vocabulary: list[bytes]) -> Iterator[Ask]:
 
         send([list(piece) for piece in vocabulary])
         yield ask
+
+
+def finished(reply: dict[str, Any]) -> list[str]:
+    """The samples that ended by themselves."""
+    assert not {"error", "failure"} & set(reply), reply
+    return [sample["text"] for sample in reply["samples"] if sample["finish_reason"] == "stop"]

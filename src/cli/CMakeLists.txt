@@ -3,8 +3,8 @@ find_package(CLI11 REQUIRED)
 # Leaves load.h to the program, so that the tests can put a scripted model behind the commands.
 tokendraw_library(cli
   SOURCES answer_printer.cpp batch.cpp console.cpp engine_flags.cpp explain_command.cpp
-    generate_command.cpp input.cpp param_flags.cpp parser.cpp reference_commands.cpp
-    request_maker.cpp wakeup.cpp
+    generate_command.cpp input.cpp one_answer.cpp param_flags.cpp parser.cpp prompt_flags.cpp
+    reference_commands.cpp request_maker.cpp wakeup.cpp
   PUBLIC tokendraw_options tokendraw_json tokendraw_chat
   PRIVATE CLI11::CLI11 spdlog::spdlog)
 set_target_properties(tokendraw_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

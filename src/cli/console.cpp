@@ -24,7 +24,7 @@ struct ProgressState {
 };
 
 ProgressState progress_state;
-bool is_quiet = false;
+bool quiet_is_set = false;
 
 // Escapes the C0 and C1 controls but newline and tab, as JSON would, so that JSON stays valid.
 std::string defuse(std::string_view text) {
@@ -73,9 +73,11 @@ void start_console() {
 }
 
 void set_quiet() {
-  is_quiet = true;
+  quiet_is_set = true;
   spdlog::set_level(spdlog::level::err);
 }
+
+bool is_quiet() { return quiet_is_set; }
 
 void print(std::string_view text) {
   static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
@@ -95,7 +97,7 @@ void print(std::string_view text) {
 
 void print_aside(std::string_view text) {
   clear_progress();
-  if (!is_quiet) write_stderr(defuse(text));
+  if (!is_quiet()) write_stderr(defuse(text));
 }
 
 void report_error(std::string_view message) {
@@ -105,12 +107,12 @@ void report_error(std::string_view message) {
 
 void note(std::string_view message) {
   clear_progress();
-  if (!is_quiet) write_stderr("tokendraw: " + defuse(message) + '\n');
+  if (!is_quiet()) write_stderr("tokendraw: " + defuse(message) + '\n');
 }
 
 void show_progress(std::string_view task, std::uint64_t done, std::uint64_t total,
                    std::string_view amount) {
-  if (is_quiet) return;
+  if (is_quiet()) return;
   static const bool is_terminal = isatty(STDERR_FILENO) != 0;
   const auto now = std::chrono::steady_clock::now();
   const bool is_due = now - progress_state.shown >= (is_terminal ? 100ms : 5s);

@@ -17,6 +17,7 @@ void start_console();
 
 // Leaves only errors on stderr.
 void set_quiet();
+bool is_quiet();
 
 // Writes to stdout at once. Throws OutputClosed or std::system_error.
 void print(std::string_view text);

@@ -101,7 +101,7 @@ void refuse_extras(const CLI::App& app, const Command& command) {
                                  "\"; put quotes around a value that has spaces");
     }
     const std::string typed = extra.substr(0, extra.find('='));
-    std::vector<std::string_view> names{"help"};
+    std::vector<std::string_view> names{"help", "quiet"};
     for (const Option& flag : command.flags) names.push_back(flag.name);
     throw CLI::ValidationError("unknown flag " + typed + "; the nearest is " +
                                flag_spelling(nearest_name(typed.substr(2), names)));
@@ -112,6 +112,7 @@ int run_command(Command& command, std::vector<std::string> arguments) {
   CLI::App app(command.summary, "tokendraw " + command.name);
   app.formatter(std::make_shared<HelpFormatter>())->allow_extras();
   app.footer("Examples:\n" + command.examples);
+  const CLI::Option* quiet = app.add_flag("-q,--quiet", "Leaves only errors on stderr");
   const std::vector<Binding> bindings = declare(app, command);
   std::ranges::transform(arguments, arguments.begin(), shield);
   std::ranges::reverse(arguments);  // As CLI11 takes them.
@@ -122,6 +123,7 @@ int run_command(Command& command, std::vector<std::string> arguments) {
     return 0;
   }
   refuse_extras(app, command);
+  if (quiet->as<bool>()) set_quiet();
   for (const Binding& binding : bindings) {
     for (const std::string& text : binding.option->results()) {
       binding.flag->set(binding.negates ? "false" : unshield(text));

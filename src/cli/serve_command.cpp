@@ -140,7 +140,7 @@ int run_serve(ServeSettings& settings, const Command& command) {
     print(dump_json(settings_json(command, settings.print_settings == "all"), 2) + '\n');
     return 0;
   }
-  spdlog::set_level(spdlog::level::from_str(settings.log_level));
+  if (!is_quiet()) spdlog::set_level(spdlog::level::from_str(settings.log_level));
   server::HttpServer http(settings.http);
   std::unique_ptr<server::SidePort> grpc;
   if (settings.grpc_port) {

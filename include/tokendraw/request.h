@@ -68,6 +68,12 @@ struct Request {
   /// Returns reasoning apart from the answer. Guides and stop strings then apply to the answer
   /// alone. thinking_token_budget is refused without it.
   std::optional<ReasoningMarkers> reasoning;
+
+  /// Each sequence begins with these tokens, as if it had drawn them. Filters do not apply to them,
+  /// but one that a guide or a ban rules out fails the request. Not for a beam search.
+  std::vector<TokenId> forced_token_ids;
+  /// Fills SequenceOutput::draft_token_ids.
+  bool trace_drafts = false;
 };
 
 enum class FinishReason { stop, length, cancelled };
@@ -109,6 +115,10 @@ struct SequenceOutput {
   /// How many leading entries of token_ids, logprobs and token_texts are reasoning or its markers.
   /// The rest are the answer's, and only their token_texts make up `text`.
   std::size_t reasoning_tokens = 0;
+
+  /// With Request::trace_drafts, what was drafted for each token's place, or -1. It was accepted if
+  /// it is that token. Empty in a beam search.
+  std::vector<TokenId> draft_token_ids;
 
   bool operator==(const SequenceOutput&) const = default;
 };

@@ -21,6 +21,7 @@ void extend(SequenceOutput& whole, SequenceOutput& more) {
   whole.reasoning += more.reasoning;
   whole.reasoning_tokens += more.reasoning_tokens;
   extend(whole.token_ids, more.token_ids);
+  extend(whole.draft_token_ids, more.draft_token_ids);
   extend(whole.logprobs, more.logprobs);
   extend(whole.token_texts, more.token_texts);
   extend(whole.generation_logits, more.generation_logits);

@@ -119,6 +119,13 @@ std::size_t checked_width(const PreparedRequest& prepared, const ModelLimits& li
   return widest;
 }
 
+void check_forced_tokens(const PreparedRequest& prepared) {
+  check_ids("forced_token_ids", prepared.forced_token_ids, prepared.vocabulary.size);
+  if (!prepared.forced_token_ids.empty() && prepared.strategy == Strategy::beam_search) {
+    throw InvalidRequest("forced_token_ids", "does not work with a beam search");
+  }
+}
+
 // How many tokens a sequence may generate, and what limits it.
 struct Room {
   std::size_t tokens = 0;
@@ -206,7 +213,9 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
                                 const ImageEncoder* encoder, const EngineOptions& options) {
   const std::size_t vocab_size = limits.vocab_size;
   PreparedRequest prepared{
+      .forced_token_ids = std::move(request.forced_token_ids),
       .trace_beams = request.trace_beams,
+      .trace_drafts = request.trace_drafts,
       .drafts = options.max_draft_len > 0,
       .ngram_draft_size = options.ngram_draft_size,
       .vocabulary = {.size = vocab_size,
@@ -223,6 +232,7 @@ PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
   prepared.draft = std::move(request.draft);
   prepared.strategy = prepared.params.strategy(vocab_size);
   prepared.width = checked_width(prepared, limits, options);
+  check_forced_tokens(prepared);
   if (prepared.params.token_healing == true) take_back_last_token(prepared, index);
   check_tiles(prepared, limits);
 

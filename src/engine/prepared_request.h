@@ -24,7 +24,9 @@ struct PreparedRequest {
   Strategy strategy = Strategy::greedy;
   std::vector<LogitsProcessor> logits_processors;  // They throw only InvalidRequest.
   std::optional<Draft> draft;
+  std::vector<TokenId> forced_token_ids;
   bool trace_beams = false;
+  bool trace_drafts = false;
   std::size_t width = 1;  // The most sequences that it runs at once.
   bool drafts = false;
   std::size_t ngram_draft_size = 0;

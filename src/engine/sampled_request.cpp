@@ -1,16 +1,34 @@
 #include <algorithm>
+#include <cmath>
 #include <ranges>
+#include <string>
 #include <utility>
 
 #include "decode/named_logprobs.h"
+#include "decode/token_mask.h"
 #include "engine/active_request.h"
 #include "engine/prefetched_guide.h"
 #include "engine/proposer.h"
 #include "engine/sequence_text.h"
 #include "tokendraw/draft.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw::engine {
 namespace {
+
+// A guide could not go on from a token that it forbids.
+void check_may_force(TokenId token, const RowParams& row) {
+  const auto bans = [token](const TokenEdit& edit) {
+    return edit.token == token && std::isinf(edit.offset);
+  };
+  if ((row.edits.mask.empty() || decode::allows(row.edits.mask, token)) &&
+      std::ranges::none_of(row.edits.tokens, bans)) {
+    return;
+  }
+  throw InvalidRequest("forced_token_ids", "a guide or a ban rules out token " +
+                                               std::to_string(token) + " at position " +
+                                               std::to_string(row.position));
+}
 
 struct Sample {
   SequenceState state;
@@ -24,6 +42,7 @@ struct Sample {
   double logprob = 0;  // The sum of those reported.
   double raw_logprob = 0;
   std::size_t accepted = 0;  // Of this step's draft.
+  bool replays = false;      // That draft is of forced tokens, so it is not reported as one.
 
   // Under a guide: the positions of the draft, and the one after a token that has yet to be taken.
   std::vector<PrefetchedGuide> drafted;
@@ -55,6 +74,11 @@ class SampledRequest : public ActiveRequest {
 
   Proposal propose(std::size_t sequence, std::size_t count) override {
     Sample& sample = samples_[sequence];
+    if (const auto forced = forced_ahead(sample); !forced.empty()) {
+      Proposal certain;
+      for (const TokenId token : forced | std::views::take(count)) certain.add(token, 1);
+      return certain;
+    }
     return sample.proposer.propose(count, sample.answer_guide());
   }
 
@@ -104,9 +128,14 @@ class SampledRequest : public ActiveRequest {
 
     const bool was_drafted = sample.accepted < sequence.draft.size();
     const bool accepted = was_drafted && sequence.draft[sample.accepted] == token;
-    if (was_drafted && sequence.draft_rate) sequence.draft_rate->record(accepted);
-    if (accepted) {
-      ++sample.accepted;
+    const bool is_guess = was_drafted && !sample.replays;
+    if (is_guess && sequence.draft_rate) sequence.draft_rate->record(accepted);
+    if (prepared().trace_drafts) {
+      sample.pending_output.draft_token_ids.push_back(is_guess ? sequence.draft[sample.accepted]
+                                                               : -1);
+    }
+    if (accepted) ++sample.accepted;
+    if (accepted && is_guess) {
       ++pending_output().usage.accepted_tokens;
       ++pass.stats.accepted_tokens;
     }
@@ -204,8 +233,10 @@ class SampledRequest : public ActiveRequest {
       if (sequences()[index].rows == 0) continue;
       Sample& sample = samples_[index];
       sample.accepted = 0;
-      pending_output().usage.drafted_tokens += sequences()[index].draft.size();
-      pass.stats.drafted_tokens += sequences()[index].draft.size();
+      sample.replays = !forced_ahead(sample).empty();
+      const std::size_t guesses = sample.replays ? 0 : sequences()[index].draft.size();
+      pending_output().usage.drafted_tokens += guesses;
+      pass.stats.drafted_tokens += guesses;
       if (const Ending ending = sample.state.ending(); ending != Ending::none) {
         sample.text.finish(sample.pending_output);
         set_ending(sample.pending_output, ending, 0, nullptr);
@@ -224,6 +255,11 @@ class SampledRequest : public ActiveRequest {
     return std::span(sequences()[index].tokens).subspan(prepared().prompt.size());
   }
 
+  std::span<const TokenId> forced_ahead(const Sample& sample) const {
+    const std::span<const TokenId> forced = prepared().forced_token_ids;
+    return forced.empty() ? forced : forced.subspan(std::min(forced.size(), sample.state.length()));
+  }
+
   bool picks_best() const { return prepared().width > prepared().returned(); }
 
   // The mode of the logprob that a draw reports, if one is needed.
@@ -237,7 +273,8 @@ class SampledRequest : public ActiveRequest {
   // sequence may depend on the caller's draw, or they would not be independent.
   std::span<const float> draft_probs(std::size_t index) const {
     const Sample& sample = samples_[index];
-    if (index > 0 || !sample.proposer.follows_callers_draft() || prepared().draft->probs.empty()) {
+    if (index > 0 || !sample.proposer.follows_callers_draft() || prepared().draft->probs.empty() ||
+        !forced_ahead(sample).empty()) {
       return {};
     }
     const std::size_t size = prepared().vocabulary.size;
@@ -251,6 +288,10 @@ class SampledRequest : public ActiveRequest {
     row.logprobs = mode();
     row.top_logprobs = sample.top;
     row.named_logprobs = sample.named;
+    if (const auto forced = forced_ahead(sample); !forced.empty()) {
+      check_may_force(forced.front(), row);
+      row.forced_token = forced.front();
+    }
     return row;
   }
 

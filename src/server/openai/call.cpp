@@ -1,5 +1,7 @@
 #include "server/openai/call.h"
 
+#include <algorithm>
+
 #include "chat/conversation_json.h"
 #include "json/fields.h"
 #include "json/request_json.h"
@@ -34,7 +36,8 @@ ReplyOptions read_reply_options(const Json& body, Endpoint endpoint) {
                      .stream = flag(body, "stream", false),
                      .echo = flag(body, "echo", false),
                      .beam_tree = flag(body, "return_beam_tree", false),
-                     .token_ids = flag(body, "return_token_ids", false)};
+                     .token_ids = flag(body, "return_token_ids", false),
+                     .draft_token_ids = flag(body, "return_draft_token_ids", false)};
   if (reply.model.size() > kMaxModelNameBytes) {
     throw InvalidRequest("model", "is over " + std::to_string(kMaxModelNameBytes) + " bytes");
   }
@@ -116,7 +119,8 @@ std::string read_prediction(const Json& prediction) {
 Dialect make_dialect(std::vector<std::string_view> own) {
   own.insert(own.begin(),
              {"model", "stream", "stream_options", "echo", "response_format", "prediction",
-              "return_beam_tree", "return_token_ids", "user", "safety_identifier"});
+              "return_beam_tree", "return_token_ids", "return_draft_token_ids", "forced_token_ids",
+              "user", "safety_identifier"});
   return with_other_spellings(
       {.own = std::move(own),
        .ignored = {"metadata", "service_tier", "priority", "prompt_cache_key",
@@ -172,6 +176,15 @@ Call read_call(const Json& body, Endpoint endpoint) {
   if (const Json& prediction = member(body, "prediction"); !prediction.is_null()) {
     call.prediction = read_prediction(prediction);
     call.aliases.emplace_back("draft", "prediction");
+  }
+  if (const Json& forced = member(body, "forced_token_ids"); !forced.is_null()) {
+    call.forced_token_ids = json_as_list<TokenId>(forced, "forced_token_ids");
+    // Each prompt's request gets a copy.
+    if (call.forced_token_ids.size() * std::max<std::size_t>(call.prompts.size(), 1) >
+        kMaxListEntries) {
+      throw InvalidRequest("forced_token_ids", "is limited to " + std::to_string(kMaxListEntries) +
+                                                   " ids, counted once for each prompt");
+    }
   }
   return call;
 }

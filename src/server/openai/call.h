@@ -19,6 +19,7 @@ struct ReplyOptions {
   bool echo = false;
   bool beam_tree = false;
   bool token_ids = false;
+  bool draft_token_ids = false;
 };
 
 // The body of a request to any endpoint.
@@ -28,6 +29,7 @@ struct Call {
   std::vector<std::variant<std::string, std::vector<TokenId>>> prompts;
   Conversation conversation;
   std::optional<std::string> prediction;
+  std::vector<TokenId> forced_token_ids;
   FieldAliases aliases;
   responses::ResponseOptions response;
 };

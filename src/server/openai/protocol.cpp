@@ -105,6 +105,8 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
                               ? make_chat_request(service, call)
                               : ChatRequest{{.params = merged_params(service, call)}};
   shared.trace_beams = call.reply.beam_tree;
+  shared.trace_drafts = call.reply.draft_token_ids;
+  shared.forced_token_ids = std::move(call.forced_token_ids);
   SamplingParams& params = shared.params;
   if (endpoint == Endpoint::completions && call.reply.echo && !params.prompt_logprobs &&
       params.logprob_count()) {

@@ -197,6 +197,14 @@ void ReplyWriter::append_choice(std::string& out, std::size_t request, SequenceO
   }
   out += R"(,"token_ids":)";
   append_integers(out, sequence.token_ids);
+  if (options_.draft_token_ids) {
+    out += R"(,"draft_token_ids":)";
+    append_list(out, sequence.draft_token_ids,
+                [&](TokenId id) { out += id < 0 ? "null" : std::to_string(id); });
+  }
+  if (has_logprobs_ && sequence.reasoning_tokens > 0) {
+    append(out, R"(,"reasoning_tokens":{})", sequence.reasoning_tokens);
+  }
   append_logprobs(out, prompt, choice, sequence);
   append_logits(out, "generation_logits", sequence.generation_logits, vocab_size_);
   if (!choice.started) append_prompt_extras(out, prompt);

@@ -38,7 +38,8 @@ void refuse_what_has_no_place(const Json& body) {
   static const std::vector<UnsupportedFields> kFields{
       {{"n"}, "[1]", kNoPlace},
       {{"prompt_logprobs"}, "[]", kNoPlace},
-      {{"return_context_logits", "return_generation_logits", "return_beam_tree", "echo"},
+      {{"return_context_logits", "return_generation_logits", "return_beam_tree",
+        "return_draft_token_ids", "echo"},
        "[false]",
        kNoPlace},
       {{"response_format"}, "[]", "belongs to /v1/chat/completions; send text.format"}};

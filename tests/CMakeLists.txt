@@ -1,7 +1,14 @@
-find_package(GTest REQUIRED)
-
 # Tests spend their time in the libraries, so they are built for a short compile.
 add_compile_options(-O1)
+
+set(TOKENDRAW_GTEST_SOURCE "" CACHE PATH "GoogleTest's source, to compile in place of an installed one")
+if(TOKENDRAW_GTEST_SOURCE)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${TOKENDRAW_GTEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 # tokendraw_test(NAME SOURCES ... LINK ...) makes NAME_test. Its files compile as one unit, which

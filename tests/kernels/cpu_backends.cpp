@@ -1,5 +1,6 @@
 #include <hwy/targets.h>
 
+#include <cstdlib>
 #include <memory>
 
 #include "kernels/backend.h"
@@ -28,6 +29,10 @@ std::vector<Backend> backends() {
         {hwy::TargetName(target), on_target(&Sampler::sample), on_target(&Sampler::candidates)});
   }
   for (Backend& backend : all) backend.named_logprobs = 8;
+  // An emulated processor is there for one target. A test fails unless dispatch chooses that one.
+  if (const char* only = std::getenv("TOKENDRAW_TEST_TARGET")) {
+    std::erase_if(all, [&](const Backend& backend) { return backend.name != only; });
+  }
   return all;
 }
 

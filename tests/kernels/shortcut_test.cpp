@@ -76,10 +76,9 @@ class Shortcuts : public BackendTest {
   }
 };
 
-// The first back end is the reference itself.
 std::vector<Backend> vector_backends() {
   std::vector<Backend> all = backends();
-  all.erase(all.begin());
+  std::erase_if(all, [](const Backend& backend) { return backend.name == "reference"; });
   return all;
 }
 

@@ -79,7 +79,7 @@ class MomentSums {
  private:
   struct Sums {
     HWY_INLINE Sums() : total(wide(0)), first(total), second(total) {}
-    Wide total, first, second;
+    Held<Doubles> total, first, second;
   };
 
   HWY_INLINE void add_half(const float* values, Sums& sums) const {

@@ -44,7 +44,8 @@ HWY_INLINE Vector load_logits(const void* row, std::size_t token) {
 
 // The mask's bits for the vector that starts at `token`.
 HWY_INLINE Mask load_allowed(const std::uint32_t* mask, std::size_t token) {
-  if constexpr (hn::MaxLanes(kFloats) >= 8) {
+  // A scalable vector may have fewer lanes than a byte has bits.
+  if constexpr (!HWY_HAVE_SCALABLE && hn::MaxLanes(kFloats) >= 8) {
     return hn::LoadMaskBits(kFloats, reinterpret_cast<const std::uint8_t*>(mask) + token / 8);
   } else {
     alignas(64) static constexpr std::uint32_t kLaneBits[kMaxLanes] = {
@@ -76,7 +77,7 @@ class BlockScan {
 
   template <DType kType, bool kMasked>
   HWY_INLINE float max(const void* row, const std::uint32_t* mask, std::size_t start) {
-    const auto read = [&](std::size_t token, Vector& sum) HWY_ATTR {
+    const auto read = [&](std::size_t token, Held<Floats>& sum) HWY_ATTR {
       Vector logits = load_logits<kType>(row, token);
       // A maximum may drop a NaN, but a sum keeps it. The scale stops finite logits overflowing.
       sum = hn::MulAdd(logits, splat(0x1p-40f), sum);
@@ -103,7 +104,7 @@ class BlockScan {
   }
 
  private:
-  Vector sum0_, sum1_, sum2_, sum3_;
+  Held<Floats> sum0_, sum1_, sum2_, sum3_;
 };
 
 template <DType kType, bool kMasked>

@@ -1,7 +1,6 @@
 #pragma once
 
-// Include this before Highway. SSSE3 and the successors of AVX-512 have nothing that the kernel
-// uses over their neighbours, and would double its build. Arm runs NEON, since a class cannot hold
-// SVE's vectors.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | (HWY_AVX3 - 1) | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// Include this before Highway. SSSE3, the successors of AVX-512, the targets between NEON and SVE,
+// and SVE2 of any width have nothing that the kernel uses over their neighbours, and would double
+// its build. Not every Highway has a name for each, so two of the terms are ranges of bits.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | (HWY_AVX3 - 1) | (HWY_NEON - 2 * HWY_SVE) | HWY_SVE2)

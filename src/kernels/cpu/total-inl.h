@@ -97,7 +97,7 @@ class OnlineTotal {
     limit_ = (offset + kHeadroom) / scale_;
   }
 
-  Vector sum_, excess_;
+  Held<Floats> sum_, excess_;
   float scale_;
   float offset_ = 0;
   float rounder_ = 0;

@@ -38,8 +38,26 @@ HWY_INLINE Vector load(const float* values) { return hn::LoadU(kFloats, values);
 HWY_INLINE float max_lane(Vector values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 HWY_INLINE float lane_sum(Vector values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
+// A vector that a class holds. SVE's have no size when compiled, so their lanes go in an array.
+#if HWY_TARGET & (HWY_SVE | HWY_SVE_256 | HWY_SVE2_128)
+template <class Tag>
+class Held {
+ public:
+  HWY_INLINE Held(hn::Vec<Tag> vector) { hn::StoreU(vector, Tag(), lanes_); }
+  HWY_INLINE void operator=(hn::Vec<Tag> vector) { hn::StoreU(vector, Tag(), lanes_); }
+  HWY_INLINE operator hn::Vec<Tag>() const { return hn::LoadU(Tag(), lanes_); }
+
+ private:
+  hn::TFromD<Tag> lanes_[hn::MaxLanes(Tag())];
+};
+#else
+template <class Tag>
+using Held = hn::Vec<Tag>;
+#endif
+
 // Kahan's sum. In a plain float sum, a long tail of small weights would vanish beside the first.
-HWY_INLINE void add_compensated(Vector term, Vector& sum, Vector& excess) {
+template <typename Sum>
+HWY_INLINE void add_compensated(Vector term, Sum& sum, Sum& excess) {
   const Vector corrected = hn::Sub(term, excess);
   const Vector next = hn::Add(sum, corrected);
   excess = hn::Sub(hn::Sub(next, sum), corrected);

@@ -12,7 +12,9 @@ function(tokendraw_configure target)
   # Designated initialisers leave fields at their defaults on purpose.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
   if(TOKENDRAW_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=${TOKENDRAW_SANITIZE} -fno-sanitize-recover=all)
+    # Others' code keeps the flags of the release build, whose objects ccache then has.
+    target_compile_options(${target} PRIVATE
+      -O1 -g1 -fsanitize=${TOKENDRAW_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(${target} PUBLIC -fsanitize=${TOKENDRAW_SANITIZE})
   endif()
 endfunction()
@@ -31,4 +33,8 @@ function(tokendraw_executable name)
   add_executable(${name} ${arg_SOURCES})
   tokendraw_configure(${name})
   target_link_libraries(${name} PRIVATE ${arg_LINK})
+  # Only the Python tests run the probes, and they run the release build's.
+  if(TOKENDRAW_SANITIZE AND name MATCHES _probe$)
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endfunction()

@@ -12,7 +12,7 @@
 namespace tokendraw::jinja {
 namespace {
 
-constexpr auto kAbsent = std::string::npos;
+constexpr auto kNoPlace = std::string::npos;
 
 template <Side side>
 Value strip_method(const Value& self, const Arguments& arguments) {
@@ -73,7 +73,7 @@ Value find_method_of(const Value& self, const Arguments& arguments) {
   const Value needle = arguments.bind({""})[0];
   const std::string_view text = self.as_string();
   std::size_t offset = find(oriented<side>(text), oriented<side>(needle.as_string()));
-  if (offset == kAbsent) return Value::integer(-1);
+  if (offset == kNoPlace) return Value::integer(-1);
   if (side == Side::right) offset = text.size() - offset - needle.as_string().size();
   return Value::integer(static_cast<std::int64_t>(text_length(text.substr(0, offset))));
 }
@@ -107,9 +107,9 @@ Value split_method(const Value& self, const Arguments& arguments) {
   const auto parts = List::make();
   std::string_view rest = text;
   for (std::int64_t done = 0;; ++done) {
-    const std::size_t end = done == limit ? kAbsent : find(rest, separator);
+    const std::size_t end = done == limit ? kNoPlace : find(rest, separator);
     parts->push(Value::string(oriented<side>(rest.substr(0, end))));
-    if (end == kAbsent) break;
+    if (end == kNoPlace) break;
     rest.remove_prefix(end + separator.size());
   }
   return get_slice(Value::sequence(Kind::list, parts), Value::none(), Value::none(),
@@ -123,7 +123,7 @@ Value splitlines_method(const Value& self) {
   spend(self.as_string().size() / 4);
   for (std::string_view rest = self.as_string(); !rest.empty();) {
     const std::string_view character = take_character(rest);
-    if (kBreaks.find(code_point(character)) == kAbsent) {
+    if (kBreaks.find(code_point(character)) == kNoPlace) {
       line += character;
       continue;
     }

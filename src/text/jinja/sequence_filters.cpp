@@ -191,7 +191,7 @@ Value select_filter(const Value& value, const Arguments& arguments) {
   return Value::sequence(Kind::generator, result);
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"count", no_arguments<length_filter>},
     {"dictsort", dictsort_filter},
     {"first", no_arguments<end_filter<false>>},
@@ -215,6 +215,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace tokendraw::jinja

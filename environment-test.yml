@@ -12,3 +12,5 @@ dependencies:
   - clang-22=22.1.0
   - compiler-rt=22.1.0
   - cuda-nvcc-impl=13.0
+  - curl=8
+  - strace=7.2

@@ -1,5 +1,5 @@
-# gRPC comes built without sanitizers, and Abseil's containers change their layout under them.
-if(NOT TOKENDRAW_SANITIZE)
+# gRPC comes built without sanitizers, so TSan would not see its locks.
+if(NOT TOKENDRAW_SANITIZE MATCHES thread AND NOT TOKENDRAW_LIBFUZZER)
   find_package(gRPC CONFIG QUIET)
 endif()
 option(TOKENDRAW_GRPC "Serve Triton's gRPC protocol (needs gRPC and Protocol Buffers)" ${gRPC_FOUND})
@@ -28,4 +28,9 @@ tokendraw_library(grpc
   PRIVATE tokendraw_triton tokendraw_protos gRPC::grpc++)
 target_include_directories(tokendraw_grpc SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_compile_definitions(tokendraw_grpc PRIVATE TOKENDRAW_VERSION="${PROJECT_VERSION}")
+if(TOKENDRAW_SANITIZE)
+  # Abseil's headers change their containers' layout if they learn of ASan, and the libraries were
+  # built without it. Our code is still checked. GCC's warning of the second flag has no name.
+  target_compile_options(tokendraw_grpc PRIVATE -U__SANITIZE_ADDRESS__ -U__has_feature -w)
+endif()
 set_target_properties(tokendraw_protos tokendraw_grpc PROPERTIES UNITY_BUILD ON)

@@ -8,6 +8,7 @@ import random
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import lmi_client as lmi
 import triton_clients as triton
@@ -257,5 +258,7 @@ def test_soak(start_scripted):
             )
             megabytes.append(server.resident_megabytes())
     print("resident megabytes after each round:", megabytes)
+    if "libasan" in Path(f"/proc/{server.process.pid}/maps").read_text():
+        return  # ASan's own records grow, and it fails the server's exit on a leak.
     # The first two rounds fill the caches. After them, this allows 350 bytes for each request.
     assert megabytes[-1] - megabytes[1] < 2, megabytes

@@ -3,6 +3,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "llama/runtime.h"
+
 namespace tokendraw::llama {
 namespace {
 
@@ -19,8 +21,9 @@ CacheLayout measure_layout(Context& context) {
       .no_state = context.state_of(0, Part::checkpoint)};
   const std::array<BatchToken, 3> batch{
       {{.sequence = 0}, {.sequence = 1}, {.position = 1, .sequence = 1, .wants_logits = true}}};
-  if (!context.process(batch, {}, {0, 1, 2}, true))
+  if (!on_passing_thread([&] { return context.process(batch, {}, {0, 1, 2}, true); })) {
     throw std::runtime_error("the cache is not empty");
+  }
 
   const std::string one = context.state_of(0, Part::whole);
   const std::string checkpoint = context.state_of(0, Part::checkpoint);

@@ -34,6 +34,11 @@ class Projector final : public ImageEncoder {
   }
 
   EncodedImage encode(const Pixels& pixels, const std::function<bool()>& is_wanted) override {
+    return on_passing_thread([&] { return encode_tiles(pixels, is_wanted); });
+  }
+
+ private:
+  EncodedImage encode_tiles(const Pixels& pixels, const std::function<bool()>& is_wanted) {
     const std::size_t width = llama_model_n_embd_inp(weights_.get());
     const mtmd::input_chunks_ptr chunks = split(pixels.width, pixels.height, pixels.rgb.data());
     EncodedImage image;
@@ -60,7 +65,6 @@ class Projector final : public ImageEncoder {
     return image;
   }
 
- private:
   static bool is_tile(const mtmd_input_chunk* chunk) {
     return mtmd_input_chunk_get_type(chunk) == MTMD_INPUT_CHUNK_TYPE_IMAGE;
   }

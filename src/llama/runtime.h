@@ -1,13 +1,23 @@
 #pragma once
 
+#include <future>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace tokendraw::llama {
 
 // Starts libllama, once, with its log kept off stderr. Says so in one line if this libllama leaves
 // the processor's vector units idle.
 void start_runtime();
+
+// For work that computes with ggml on any thread but the engine's. OpenMP keeps a thread's workers
+// until it ends, and while they outnumber the cores, every barrier of every pass sleeps rather than
+// spins. That makes decoding up to a sixth slower.
+template <typename Work>
+auto on_passing_thread(Work work) {
+  return std::async(std::launch::async, std::move(work)).get();
+}
 
 // Make one before calling libllama. While it lives, it collects the errors that libllama logs on
 // this thread, and a failed assertion in libllama throws std::runtime_error instead of aborting.

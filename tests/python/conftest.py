@@ -26,7 +26,7 @@ def launch_scripted(bin_dir, folders, **settings):
 
 
 def launch_serve(bin_dir, folders, *arguments, api_key=None):
-    command = [bin_dir / "tokendraw", "serve", *arguments, "--port", "0", "--threads", "1"]
+    command = [bin_dir / "tokendraw", "serve", "--threads", "1", *arguments, "--port", "0"]
     env = {name: value for name, value in os.environ.items() if name not in SERVER_VARIABLES}
     if api_key:
         env["TOKENDRAW_API_KEY"] = api_key

@@ -1,6 +1,7 @@
 """Random models with projectors: finding those, and positions against libmtmd's own helper."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -9,6 +10,7 @@ import tokendraw as td
 from forgetful_models import FAMILIES, attention, feed_forward, forgetful_gguf
 from mock_hub import NAME, MockHub
 from pictures import asking, shape
+from serving import wait_for
 from tiny_gguf import full_name, gguf
 
 WIDTH = 32
@@ -118,3 +120,20 @@ def test_a_projector_is_found_locally_and_on_the_hub(tmp_path, monkeypatch, othe
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
         assert sees(f"{NAME}:Q4_K_M") == (chosen is not None)
+
+
+# Workers beyond the engine's own would make OpenMP sleep at every barrier of every pass.
+def test_no_workers_stay_behind_from_loading_or_from_a_picture(start_server, tmp_path):
+    files = tmp_path / "model.gguf", tmp_path / "projector.gguf"
+    files[0].write_bytes(forgetful_gguf("gemma3"))
+    files[1].write_bytes(projector("gemma3"))
+
+    def threads_after_a_picture(threads):
+        flags = ["--mmproj", files[1], "--chat-template", "{{ messages[0].content }}"]
+        server = start_server(files[0], *flags, f"--threads={threads}")
+        body = {"messages": asking(shape("circle", "red"), "?"), "max_tokens": 2}
+        assert server.post("/v1/chat/completions", body).status == 200
+        return lambda: len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    one, four = threads_after_a_picture(1), threads_after_a_picture(4)
+    wait_for(lambda: four() - one() == 3, timeout=20)

@@ -28,20 +28,22 @@ std::size_t next_multiple(std::size_t length, std::size_t stride) {
 
 }  // namespace
 
-CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, std::size_t resumed,
-                               std::size_t matched, const ReuseRule& rule)
+CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, const Start& start,
+                               const ReuseRule& rule)
     : first_in_answer_(next_multiple(prompt.size() + kNearStride, kAnswerStride)) {
+  const auto boundary = [&](std::size_t length) {
+    return rule.reusable(prompt.first(std::min(length, prompt.size())), {});
+  };
+  const std::size_t resumed = std::max(boundary(start.resumed), start.contested);
+  const std::size_t least = std::max({resumed, start.contested + 1, kShortestCheckpoint});
   const auto add = [&](std::size_t length) {
-    if (length >= std::max(resumed, kShortestCheckpoint)) in_prompt_.push_back(length);
+    if (length >= least) in_prompt_.push_back(length);
   };
   const auto add_if_apart = [&](std::size_t length) {
     const auto is_near = [&](std::size_t other) {
       return length < other + kCheckpointGap && other < length + kCheckpointGap;
     };
     if (!is_near(resumed) && std::ranges::none_of(in_prompt_, is_near)) add(length);
-  };
-  const auto boundary = [&](std::size_t length) {
-    return rule.reusable(prompt.first(std::min(length, prompt.size())), {});
   };
   const auto is_eos = [&](TokenId token) { return rule.is_eos(token); };
 
@@ -57,7 +59,7 @@ CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, std::size_t resu
   // Another question about the same picture is likely, and its tiles are costly.
   const auto last_tile = std::find_if(prompt.rbegin(), prompt.rend(), is_image_token);
   if (last_tile != prompt.rend()) add(prompt.rend() - last_tile + 1);
-  add_if_apart(boundary(matched));
+  add_if_apart(boundary(start.matched));
   if (last_message > 0) add_if_apart(std::ranges::find_if(prompt, is_eos) - prompt.begin() + 1);
   for (std::size_t length = kNearStride; length < prompt.size(); length += kNearStride) {
     if (length % kFarStride == 0 || length + 2 * kNearStride >= prompt.size()) add_if_apart(length);

@@ -20,10 +20,16 @@ class CheckpointPlan {
  public:
   CheckpointPlan() = default;  // None at all.
 
-  // The sequence starts with `resumed` tokens of its prompt. It had `matched` in common with a
-  // cached one, and where two have parted, a third is likely to.
-  CheckpointPlan(std::span<const TokenId> prompt, std::size_t resumed, std::size_t matched,
-                 const ReuseRule& rule);
+  // Lengths of a prompt, as its sequence starts.
+  struct Start {
+    std::size_t resumed = 0;
+    std::size_t matched = 0;  // With a cached text. Where two have parted, a third is likely to.
+
+    // See ReuseRule::contested(). A request that goes on from a right guess at its next tokens
+    // cannot leave a checkpoint up to here. So none does, or its absence would confirm the guess.
+    std::size_t contested = 0;
+  };
+  CheckpointPlan(std::span<const TokenId> prompt, const Start& start, const ReuseRule& rule);
 
   // The first at `length` or beyond, or SIZE_MAX.
   std::size_t next(std::size_t length) const;

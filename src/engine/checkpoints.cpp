@@ -44,9 +44,22 @@ void Checkpoints::store(CheckpointPtr checkpoint, const Ends& ends, std::size_t 
   }
 }
 
-void Checkpoints::touch(const CheckpointPtr& checkpoint, const Ends& ends) {
-  if (rule_.reusable(checkpoint->tokens, ends) < checkpoint->length()) return;
-  if (checkpoints_.remove(checkpoint) > 0) checkpoints_.push_back(checkpoint);
+void Checkpoints::touch(std::span<const TokenId> tokens, const std::string& salt,
+                        const Ends& ends) {
+  CheckpointPtr longest = find(tokens, salt);
+  while (longest && rule_.reusable(longest->tokens, ends) < longest->length()) {
+    longest = find(tokens.first(rule_.reusable(longest->tokens, ends)), salt);
+  }
+  if (checkpoints_.remove(longest) > 0) checkpoints_.push_back(longest);
+}
+
+std::size_t Checkpoints::contested(std::span<const TokenId> tokens, const std::string& salt) const {
+  std::size_t length = 0;
+  for (const CheckpointPtr& checkpoint : checkpoints_) {
+    if (checkpoint->length() <= length || checkpoint->salt != salt) continue;
+    length = std::max(length, rule_.contested(checkpoint->tokens, tokens));
+  }
+  return length;
 }
 
 void Checkpoints::erase(const CheckpointPtr& checkpoint) {

@@ -37,9 +37,13 @@ class Checkpoints {
   // Adds one, or marks it as just used. Then evicts the least recently used down to `max_bytes`.
   void store(CheckpointPtr checkpoint, const Ends& ends, std::size_t max_bytes);
 
-  // These do nothing to one that is not stored.
-  void touch(const CheckpointPtr& checkpoint, const Ends& ends);  // Marks it as just used.
-  void erase(const CheckpointPtr& checkpoint);
+  // Marks as just used the longest at a boundary of `tokens`, wherever their request goes on from.
+  void touch(std::span<const TokenId> tokens, const std::string& salt, const Ends& ends);
+
+  void erase(const CheckpointPtr& checkpoint);  // If it is stored.
+
+  // The longest that ReuseRule::contested() gives for any of them.
+  std::size_t contested(std::span<const TokenId> tokens, const std::string& salt) const;
 
   std::size_t bytes() const { return bytes_; }
 

@@ -79,9 +79,9 @@ void DraftModel::ask(ActiveRequest& request, std::size_t index, std::size_t coun
   sequence.draft_kv.mark(text.tokens.size());
   // A long prompt takes several steps to catch up with, and gets no draft until then.
   const std::size_t first = sequence.draft_kv.length();
-  const std::size_t end = first + std::min({text.tokens.size() - first,
-                                            cache_.limits().max_batch_tokens - batch_.size(),
-                                            sequence.draft_kv.until_checkpoint()});
+  const std::size_t end =
+      first + std::min(sequence.draft_kv.until_checkpoint(text.tokens.size() - first),
+                       cache_.limits().max_batch_tokens - batch_.size());
   const auto uncomputed = text.tokens.subspan(first, end - first);
   const auto is_padding = [&](TokenId id) {
     return std::cmp_less_equal(cache_.limits().vocab_size, id);

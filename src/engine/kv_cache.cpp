@@ -44,13 +44,6 @@ void KvSequence::mark(std::size_t length) {
   if (cache_) cache_->sequences_[id_].mark = length;
 }
 
-std::size_t KvSequence::until_checkpoint() const {
-  if (!cache_->limits_.has_checkpoints) return SIZE_MAX;
-  const KvCache::Sequence& sequence = cache_->sequences_[id_];
-  const std::size_t mark = sequence.mark > length() ? sequence.mark : SIZE_MAX;
-  return std::min(mark, sequence.plan.next(length() + 1)) - length();
-}
-
 std::string KvSequence::save() const {
   return length() > 0 ? cache_->model_.save(id_) : std::string();
 }
@@ -146,6 +139,8 @@ std::size_t KvCache::resumable(SequenceId id, std::size_t length) const {
 }
 
 KvSequence KvCache::acquire(const Lookup& lookup, const Match& match) {
+  const bool leaves_checkpoints = limits_.has_checkpoints && max_parked_bytes_ > 0;
+  const std::size_t contested_length = leaves_checkpoints ? contested(lookup) : 0;
   KvSequence kv(*this, share(match.source, match.shared));
   Sequence& sequence = sequences_[kv.id()];
   sequence.salt = lookup.salt;
@@ -153,8 +148,12 @@ KvSequence KvCache::acquire(const Lookup& lookup, const Match& match) {
   unpark(kv.id(), match);
   rewind(kv.id(), kv.length());
   sequence.mark = lookup.mark;
-  if (limits_.has_checkpoints && max_parked_bytes_ > 0) {
-    sequence.plan = {lookup.tokens.first(lookup.prompt_length), kv.length(), match.matched, rule_};
+  if (leaves_checkpoints) {
+    checkpoints_.touch(lookup.tokens.first(lookup.most), lookup.salt, sequence.ends);
+    sequence.plan = {
+        lookup.tokens.first(lookup.prompt_length),
+        {.resumed = kv.length(), .matched = match.matched, .contested = contested_length},
+        rule_};
   }
   return kv;
 }
@@ -207,10 +206,12 @@ std::size_t KvCache::restore(KvSequence& kv, const Lookup& lookup, std::string_v
 std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch,
                                            std::span<const ImageToken* const> images) {
   make_room(batch.size());
+  std::vector<BatchToken> firsts;  // Of each sequence, if the model has checkpoints.
   for (const BatchToken& token : batch) {
     if (limits_.has_checkpoints &&
         std::cmp_equal(token.position, sequences_[token.sequence].tokens.size())) {
       take_due_checkpoints(token.sequence);
+      firsts.push_back(token);
     }
   }
   std::optional<LogitsView> logits;
@@ -227,6 +228,7 @@ std::optional<LogitsView> KvCache::forward(std::span<const BatchToken> batch,
   }
   if (logits) {
     for (const BatchToken& token : batch) record(token.sequence, token.token);
+    for (const BatchToken& first : firsts) take_passed_checkpoints(first.sequence, first.position);
   }
   return logits;
 }
@@ -359,93 +361,6 @@ void KvCache::evict(SequenceId victim, std::size_t cells) {
   cut(victim, length - std::min(cells, length));
   // Fewer are freed if the rest is shared, and then others keep it cached.
   if (cells >= length || before - used_.count() < cells) release(victim);
-}
-
-// A failure here, or in unpark(), only means that some tokens are recomputed.
-bool KvCache::park(SequenceId id) {
-  if (max_parked_bytes_ == 0 || free_sequences_.empty()) return false;
-  const std::size_t limit = host_limit();
-  const Sequence& sequence = sequences_[id];
-  const auto save = [&](std::size_t begin, std::size_t end) {
-    return model_.park(id, begin, end, free_sequences_.back());
-  };
-  try {
-    parked_.store(sequence.tokens, sequence.ends, sequence.salt, save, limit);
-  } catch (const std::exception&) {
-    return false;
-  }
-  if (limits_.has_checkpoints && limit > 0) {
-    const std::size_t length = resumable(id, rule_.reusable(sequence.tokens, sequence.ends));
-    if (length == sequence.tokens.size()) leave_checkpoint(id);
-  }
-  return limit > 0;
-}
-
-void KvCache::unpark(SequenceId id, const Match& match) {
-  Sequence& sequence = sequences_[id];
-  for (const auto& block : match.parked.blocks) {
-    const std::size_t length = std::min(block->end(), match.length);
-    if (length <= sequence.tokens.size()) continue;
-    if (block->tokens.size() > room()) return;
-    make_room(block->tokens.size());
-    if (free_sequences_.empty()) return;
-    try {
-      model_.unpark(id, block->state, length, free_sequences_.back());
-    } catch (const std::exception&) {
-      return;
-    }
-    while (sequence.tokens.size() < length) {
-      record(id, block->tokens[sequence.tokens.size() - block->begin]);
-    }
-  }
-}
-
-// The most bytes for parked cells, and as much again for checkpoints.
-std::size_t KvCache::host_limit() {
-  const std::size_t limit = std::min(max_parked_bytes_, model_.parking_limit(parked_bytes()));
-  return limits_.has_checkpoints ? limit / 2 : limit;
-}
-
-// Of a sequence as it is now. A failure gives null, and only means that some tokens are recomputed.
-CheckpointPtr KvCache::checkpoint(SequenceId id) {
-  const Sequence& sequence = sequences_[id];
-  if (is_image_token(sequence.tokens.back())) return nullptr;  // See ReuseRule.
-  CheckpointPtr known = checkpoints_.find(sequence.tokens, sequence.salt);
-  if (known && known->length() == sequence.tokens.size()) return known;
-  try {
-    return std::make_shared<Checkpoint>(sequence.salt, sequence.tokens, model_.checkpoint(id));
-  } catch (const std::exception&) {
-    return nullptr;
-  }
-}
-
-void KvCache::leave_checkpoint(SequenceId id) {
-  if (CheckpointPtr made = checkpoint(id)) {
-    checkpoints_.store(std::move(made), sequences_[id].ends, host_limit());
-  }
-}
-
-void KvCache::take_due_checkpoints(SequenceId id) {
-  Sequence& sequence = sequences_[id];
-  const std::size_t length = sequence.tokens.size();
-  if (length == 0) return;
-  if (sequence.plan.next(length) == length) leave_checkpoint(id);
-  if (sequence.mark != length) return;
-  sequence.marked = checkpoint(id);
-  sequence.mark = 0;
-}
-
-// Cuts a sequence back to a checkpoint. One that does not load is not tried again.
-bool KvCache::resume(SequenceId id, const CheckpointPtr& checkpoint) {
-  cut(id, checkpoint->length());
-  try {
-    model_.resume(id, checkpoint->state);
-  } catch (const std::exception&) {
-    checkpoints_.erase(checkpoint);
-    return false;
-  }
-  checkpoints_.touch(checkpoint, sequences_[id].ends);
-  return true;
 }
 
 std::optional<SequenceId> KvCache::least_recently_used() const {

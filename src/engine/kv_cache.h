@@ -47,8 +47,8 @@ class KvSequence {
   // Lets shorten() come back to `length`, which it has now or will have between two passes.
   void mark(std::size_t length);
 
-  // The most tokens that its next pass may take, so that it ends where a checkpoint is due.
-  std::size_t until_checkpoint() const;
+  // How many of its next `tokens` one pass may take, so that the checkpoints in them can be made.
+  std::size_t until_checkpoint(std::size_t tokens) const;
 
   KvSequence fork() const;   // Shares every cell. An empty one gives an empty one.
   void end_here();           // Marks the end of an answer, for ReuseRule.
@@ -171,9 +171,15 @@ class KvCache {
   bool park(SequenceId id);
   void unpark(SequenceId id, const Match& match);
   std::size_t host_limit();
-  CheckpointPtr checkpoint(SequenceId id);
-  void leave_checkpoint(SequenceId id);
+  CheckpointPtr checkpoint(SequenceId id, std::size_t length);
+  void leave_checkpoint(SequenceId id, std::size_t length);
   void take_due_checkpoints(SequenceId id);
+  void take_passed_checkpoints(SequenceId id, std::size_t before);
+  std::size_t contested(const Lookup& lookup) const;
+
+  // Whether a checkpoint can be made after the pass that went beyond it, in a spare sequence.
+  bool can_look_back() const { return !limits_.is_recurrent && !free_sequences_.empty(); }
+
   bool resume(SequenceId id, const CheckpointPtr& checkpoint);
   std::size_t reusable_sequences() const {
     return sequences_.size() - free_sequences_.size() - held_sequences_;

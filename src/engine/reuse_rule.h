@@ -45,6 +45,16 @@ class ReuseRule {
            (length < tokens.size() && is_eos(tokens[length]));
   }
 
+  // A request can go on from the end of `cached`, which its caller chose. If `tokens` have the last
+  // boundary before that end, so that only the few after it decide whether they do, its length.
+  std::size_t contested(std::span<const TokenId> cached, std::span<const TokenId> tokens) const {
+    if (cached.size() > tokens.size()) return 0;
+    const std::size_t length = reusable(cached, {});
+    const bool is_shared =
+        length < cached.size() && std::ranges::equal(cached.first(length), tokens.first(length));
+    return is_shared ? length : 0;
+  }
+
   bool is_eos(TokenId token) const { return std::ranges::count(eos_ids_, token) > 0; }
 
  private:

@@ -286,7 +286,7 @@ std::size_t Scheduler::schedule_chunk(ActiveRequest& request, std::size_t budget
   bool waits_for_tile = false;
   for (ActiveSequence& sequence : request.sequences()) {
     if (!is_busy(sequence)) continue;
-    const std::size_t ready = std::min(sequence.uncomputed(), sequence.kv.until_checkpoint());
+    const std::size_t ready = sequence.kv.until_checkpoint(sequence.uncomputed());
     std::size_t tokens = std::min(ready - std::min(ready, sequence.scheduled_tokens),
                                   budget - std::min(taken, budget));
     if (const std::size_t wanted = request.first_wanted(sequence);

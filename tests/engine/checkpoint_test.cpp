@@ -89,13 +89,14 @@ TEST_P(Forgetting, QuestionsOnOneTextGoOnFromNearWhereTheyPart) {
   EXPECT_EQ(rig.cached(text + words(200, 4) + words(5, 5)), 3200U);
 }
 
-TEST_P(Forgetting, AShortPromptTakesOnePassAndAChatsTurnOneMore) {
+TEST_P(Forgetting, AChatsTurnTakesAnotherPassOnlyForRecurrentState) {
   ForgetfulRig rig(GetParam());
   rig.ask(message(10, 1) + kOpening, {.max_tokens = 1});
   EXPECT_EQ(rig.model->counts().forwards, 1U);
   EXPECT_EQ(rig.model->counts().checkpoints, 0U);
   rig.ask(message(300, 2) + kOpening, {.max_tokens = 1});
-  EXPECT_EQ(rig.model->counts().forwards, 3U);
+  EXPECT_EQ(rig.model->counts().forwards, GetParam() == Forgets::window ? 2U : 3U);
+  EXPECT_EQ(rig.model->counts().checkpoints, 1U);
 
   ForgetfulRig off(GetParam(), {.prefix_reuse = PrefixReuse::off});
   off.ask(message(300, 2) + kOpening, {.max_tokens = 1});
@@ -120,6 +121,29 @@ TEST_P(Forgetting, GuessingAPromptTokenByTokenTellsNothing) {
       }
     }
     EXPECT_EQ(seen[0], seen[1]);
+  }
+}
+
+TEST_P(Forgetting, ARequestLeavesTheSameCheckpointsWhetherItGoesOnFromAGuessOrNot) {
+  // Each guess lies so close after a boundary that its own request leaves no checkpoint there.
+  for (const std::size_t known : {130, 134, 520, 1030}) {
+    for (const std::size_t later_chats : {0, 3}) {
+      std::vector<std::vector<std::size_t>> seen;
+      for (const TokenId secret : {3, 9}) {
+        ForgetfulRig rig(GetParam());
+        const Tokens start = words(known, 1);
+        rig.cached(start + Tokens{3}, {.max_tokens = 1});
+        for (unsigned chat = 0; chat < later_chats; ++chat) rig.ask(message(20, chat));
+        const std::size_t cached = rig.cached(start + Tokens{secret} + words(100, 2));
+        EXPECT_EQ(cached > known, secret == 3);
+        std::vector<std::size_t>& counts = seen.emplace_back();
+        for (std::size_t length = known / 64 * 64; length > 0; length -= 64) {
+          const Tokens probe = Tokens(start.begin(), start.begin() + length) + Tokens{15, 15};
+          counts.push_back(rig.cached(probe, {.max_tokens = 1}));
+        }
+      }
+      EXPECT_EQ(seen[0], seen[1]) << known << ' ' << later_chats;
+    }
   }
 }
 
@@ -149,7 +173,7 @@ TEST(Checkpoints, UsingOneDelaysItsEvictionOnlyAtTheRequestsOwnBoundary) {
     };
     const engine::CheckpointPtr oldest = store(1);
     store(2);
-    checkpoints.touch(oldest, {prompt_length});
+    checkpoints.touch(oldest->tokens, "", {prompt_length});
     store(3);
     EXPECT_EQ(checkpoints.find(oldest->tokens, "") != nullptr, prompt_length == 20);
   }

@@ -51,6 +51,7 @@ set_source_files_properties(import/import.cpp PROPERTIES
 tokendraw_library(llama
   SOURCES cache_layout.cpp
     context.cpp context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
-    passes.cpp projector.cpp runtime.cpp start_engine.cpp weights.cpp weights_digest.cpp
+    passes.cpp projector.cpp runtime.cpp sequence_cache.cpp start_engine.cpp weights.cpp
+    weights_digest.cpp
   PUBLIC tokendraw_engine
   PRIVATE tokendraw_import tokendraw_hub tokendraw::mtmd ${CMAKE_DL_LIBS})

@@ -1,5 +1,5 @@
 // A libllama context whose cache grows, with C++ errors. It keeps no account of the sequences in
-// it: LlamaModel does, and checks every call first.
+// it: SequenceCache does, and checks every call first.
 #pragma once
 
 #include <llama.h>

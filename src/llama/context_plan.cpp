@@ -20,13 +20,17 @@ constexpr std::size_t kMaxTokens = 1 << 24;
 constexpr std::size_t kStepTokens = 512;
 constexpr std::size_t kMaxSequences = 256;
 
-// Where each costs a window or a recurrent state: one that runs, two that have ended, and a spare.
-constexpr std::size_t kIdleSequences = 2;
-constexpr std::size_t kFirstSequences = kIdleSequences + 2;
+// Where each costs a window or a recurrent state: one that runs, a spare, and some that have ended.
+constexpr std::size_t kBusySequences = 2;
+constexpr std::size_t kFirstSequences = 4;
+constexpr std::size_t kMostIdleSequences = 6;
 
 // Flash attention passes quickly over other sequences' cells. Without it, each is paid for in full.
 constexpr std::size_t kIdleTokensWithFlash = 8192;
 constexpr std::size_t kIdleTokens = 512;
+
+// Tiles of attention gain nothing on wider heads, such as Gemma's, so padding to one does not pay.
+constexpr std::size_t kWidestPaddedHead = 128;
 
 std::string meta(const llama_model* model, const std::string& key) {
   std::array<char, 64> text{};
@@ -69,13 +73,15 @@ ggml_type cache_type(const llama_model* model, const std::string& name) {
   return is_f32 ? GGML_TYPE_F32 : GGML_TYPE_F16;
 }
 
+std::size_t head_size(const llama_model* model, const std::string& architecture) {
+  const std::size_t stated =
+      std::strtoul(meta(model, architecture + ".attention.key_length").c_str(), nullptr, 10);
+  return stated > 0 ? stated : llama_model_n_embd(model) / std::max(llama_model_n_head(model), 1);
+}
+
 std::size_t bytes_per_token(const llama_model* model, const std::string& architecture,
                             ggml_type type) {
-  std::size_t head_size =
-      std::strtoul(meta(model, architecture + ".attention.key_length").c_str(), nullptr, 10);
-  if (head_size == 0)
-    head_size = llama_model_n_embd(model) / std::max(llama_model_n_head(model), 1);
-  return std::max<std::size_t>(1, 2 * ggml_type_size(type) * head_size *
+  return std::max<std::size_t>(1, 2 * ggml_type_size(type) * head_size(model, architecture) *
                                       llama_model_n_head_kv(model) * llama_model_n_layer(model));
 }
 
@@ -118,7 +124,6 @@ ModelLimits plan_limits(const llama_model* model, const CacheLayout& layout, std
   ModelLimits limits{.has_checkpoints = layout.forgets(), .is_recurrent = layout.is_recurrent};
   limits.vocab_size = llama_vocab_n_tokens(llama_model_get_vocab(model));
   limits.max_sequences = std::min(kMaxSequences, llama_max_parallel_sequences());
-  if (layout.forgets()) limits.idle_sequences = kIdleSequences;
 
   const std::size_t needed = options.cache_tokens > 0 ? options.cache_tokens : length;
   std::size_t cells = affordable_cells(format, bytes);
@@ -131,6 +136,11 @@ ModelLimits plan_limits(const llama_model* model, const CacheLayout& layout, std
     cells = (bytes - std::min(for_sequences, limits.max_sequences * sequence_bytes)) /
             std::max<std::size_t>(format.token_bytes, 1);
     if (llama_model_is_recurrent(model)) --limits.max_sequences;  // Context needs a spare.
+  }
+
+  if (layout.forgets()) {
+    limits.idle_sequences =
+        std::clamp(limits.max_sequences / 2, kFirstSequences - kBusySequences, kMostIdleSequences);
   }
 
   std::size_t usual = std::min(kMaxTokens, length * limits.max_sequences);
@@ -230,6 +240,7 @@ ContextPlan plan_context(llama_model* model, RopeFactors rope, const LoadOptions
           .parking_bytes = spare / 4,
           // Beside recurrent layers, libllama itself runs a prefill apart.
           .tiles_attention = type != GGML_TYPE_F32 && gpu_layers == 0 && !layout.is_recurrent,
+          .pads_tiles = !layout.forgets() && head_size(model, architecture) <= kWidestPaddedHead,
           .weights_per_lane =
               llama_model_n_params(model) / layers / std::max(llama_model_n_embd(model), 1),
           .rope = rope,

@@ -18,6 +18,7 @@ struct ContextPlan {
   std::size_t host_weight_bytes = 0;
   std::size_t parking_bytes = 0;     // The most that parked prefixes may take.
   bool tiles_attention = false;      // See passes.h.
+  bool pads_tiles = false;           // Likewise.
   std::size_t weights_per_lane = 0;  // Likewise.
   RopeFactors rope = RopeFactors::fixed;
   std::string summary;

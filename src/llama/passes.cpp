@@ -42,11 +42,12 @@ std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans) {
     return {whole};
   }
   std::vector<Pass> passes;
-  if (!long_spans.empty()) passes.push_back(std::move(long_spans));
   for (std::size_t pass = 0; pass < small_passes; ++pass) {
     passes.emplace_back(short_spans.begin() + short_spans.size() * pass / small_passes,
                         short_spans.begin() + short_spans.size() * (pass + 1) / small_passes);
   }
+  // Last, so that no pass takes the cells that a checkpoint near a prompt's end needs.
+  if (!long_spans.empty()) passes.push_back(std::move(long_spans));
   return passes;
 }
 

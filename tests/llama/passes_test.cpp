@@ -28,7 +28,7 @@ std::vector<std::size_t> pass_sizes(const std::vector<TokenSpan>& spans) {
 TEST(Passes, StreamsWithLongContextsStayOutOfAPromptsTiles) {
   std::vector<TokenSpan> spans(12, {.tokens = 1, .context = 600});
   spans.insert(spans.begin() + 5, {.tokens = 500, .context = 500});
-  EXPECT_THAT(pass_sizes(spans), ElementsAre(500, 12));
+  EXPECT_THAT(pass_sizes(spans), ElementsAre(12, 500));
 }
 
 TEST(Passes, ManyStreamsGoInPassesThatAreTooSmallForTiles) {

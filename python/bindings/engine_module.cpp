@@ -26,6 +26,7 @@
 #include "tokendraw/error.h"
 #include "tokendraw/load.h"
 #include "tokendraw/param_table.h"
+#include "params/suggestion.h"
 
 namespace tokendraw::python {
 namespace {
@@ -199,8 +200,7 @@ Option find_option(EngineSettings& settings, const std::string& name) {
     if (option.name == name) return option;
     names.push_back(option.name);
   }
-  const std::string nearest(nearest_name(name, names));
-  throw nb::type_error((name + ": is not an option of LLM; did you mean " + nearest + '?').c_str());
+  throw nb::type_error((name + ": is not an option of LLM" + did_you_mean(name, names)).c_str());
 }
 
 // The type is checked here, and the value by the table, as a flag's is. None keeps the default.

@@ -5,6 +5,7 @@
 
 #include "param_values.h"
 #include "tokendraw/error.h"
+#include "params/suggestion.h"
 
 namespace tokendraw::python {
 namespace {
@@ -14,9 +15,7 @@ using namespace nb::literals;
 [[noreturn]] void refuse_name(const std::string& name) {
   std::vector<std::string_view> names;
   for (const Parameter& parameter : parameters()) names.push_back(parameter.name);
-  const std::string message =
-      name + ": is not a parameter; did you mean " + std::string(nearest_name(name, names)) + "?";
-  throw nb::type_error(message.c_str());
+  throw nb::type_error((name + ": is not a parameter" + did_you_mean(name, names)).c_str());
 }
 
 Params with_values(SamplingParams params, const nb::dict& values) {

@@ -15,7 +15,7 @@ set_source_files_properties(parser.cpp PROPERTIES
 
 find_package(yaml-cpp REQUIRED)
 tokendraw_library(serve_command
-  SOURCES serve_command.cpp serve_config.cpp
+  SOURCES serve_command.cpp serve_config.cpp yaml_value.cpp
   PRIVATE tokendraw_cli tokendraw_server spdlog::spdlog yaml-cpp::yaml-cpp)
 set_target_properties(tokendraw_serve_command PROPERTIES UNITY_BUILD ON)
 

@@ -21,6 +21,8 @@ struct ProgressState {
   std::string task;
   std::chrono::steady_clock::time_point shown;
   bool bar_on_screen = false;
+  std::uint64_t done = 0;  // At the last line in a pipe.
+  std::string figures;
 };
 
 ProgressState progress_state;
@@ -117,12 +119,16 @@ void show_progress(std::string_view task, std::uint64_t done, std::uint64_t tota
   const auto now = std::chrono::steady_clock::now();
   const bool is_due = now - progress_state.shown >= (is_terminal ? 100ms : 5s);
   const bool was_erased = is_terminal && !progress_state.bar_on_screen;
-  if (task == progress_state.task && !is_due && !was_erased) return;
-  progress_state.task = task;
-  progress_state.shown = now;
+  const bool is_same_task = task == progress_state.task;
+  if (is_same_task && !is_due && !was_erased) return;
   const double fraction = total == 0 ? 0 : std::min(1.0, static_cast<double>(done) / total);
   const std::string figures =
       total == 0 ? std::string(amount) : fmt::format("{:.0f}%, {}", 100 * fraction, amount);
+  // A log keeps every line, so each must bring news.
+  const bool has_moved = figures != progress_state.figures &&
+                         (total == 0 || done >= progress_state.done + total / 20);
+  if (is_same_task && !is_terminal && !has_moved) return;
+  progress_state = {std::string(task), now, progress_state.bar_on_screen, done, figures};
   if (is_terminal) {
     draw_bar(task, fraction, figures);
   } else {

@@ -28,7 +28,8 @@ void print_aside(std::string_view text);
 void report_error(std::string_view message);
 void note(std::string_view message);
 
-// A bar on a terminal, otherwise a line every few seconds. A total of 0 is unknown.
+// A bar on a terminal, otherwise a line at a task's start and for each further 5%, but no sooner
+// than a few seconds after the last. A total of 0 is unknown.
 void show_progress(std::string_view task, std::uint64_t done, std::uint64_t total,
                    std::string_view amount);
 void show_bytes_progress(std::string_view task, std::uint64_t done, std::uint64_t total);

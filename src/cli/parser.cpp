@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "tokendraw/error.h"
-#include "tokendraw/param_table.h"
+#include "params/suggestion.h"
 
 namespace tokendraw::cli {
 namespace {
@@ -93,6 +93,21 @@ std::vector<Binding> declare(CLI::App& app, Command& command) {
   return bindings;
 }
 
+[[noreturn]] void refuse_flag(const std::string& typed, const Command& command) {
+  for (const Option& argument : command.arguments) {
+    if (typed != flag_spelling(argument.name)) continue;
+    throw CLI::ValidationError("unknown flag " + typed + "; " + argument.value_name +
+                               " goes without a flag");
+  }
+  std::vector<std::string> names{"help", "quiet"};
+  for (const Option& flag : command.flags) {
+    names.push_back(flag.name);
+    if (flag.is_switch() && typed.starts_with("--no")) names.push_back("no_" + flag.name);
+  }
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  throw CLI::ValidationError("unknown flag " + typed + did_you_mean(typed, known, flag_spelling));
+}
+
 void refuse_extras(const CLI::App& app, const Command& command) {
   for (const std::string& extra : app.remaining()) {
     if (extra == "--") continue;
@@ -100,11 +115,7 @@ void refuse_extras(const CLI::App& app, const Command& command) {
       throw CLI::ValidationError("unexpected argument \"" + unshield(extra) +
                                  "\"; put quotes around a value that has spaces");
     }
-    const std::string typed = extra.substr(0, extra.find('='));
-    std::vector<std::string_view> names{"help", "quiet"};
-    for (const Option& flag : command.flags) names.push_back(flag.name);
-    throw CLI::ValidationError("unknown flag " + typed + "; the nearest is " +
-                               flag_spelling(nearest_name(typed.substr(2), names)));
+    refuse_flag(extra.substr(0, extra.find('=')), command);
   }
 }
 
@@ -160,8 +171,9 @@ int dispatch(std::vector<Command>& commands, const std::vector<std::string>& arg
     if (command.name == name) return run_command(command, {arguments.begin() + 1, arguments.end()});
     names.push_back(command.name);
   }
-  throw CLI::ValidationError("unknown command " + name + "; the nearest is " +
-                             std::string(nearest_name(name, names)));
+  const std::string guess = did_you_mean(name, names);
+  throw CLI::ValidationError("unknown command " + name +
+                             (guess.empty() ? "; `tokendraw --help` lists them" : guess));
 }
 
 }  // namespace

@@ -8,14 +8,15 @@
 #include <set>
 
 #include "cli/input.h"
+#include "cli/yaml_value.h"
 #include "tokendraw/error.h"
-#include "tokendraw/param_table.h"
+#include "params/suggestion.h"
 
 namespace tokendraw::cli {
 namespace {
 
 struct Entry {
-  std::string key;  // With underscores.
+  std::string key;  // In small letters, with underscores.
   YAML::Node value;
   YAML::Mark mark;
 };
@@ -59,7 +60,7 @@ class ConfigReader {
                                               {"enable_block_reuse", "enable_prefix_caching"},
                                               {"host_cache_size", "prompt_cache_bytes"}});
     } else if (entry.key == "guided_decoding_backend") {
-      if (entry.value.IsNull() || entry.value.Scalar() == "xgrammar") return;
+      if (entry.value.IsNull() || lower_case(entry.value.Scalar()) == "xgrammar") return;
       refuse(entry.mark, "guided_decoding_backend: xgrammar is the only one, and is always on");
     } else if (find_flag(entry.key)) {
       set(entry.key, entry);
@@ -74,14 +75,14 @@ class ConfigReader {
     if (section.value.IsNull()) return;
     const std::vector<Entry> entries = entries_of(section.value);
     const auto type = std::ranges::find(entries, "decoding_type", &Entry::key);
-    const std::string name = type == entries.end() ? "" : type->value.Scalar();
-    if (name == "NGram") {
+    const std::string name = type == entries.end() ? "" : lower_case(type->value.Scalar());
+    if (name == "ngram") {
       apply_section(entries, {{"decoding_type", ""},
                               {"max_draft_len", "max_draft_len"},
                               {"max_matching_ngram_size", "ngram_draft_size"}});
       if (set_.contains("ngram_draft_size")) return;
       set("ngram_draft_size", {section.key, YAML::Node("2"), section.mark});
-    } else if (name == "DraftTarget") {
+    } else if (name == "drafttarget") {
       apply_section(entries, {{"decoding_type", ""},
                               {"max_draft_len", "max_draft_len"},
                               {"speculative_model", "draft_model"},
@@ -110,30 +111,25 @@ class ConfigReader {
     if (given_.contains(flag.name)) return;
     try {
       if (entry.value.IsSequence() && flag.value_name.ends_with("...")) {
-        for (const YAML::Node& item : entry.value) flag.set(text_of(item, flag));
+        for (const YAML::Node& item : entry.value) flag.set(flag_text(item, flag));
       } else {
-        flag.set(text_of(entry.value, flag));
+        flag.set(flag_text(entry.value, flag));
       }
     } catch (const InvalidRequest& error) {
       refuse(entry.mark, entry.key + ": " + error.problem());
     }
   }
 
-  static std::string text_of(const YAML::Node& node, const Option& flag) {
-    if (!node.IsScalar()) throw InvalidRequest(flag.name, "needs a single value");
-    bool on = false;
-    if (flag.is_switch() && YAML::convert<bool>::decode(node, on)) {
-      return on ? "true" : "false";
-    }
-    return node.Scalar();
-  }
-
   std::vector<Entry> entries_of(const YAML::Node& map) const {
+    if (map.IsScalar() && map.Scalar().find("option.") != std::string::npos) {
+      refuse(map.Mark(), "this looks like LMI's serving.properties; write YAML, with the keys that "
+                         "`tokendraw options` lists");
+    }
     if (!map.IsMap() && !map.IsNull()) refuse(map.Mark(), "expected lines of 'key: value'");
     std::vector<Entry> entries;
     std::set<std::string> seen;
     for (const auto& item : map) {
-      std::string key = item.first.Scalar();
+      std::string key = lower_case(item.first.Scalar());
       std::ranges::replace(key, '-', '_');
       if (!seen.insert(key).second) refuse(item.first.Mark(), key + " is set twice");
       entries.push_back({std::move(key), item.second, item.first.Mark()});
@@ -148,8 +144,7 @@ class ConfigReader {
 
   [[noreturn]] void refuse_unknown(const Entry& entry,
                                    const std::vector<std::string_view>& names) const {
-    refuse(entry.mark, "unknown key \"" + entry.key + "\"; the nearest is " +
-                           std::string(nearest_name(entry.key, names)));
+    refuse(entry.mark, "unknown key \"" + entry.key + '"' + did_you_mean(entry.key, names));
   }
 
   [[noreturn]] void refuse(const YAML::Mark& mark, const std::string& problem) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "json/params_json.h"
+#include "params/suggestion.h"
 
 namespace tokendraw {
 namespace {
@@ -19,7 +20,8 @@ const Json* meaning_of(std::string_view field, const Json& value, const Dialect&
 
 [[noreturn]] void refuse_field(std::string_view name, const Dialect& dialect) {
   std::vector<std::string_view> known = dialect.own;
-  known.insert(known.end(), dialect.ignored.begin(), dialect.ignored.end());
+  std::ranges::copy_if(dialect.ignored, std::back_inserter(known),
+                       [](std::string_view one) { return !one.ends_with('*'); });
   for (const Alias& alias : dialect.aliases) known.push_back(alias.name);
   for (const UnsupportedFields& fields : dialect.unsupported) {
     known.insert(known.end(), fields.names.begin(), fields.names.end());
@@ -103,8 +105,7 @@ void allow_keys(const Json& object, const std::string& path,
   for (const auto& [key, value] : members_of(object, path)) {
     const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
     if (says_nothing || std::ranges::count(keys, key) > 0) continue;
-    throw InvalidRequest(path, describe_json(key) + " is not a known key here; the nearest is " +
-                                   std::string(nearest_name(key, keys)));
+    throw InvalidRequest(path, describe_json(key) + " is not a known key here" + did_you_mean(key, keys));
   }
 }
 

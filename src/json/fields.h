@@ -15,15 +15,9 @@
 #include "json/values.h"
 #include "tokendraw/error.h"
 #include "tokendraw/param_table.h"
+#include "params/aliases.h"
 
 namespace tokendraw {
-
-// A protocol's name for a parameter, which answers to its own name too.
-struct Alias {
-  std::string_view name;
-  std::string_view parameter;
-  std::string_view key;  // If not empty, the parameter is an object, and the value this member.
-};
 
 // A value that clients send for "off", and that the parameter itself would refuse.
 struct Placeholder {
@@ -63,8 +57,7 @@ void read_fields(const Json& object, std::string_view path, const Dialect& diale
 SamplingParams read_params(const Json& object, std::string_view path, const Dialect& dialect,
                            FieldAliases& aliases);
 
-// Refuses anything but an object whose other keys are all null or empty lists, and suggests the
-// nearest key.
+// Refuses anything but an object whose other keys are all null or empty lists.
 void allow_keys(const Json& object, const std::string& path,
                 const std::vector<std::string_view>& keys);
 

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "json/fields.h"
+#include "params/suggestion.h"
 
 namespace tokendraw {
 namespace {
@@ -107,7 +108,7 @@ void refuse_unknown(std::string_view name, std::span<const std::string_view> oth
   const std::string in_quotes = quote(name);
   throw InvalidRequest(
       in_quotes.substr(1, in_quotes.size() - 2),
-      "is not a known field; the nearest is " + std::string(nearest_name(name, known)));
+      "is not a known field" + did_you_mean(name, known));
 }
 
 double shortest_double(float value) {

@@ -26,7 +26,7 @@ std::unique_ptr<ImageEncoder> load_encoder(const std::filesystem::path& file,
 
 LoadedModel load(const std::string& name, const LoadOptions& options) {
   const auto [file, projector] = llama::locate_gguf(name, options);
-  llama::start_runtime();
+  llama::start_runtime(options.notice);
   llama::Guard guard;
   const std::string failure = "cannot load " + (file == name ? "it" : file.string());
   const llama::Metadata metadata(gguf_init_from_file(file.c_str(), {.no_alloc = true}));

@@ -49,9 +49,9 @@ const char* idle_extension() {
 
 }  // namespace
 
-void start_runtime() {
+void start_runtime(const std::function<void(std::string_view)>& notice) {
   static std::once_flag once;
-  std::call_once(once, [] {
+  std::call_once(once, [&] {
     llama_log_set(on_log, nullptr);
     mtmd_log_set(on_log, nullptr);
     ggml_set_abort_callback(on_failed_assertion);
@@ -61,12 +61,9 @@ void start_runtime() {
       if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(folder.c_str());
     }
     llama_backend_init();
-    if (const char* extension = idle_extension()) {
-      std::fprintf(
-          stderr,
-          "note: this libllama leaves the processor's %s units idle; docs/guide/models.md says "
-          "how to use a faster one\n",
-          extension);
+    if (const char* extension = idle_extension(); extension != nullptr && notice) {
+      notice(std::string("this libllama leaves the processor's ") + extension +
+             " units idle; docs/guide/models.md says how to use a faster one");
     }
   });
 }

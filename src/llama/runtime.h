@@ -1,15 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace tokendraw::llama {
 
-// Starts libllama, once, with its log kept off stderr. Says so in one line if this libllama leaves
-// the processor's vector units idle.
-void start_runtime();
+// Starts libllama, once, with its log kept off stderr. If this libllama leaves the processor's
+// vector units idle, `notice` hears of it.
+void start_runtime(const std::function<void(std::string_view)>& notice);
 
 // For work that computes with ggml on any thread but the engine's. OpenMP keeps a thread's workers
 // until it ends, and while they outnumber the cores, every barrier of every pass sleeps rather than

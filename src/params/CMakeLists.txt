@@ -1,1 +1,2 @@
-tokendraw_library(params SOURCES explain.cpp param_text.cpp strategy.cpp table.cpp validate.cpp)
+tokendraw_library(params
+  SOURCES aliases.cpp explain.cpp param_text.cpp strategy.cpp suggestion.cpp table.cpp validate.cpp)

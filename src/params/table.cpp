@@ -1,7 +1,6 @@
 // The parameter table, after the rows of filter_table.h. The columns are those of Parameter.
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "params/filter_table.h"
 #include "tokendraw/param_table.h"
@@ -148,20 +147,6 @@ constexpr auto kParameters = [] {
   return rows;
 }();
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> costs(to.size() + 1);
-  std::iota(costs.begin(), costs.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = costs[0]++;
-    for (std::size_t i = 0; i < to.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter != to[i]);
-      diagonal = costs[i + 1];
-      costs[i + 1] = std::min({replaced, costs[i] + 1, costs[i + 1] + 1});
-    }
-  }
-  return costs.back();
-}
-
 }  // namespace
 
 std::span<const Parameter> parameters() { return kParameters; }
@@ -169,13 +154,6 @@ std::span<const Parameter> parameters() { return kParameters; }
 const Parameter* find_parameter(std::string_view name) {
   const auto found = std::ranges::find(kParameters, name, &Parameter::name);
   return found == kParameters.end() ? nullptr : &*found;
-}
-
-std::string_view nearest_name(std::string_view name, std::span<const std::string_view> candidates) {
-  if (candidates.empty()) return {};
-  name = name.substr(0, 64);  // The name is the user's, so its length must not set the cost.
-  return std::ranges::min(candidates, {},
-                          [&](std::string_view other) { return edit_distance(name, other); });
 }
 
 bool Parameter::is_set(const SamplingParams& params) const {

@@ -49,8 +49,8 @@ TEST(Fields, EverythingElseIsRefusedByTheClientsName) {
       {R"({"guided_regex":1})", "guided_regex: must be a string, got 1"},
       {R"({"eta":0.5})", "eta: is not supported (leave it out, or send 1)"},
       {R"({"lora":"a"})", "lora: no adapters"},
-      {R"({"streem":true})", "streem: is not a known field; the nearest is stream"},
-      {R"({"typical":1})", "typical: is not a known field; the nearest is typical_p"},
+      {R"({"streem":true})", "streem: is not a known field; did you mean stream?"},
+      {R"({"typical":1})", "typical: is not a known field; did you mean typical_p?"},
   };
   for (const auto& [text, message] : messages) {
     EXPECT_EQ(test::refusal([&] { read_in_dialect(text.c_str()); }), message);

@@ -113,7 +113,7 @@ TEST(ParamsJson, ReadsEachKindOfGuide) {
 TEST(ParamsJson, RefusalsNameTheCause) {
   const std::map<std::string, std::string> refusals{
       {"[]", "parameters: must be an object"},
-      {R"({"temprature":1})", "temprature: is not a known field; the nearest is temperature"},
+      {R"({"temprature":1})", "temprature: is not a known field; did you mean temperature?"},
       {R"({"seed":18446744073709551616})", "seed: must be a 64-bit integer"},
       {R"({"seed":9007199254740993.0})", "seed: must be a 64-bit integer"},
       {R"({"end_id":4e9})", "end_id: must be a token id"},

@@ -21,7 +21,7 @@ def python(*arguments):
 
 def test_the_command_names_a_bad_flag():
     done = python("-m", "tokendraw.ray", REAL_MODEL, "--port=0", "--dtyp", "q8_0")
-    message = "tokendraw: error: unknown flag --dtyp; the nearest is --dtype\n"
+    message = "tokendraw: error: unknown flag --dtyp; did you mean --dtype?\n"
     assert (done.returncode, done.stderr) == (2, message)
 
 

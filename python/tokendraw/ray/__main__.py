@@ -34,11 +34,11 @@ LOCAL_TUNING = {
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Serve warns of its own calls.
 }
-QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
-def note(message: str) -> None:
-    print(f"tokendraw: {message}", file=sys.stderr, flush=True)
+def note(settings: Settings, message: str) -> None:
+    if not settings.quiet:
+        print(f"tokendraw: {message}", file=sys.stderr, flush=True)
 
 
 def take_port(settings: Settings) -> socket.socket:
@@ -65,17 +65,18 @@ def on_local_ray(settings: Settings) -> Iterator[None]:
     settings.threads = settings.threads or max(1, cores // servers)
     cpus = servers * settings.threads
     if cpus > cores:
-        note(f"the replicas' {cpus} threads share {cores} cores")
+        note(settings, f"the replicas' {cpus} threads share {cores} cores")
     os.environ.update(LOCAL_TUNING | os.environ)
-    with local_ray(num_cpus=cpus, logging_level=logging.WARNING):
-        serve.start(proxy_location="Disabled", logging_config=QUIET)
+    with local_ray(num_cpus=cpus, logging_level=settings.ray_log_level):
+        log = {"log_level": settings.ray_log_level, "enable_access_log": False}
+        serve.start(proxy_location="Disabled", logging_config=log)
         yield
 
 
 @contextmanager
 def on_cluster(settings: Settings, name: str, port: int) -> Iterator[None]:
     try:
-        ray.init(address=settings.address, logging_level=logging.WARNING)
+        ray.init(address=settings.address, logging_level=settings.ray_log_level)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise StartError(f"{ERROR_PREFIX}cannot join the cluster: {error}") from None
     status = serve.status()
@@ -122,7 +123,7 @@ async def listen(gateway: Gateway, settings: Settings, sock: socket.socket) -> N
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, stop)
     host, port = sock.getsockname()[:2]
-    note(f"serving through Ray at http://{f'[{host}]' if ':' in host else host}:{port}")
+    note(settings, f"serving through Ray at http://{f'[{host}]' if ':' in host else host}:{port}")
     await listener.serve([sock])
 
 
@@ -131,7 +132,7 @@ def run(settings: Settings) -> None:
     host, port = sock.getsockname()[:2]
     on_loopback = ip_address(host).is_loopback
     if not on_loopback and API_KEY not in settings.keys:
-        note(f"anyone who can reach port {port} may use this server; set {API_KEY}")
+        note(settings, f"anyone who can reach port {port} may use this server; set {API_KEY}")
     # Since this process holds the port, an application of this name can only be a leftover.
     name = re.sub(r"[^\w.-]", "_", f"tokendraw-{socket.gethostname()}-{host}-{port}")
     with on_cluster(settings, name, port) if settings.address else on_local_ray(settings):

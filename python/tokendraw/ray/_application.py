@@ -1,5 +1,6 @@
 """Joins the deployments into a Serve application."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -29,7 +30,7 @@ def _options(settings: Settings, cpus: int) -> dict[str, Any]:
         "graceful_shutdown_wait_loop_s": 0.5,
         "max_constructor_retry_count": 2,
         # Access logs would hold the paths that clients ask for.
-        "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
+        "logging_config": {"enable_access_log": False, "log_level": settings.ray_log_level},
     }
 
 
@@ -80,14 +81,16 @@ def build_app(arguments: Mapping[str, object]) -> serve.Application:
     """The builder for `serve run` and Serve configs: `model`, and the command's flags by name."""
     flags = []
     for name, value in arguments.items():
-        if name in ("host", "port", "address"):
+        if name in ("host", "port", "address", "quiet"):
             raise SettingsError(f"{name}: is Serve's to set, and no argument of the application")
         if name == "model":
             flags.append(str(value))
         elif isinstance(value, list):
             flags += [f"{flag_of(name)}={item}" for item in value]
+        elif isinstance(value, bool | dict):
+            flags.append(f"{flag_of(name)}={json.dumps(value)}")
         elif value is not None:
-            flags.append(f"{flag_of(name)}={str(value).lower() if type(value) is bool else value}")
+            flags.append(f"{flag_of(name)}={value}")
     settings = read_settings(flags)
     ingress = serve.deployment(name=INGRESS, **_options(settings, cpus=0))(Ingress)
     return ingress.bind(settings, *bind_replicas(settings))

@@ -74,6 +74,12 @@ class ServerProcess:
                 start_new_session=True,  # Ctrl-C is for the command, which drains first.
             )
 
+    def _pass_on(self, line: str) -> None:
+        # The server cannot be quiet itself, since its banner gives its port.
+        is_remark = line.startswith("tokendraw: ") and not line.startswith(ERROR_PREFIX)
+        if not (is_remark and self._settings.quiet):
+            sys.stderr.write(line)
+
     def _run(self) -> None:
         try:
             process = self._start()
@@ -87,13 +93,13 @@ class ServerProcess:
             for line in lines:
                 if self.ready.done():
                     if not line.startswith("  "):  # The banner's addresses are not the clients'.
-                        sys.stderr.write(line)
+                        self._pass_on(line)
                 elif banner := _BANNER.match(line):
                     self.ready.set_result(int(banner[1]))
                 elif errors or line.startswith(ERROR_PREFIX):
                     errors.append(line.replace("/dev/stdin", self._settings.config_name or ""))
                 else:
-                    sys.stderr.write(line)
+                    self._pass_on(line)
         status = process.wait()
         if not self.ready.done():
             message = "".join(errors).strip() or f"{ERROR_PREFIX}the server ended with {status}"

@@ -39,6 +39,7 @@ class Settings:
     context_replicas: int
     target_requests: int
     address: str | None
+    quiet: bool
 
     # These come from the server, by name. Any other of its settings needs only a line here.
     threads: int | None
@@ -59,6 +60,10 @@ class Settings:
     config: bytes = field(repr=False)  # It travels, since other nodes may lack the file.
     keys: dict[str, str] = field(repr=False)  # By the name of their variables.
     is_local: bool = False  # Whether the command has started Ray itself.
+
+    @property
+    def ray_log_level(self) -> str:
+        return "ERROR" if self.quiet else "WARNING"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -106,6 +111,7 @@ def _make_parser() -> _Parser:
         help="CPUs and threads for each replica (default: a share of the cores; 1 on a cluster)",
     )
     add("--address", help="an existing cluster's HOST:PORT, or auto (default: a new, local Ray)")
+    add("-q", "--quiet", action="store_true", help="leaves only errors on stderr")
     add("--host", help="where this command listens, as for the server")
     add("--port", help="its port, as for the server")
     add("--config", "--extra-llm-api-options", metavar="FILE", help="the server's YAML settings")

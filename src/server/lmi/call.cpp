@@ -15,15 +15,7 @@ const Dialect kDialect{
     .own = {"do_sample", "num_beams", "details", "return_full_text", "decoder_input_details",
             "output_formatter", "grammar"},
     .ignored = {"stream"},  // It counts only beside `inputs`.
-    .aliases = {{"max_new_tokens", "max_tokens"},
-                {"min_new_tokens", "min_tokens"},
-                {"min_length", "min_tokens"},
-                {"stop_sequences", "stop"},
-                {"bad_sequences", "bad"},
-                {"bad_words", "bad"},
-                {"ignore_eos_token", "ignore_eos"},
-                {"top_n_tokens", "logprobs"},
-                {"truncate", "truncate_prompt_tokens"}},
+    .aliases = lmi_aliases(),
     // top_k becomes 0 rather than unset, since it must beat the defaults. A boolean `stop` is
     // TensorRT-LLM's flag for cancelling.
     .placeholders = {{"top_k", -1, 0}, {"stop", false, nullptr}},

@@ -8,6 +8,7 @@
 #include "server/service/api_error.h"
 #include "server/service/limits.h"
 #include "server/triton/wire.h"
+#include "params/suggestion.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -19,8 +20,8 @@ namespace {
   }
   std::vector<std::string_view> names(specs.size());
   std::ranges::transform(specs, names.begin(), &TensorSpec::name);
-  throw InvalidRequest(printable(name), fmt::format("is not an {} of {}; the nearest is {}", role,
-                                                    model.name, nearest_name(name, names)));
+  throw InvalidRequest(printable(name), fmt::format("is not an {} of {}{}", role,
+                                                    model.name, did_you_mean(name, names)));
 }
 
 template <typename T, typename Owner>
@@ -314,19 +315,7 @@ const Dialect& dialect() {
       // TensorRT-LLM's own client adds "Streaming".
       .ignored = {"triton_*", "sequence_id", "sequence_start", "sequence_end", "priority",
                   "timeout", "binary_data_output", "Streaming"},
-      .aliases = {{"request_output_len", "max_tokens"},
-                  {"runtime_top_k", "top_k"},
-                  {"runtime_top_p", "top_p"},
-                  {"runtime_top_p_min", "top_p_min"},
-                  {"runtime_top_p_decay", "top_p_decay"},
-                  {"runtime_top_p_reset_ids", "top_p_reset_ids"},
-                  {"len_penalty", "length_penalty"},
-                  {"random_seed", "seed"},
-                  {"min_length", "min_tokens"},
-                  {"num_return_sequences", "n"},
-                  {"stop_words", "stop"},
-                  {"bad_words", "bad"},
-                  {"bad_words_list", "bad_token_ids"}},
+      .aliases = triton_aliases(),
       // Their values are tensors, so read_rows() decides which are neutral.
       .unsupported = {
           {{"lora_task_id", "lora_weights", "lora_config"}, "[]", "this server has no LoRA"},

@@ -71,7 +71,7 @@ struct ModelSpec {
   const Input* find_input(std::string_view input) const;
   const TensorSpec* find_output(std::string_view output) const;
 
-  // Each refuses a name that is not one, and suggests the nearest that is.
+  // Each refuses a name that is not one.
   [[noreturn]] void refuse_input(std::string_view input) const;
   [[noreturn]] void refuse_output(std::string_view output) const;
 };

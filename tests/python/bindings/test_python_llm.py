@@ -36,7 +36,8 @@ def test_results_are_in_order_and_match_the_command_line(llm, bin_dir, capsys):
     assert first.outputs[0].text == expected["outputs"][0]["text"]
     assert second.prompt_token_ids == [15496, 11] and second.usage.completion_tokens == 6
     assert [output.finish_reason for output in second.outputs] == ["length"] * 2
-    assert "100%" in capsys.readouterr().err
+    drawn = capsys.readouterr().err.split("\r")
+    assert "100%" in drawn[-1] and len(set(drawn)) == len(drawn)
 
 
 def test_logprobs_and_logits(llm):

@@ -54,7 +54,7 @@ def test_bad_lines_are_reported_by_number_and_the_rest_run(batch):
         b'{"prompt": "\xff"}': "line: is not valid JSON",
         b'"a"': "line: must be an object",
         b"{}": "prompt: a line needs either",
-        b'{"promt": "a"}': "promt: is not a known field; the nearest is prompt",
+        b'{"promt": "a"}': "promt: is not a known field; did you mean prompt?",
         b'{"prompt": "a", "top_p": 2}': "top_p: must be in",
         b'{"prompt": [999]}': "prompt: ",
         b'{"prompt": "a", "guided_decoding": {"regex": "("}}': "guided_decoding",

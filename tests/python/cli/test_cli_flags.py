@@ -171,7 +171,7 @@ def test_values_from_files(program, tmp_path):
         ("hi --temperature 0,8", 'temperature: must be a number, got "0,8"'),
         ("hi --temperature nan", "temperature: must be finite"),
         ("hi --temperature", "--temperature"),
-        ("hi --temprature 1", "unknown flag --temprature; the nearest is --temperature"),
+        ("hi --temprature 1", "unknown flag --temprature; did you mean --temperature?"),
         ("hi --ignore-eos=maybe", "ignore_eos: must be true or false"),
         ("hi --logit-bias x=1", 'logit_bias: key "x" is not a token id'),
         ("hi --logit-bias=-1=1", "logit_bias: token id -1 is outside"),
@@ -204,7 +204,7 @@ def test_help_and_version(program):
     for name in PARAMETERS:
         assert re.search(rf"^ +--(no-)?{name.replace('_', '-')}\s", text, re.MULTILINE), name
     assert "Usage" in program.refusal()
-    assert "the nearest is generate" in program.refusal("genrate")
+    assert "did you mean generate?" in program.refusal("genrate")
     assert "MODEL: is missing" in program.refusal("generate")
 
 

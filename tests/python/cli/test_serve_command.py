@@ -57,7 +57,7 @@ def test_a_file_is_read_as_people_save_it(refusal, busy_port, form):
     [
         (
             "port: 0\n\nmax_batch_sise: 4",
-            'line 3: unknown key "max_batch_sise"; the nearest is max_batch_size',
+            'line 3: unknown key "max_batch_sise"; did you mean max_batch_size?',
         ),
         ("port: 0\nsampler_type: TRTLLMSampler", "line 2: sampler_type: there is one sampler"),
         ("port: 0\nmax_seq_len: many", "line 2: max_seq_len: must be an integer"),
@@ -74,7 +74,7 @@ def test_a_file_is_read_as_people_save_it(refusal, busy_port, form):
         ("speculative_config:\n  decoding_type: DraftTarget", "line 1: speculative_config: Draft"),
         (
             "speculative_config:\n  decoding_type: NGram\n  max_draft_length: 3",
-            'line 3: unknown key "max_draft_length"; the nearest is max_draft_len',
+            'line 3: unknown key "max_draft_length"; did you mean max_draft_len?',
         ),
     ],
 )

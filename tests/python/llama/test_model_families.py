@@ -33,8 +33,7 @@ def test_logits_and_ids(load_model, tmp_path, family):
     probe = load_model(tmp_path)
     assert logit_error(probe, model) < tolerance(family)
     assert_same_tokenizer(probe, tmp_path)
-    notes = probe.close().splitlines()
-    assert len(notes) <= 1 and all("units idle" in note for note in notes)
+    assert not probe.close()  # libllama's log stays off stderr.
 
 
 @pytest.mark.parametrize("family", ["tinyllama", "llama3", "qwen2", "gemma3", "phi3", "phi4-mini"])

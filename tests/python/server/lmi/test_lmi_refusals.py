@@ -19,7 +19,7 @@ def error_of(reply):
     [
         (
             {"max_new_token": 5},
-            "max_new_token: is not a known field; the nearest is max_new_tokens",
+            "max_new_token: is not a known field; did you mean max_new_tokens?",
         ),
         ({"max_new_tokens": -1}, "max_new_tokens:"),
         ({"max_new_tokens": "5"}, "max_new_tokens:"),

@@ -22,8 +22,8 @@ def refusal(reply):
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
-        ({"temprature": 1}, "temprature", "nearest is temperature"),
-        ({"streem": True}, "streem", "nearest is stream"),
+        ({"temprature": 1}, "temprature", "did you mean temperature?"),
+        ({"streem": True}, "streem", "did you mean stream?"),
         ({"temperature": "1"}, "temperature", "number"),
         ({"temperature": -1}, "temperature", "-1"),
         ({"top_k": -2}, "top_k", "-2"),

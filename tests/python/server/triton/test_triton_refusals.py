@@ -112,7 +112,7 @@ def test_sizes_are_checked_against_shapes(triton_server, datatype, shape, promis
         ("ensemble/versions/2/generate", PLAIN, 404, "only version 1"),
         ("disaggregated_serving_bls/generate", PLAIN, 404, "disaggregated serving"),
         ("ensemble/generate", PLAIN | {"request_type": "context_only"}, 400, "request_type: "),
-        ("ensemble/generate", {"parameters": {"topk": 1}}, 400, "the nearest is top_k"),
+        ("ensemble/generate", {"parameters": {"topk": 1}}, 400, "did you mean top_k?"),
         ("ensemble/generate", PLAIN | {"max_tokens": True}, 400, "max_tokens: must be INT32"),
         ("ensemble/generate", UNEVEN | {"return_context_logits": True}, 400, "padded to its"),
         ("ensemble/generate", UNEVEN | {"prompt_logprobs": 100}, 400, "padded to its"),

@@ -12,6 +12,7 @@ dependencies:
   - nlohmann_json=3.12
   - yaml-cpp=0.8
   - cli11=2.7
+  - libedit=3.1
   - libcurl=8.23
   - icu=78
   - openssl=3.6

@@ -21,12 +21,12 @@
 #include "options/table.h"
 #include "outputs.h"
 #include "params.h"
+#include "params/suggestion.h"
 #include "tokendraw/chat.h"
 #include "tokendraw/engine.h"
 #include "tokendraw/error.h"
 #include "tokendraw/load.h"
 #include "tokendraw/param_table.h"
-#include "params/suggestion.h"
 
 namespace tokendraw::python {
 namespace {

@@ -4,8 +4,8 @@
 #include <nanobind/stl/string_view.h>
 
 #include "param_values.h"
-#include "tokendraw/error.h"
 #include "params/suggestion.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw::python {
 namespace {

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 # Leaves load.h to the program, so that the tests can put a scripted model behind the commands.
 tokendraw_library(cli
   SOURCES answer_printer.cpp batch.cpp console.cpp engine_flags.cpp explain_command.cpp
-    generate_command.cpp input.cpp one_answer.cpp param_flags.cpp parser.cpp prompt_flags.cpp
+    explanation_table.cpp generate_command.cpp input.cpp one_answer.cpp param_flags.cpp parser.cpp prompt_flags.cpp
     reference_commands.cpp request_maker.cpp wakeup.cpp
   PUBLIC tokendraw_options tokendraw_json tokendraw_chat
   PRIVATE CLI11::CLI11 spdlog::spdlog)
@@ -13,6 +13,8 @@ set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS TOKENDRAW_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(chat)
+
 find_package(yaml-cpp REQUIRED)
 tokendraw_library(serve_command
   SOURCES serve_command.cpp serve_config.cpp yaml_value.cpp
@@ -21,4 +23,4 @@ set_target_properties(tokendraw_serve_command PROPERTIES UNITY_BUILD ON)
 
 tokendraw_executable(tokendraw
   SOURCES main.cpp
-  LINK tokendraw_cli tokendraw_serve_command tokendraw_llama)
+  LINK tokendraw_cli tokendraw_chat_command tokendraw_serve_command tokendraw_llama)

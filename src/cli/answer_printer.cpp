@@ -10,12 +10,12 @@ namespace tokendraw::cli {
 
 void AnswerPrinter::print_delta(const ChatReply& delta) {
   if (!delta.reasoning_content.empty()) {
-    print_aside(delta.reasoning_content);
-    in_reasoning_ = true;
+    print_reasoning(delta.reasoning_content, !std::exchange(in_reasoning_, true));
   }
   if (!delta.content.empty()) {
     end_reasoning();
-    print((std::exchange(in_call_, false) ? "}\n" : "") + delta.content);
+    if (std::exchange(in_call_, false)) print("}\n");
+    print_content(delta.content);
     in_line_ = !delta.content.ends_with('\n');
   }
   for (const ToolCallDelta& call : delta.tool_calls) {
@@ -37,8 +37,14 @@ void AnswerPrinter::finish(bool are_calls_whole) {
   print(in_call_ && are_calls_whole ? "}\n" : "\n");
 }
 
+void AnswerPrinter::print_reasoning(std::string_view text, bool /*is_first*/) { print_aside(text); }
+
+void AnswerPrinter::print_reasoning_end() { print_aside("\n\n"); }
+
+void AnswerPrinter::print_content(std::string_view text) { print(text); }
+
 void AnswerPrinter::end_reasoning() {
-  if (std::exchange(in_reasoning_, false)) print_aside("\n\n");
+  if (std::exchange(in_reasoning_, false)) print_reasoning_end();
 }
 
 }  // namespace tokendraw::cli

@@ -4,6 +4,7 @@
 
 namespace tokendraw::cli {
 
+Command chat_command();
 Command generate_command();
 Command serve_command();
 Command explain_command();

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <system_error>
 
 namespace tokendraw::cli {
@@ -28,20 +29,15 @@ struct ProgressState {
 ProgressState progress_state;
 bool quiet_is_set = false;
 
-// Escapes the C0 and C1 controls but newline and tab, as JSON would, so that JSON stays valid.
-std::string defuse(std::string_view text) {
-  std::string safe;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
-    const bool is_c1 = byte(i) == 0xc2 && i + 1 < text.size() && (byte(i + 1) & 0xe0) == 0x80;
-    if (is_c1) ++i;
-    if (is_c1 || byte(i) == 0x7f || (byte(i) < ' ' && text[i] != '\n' && text[i] != '\t')) {
-      safe += fmt::format("\\u{:04x}", byte(i));
-    } else {
-      safe += text[i];
-    }
-  }
-  return safe;
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// Each write ends its own style, so none is left on if the program is killed.
+std::string styled(std::string_view text, std::string_view style, int descriptor) {
+  if (style.empty() || !has_colours(descriptor)) return defuse(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", style, defuse(text));
 }
 
 void write_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
@@ -81,12 +77,33 @@ void set_quiet() {
 
 bool is_quiet() { return quiet_is_set; }
 
-void print(std::string_view text) {
+std::string defuse(std::string_view text) {
+  std::string safe;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+    const bool is_c1 = byte(i) == 0xc2 && i + 1 < text.size() && (byte(i + 1) & 0xe0) == 0x80;
+    if (is_c1) ++i;
+    if (is_c1 || byte(i) == 0x7f || (byte(i) < ' ' && text[i] != '\n' && text[i] != '\t')) {
+      safe += fmt::format("\\u{:04x}", byte(i));
+    } else {
+      safe += text[i];
+    }
+  }
+  return safe;
+}
+
+bool obeys_escapes(int descriptor) { return isatty(descriptor) != 0 && variable("TERM") != "dumb"; }
+
+bool has_colours(int descriptor) {
+  return obeys_escapes(descriptor) && variable("NO_COLOR").empty();
+}
+
+void print(std::string_view text, std::string_view style) {
   static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
   std::string safe;
   if (is_terminal) {
     clear_progress();
-    text = safe = defuse(text);
+    text = safe = styled(text, style, STDOUT_FILENO);
   }
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return;
@@ -97,9 +114,9 @@ void print(std::string_view text) {
   throw std::system_error(error, std::generic_category(), "cannot write the output");
 }
 
-void print_aside(std::string_view text) {
+void print_aside(std::string_view text, std::string_view style) {
   clear_progress();
-  if (!is_quiet()) write_stderr(defuse(text));
+  if (!is_quiet()) write_stderr(styled(text, style, STDERR_FILENO));
 }
 
 void report_error(std::string_view message) {
@@ -125,8 +142,8 @@ void show_progress(std::string_view task, std::uint64_t done, std::uint64_t tota
   const std::string figures =
       total == 0 ? std::string(amount) : fmt::format("{:.0f}%, {}", 100 * fraction, amount);
   // A log keeps every line, so each must bring news.
-  const bool has_moved = figures != progress_state.figures &&
-                         (total == 0 || done >= progress_state.done + total / 20);
+  const bool has_moved =
+      figures != progress_state.figures && (total == 0 || done >= progress_state.done + total / 20);
   if (is_same_task && !is_terminal && !has_moved) return;
   progress_state = {std::string(task), now, progress_state.bar_on_screen, done, figures};
   if (is_terminal) {

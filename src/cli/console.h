@@ -19,11 +19,21 @@ void start_console();
 void set_quiet();
 bool is_quiet();
 
+// Escapes the C0 and C1 controls but newline and tab, as JSON would, so that JSON stays valid.
+std::string defuse(std::string_view text);
+
+// Whether a descriptor is a terminal that is not dumb, and whether NO_COLOR then leaves it colours.
+bool obeys_escapes(int descriptor);
+bool has_colours(int descriptor);
+
+// A style is the parameters of an SGR escape sequence. It is dropped where there are no colours.
+inline constexpr std::string_view kDim = "2";
+
 // Writes to stdout at once. Throws OutputClosed or std::system_error.
-void print(std::string_view text);
+void print(std::string_view text, std::string_view style = "");
 
 // Writes to stderr, with nothing added.
-void print_aside(std::string_view text);
+void print_aside(std::string_view text, std::string_view style = "");
 
 void report_error(std::string_view message);
 void note(std::string_view message);

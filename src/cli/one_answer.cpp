@@ -79,10 +79,6 @@ std::string summary_of(const Output& output) {
     const std::chrono::duration<double> time = usage.last_token - usage.arrived;
     summary += fmt::format(" in {:.2f} s", time.count());
   }
-  if (usage.drafted_tokens > 0) {
-    summary += fmt::format(", {} of {} drafted tokens accepted", usage.accepted_tokens,
-                           usage.drafted_tokens);
-  }
   return summary;
 }
 
@@ -110,7 +106,12 @@ int generate_one(MadeRequest made, bool as_json, Engine& engine) {
   }
   if (!streams_text) print_each_sequence(output, reader);
   for (const std::string& warning : output.warnings) note("warning: " + warning);
-  note(summary_of(output) + (streams_text ? fmt::format(" ({})", ending_of(last)) : ""));
+  std::string summary = summary_of(output);
+  if (const Usage& usage = output.usage; usage.drafted_tokens > 0) {
+    summary += fmt::format(", {} of {} drafted tokens accepted", usage.accepted_tokens,
+                           usage.drafted_tokens);
+  }
+  note(summary + (streams_text ? fmt::format(" ({})", ending_of(last)) : ""));
   return 0;
 }
 

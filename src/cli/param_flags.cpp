@@ -195,7 +195,7 @@ void add_param_flags(Options& flags, SamplingParams& params) {
       if (parameter.scope == scope) add_group(flags, heading, {param_flag(parameter, params)});
     }
   }
-  add_group(flags, "GUIDED DECODING", guide_flags(params));
+  add_group(flags, kGuideGroup, guide_flags(params));
 }
 
 Draft parse_draft_flag(const std::string& text) {

@@ -8,6 +8,8 @@
 
 namespace tokendraw::cli {
 
+inline constexpr const char* kGuideGroup = "GUIDED DECODING";
+
 // Adds a flag for each row of the table, and the short forms of guided_decoding. They write to
 // `params`, which must outlive them.
 void add_param_flags(Options& flags, SamplingParams& params);

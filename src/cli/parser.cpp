@@ -7,8 +7,8 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "tokendraw/error.h"
 #include "params/suggestion.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw::cli {
 namespace {

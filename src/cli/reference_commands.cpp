@@ -71,12 +71,13 @@ constexpr std::string_view kOptionsHead = R"(# Options
 |---|---|---|
 | `tokendraw serve` | `--max-seq-len 4096`, `--no-enable-prefix-caching` | every section |
 | its YAML file, and a Ray Serve config | `max_seq_len: 4096` | the same; Ray [refuses a few](../guide/scaling.md) |
-| `tokendraw generate` | the same flags | from Model to Limits of guided decoding |
+| `tokendraw generate` and `chat` | the same flags | from Model to Limits of guided decoding |
 | Python | `LLM(model, max_seq_len=4096)` | the same, with `chat_template` as text and `chat_template_kwargs` as a dict; `None` is the default |
 | C++ | the fields of `EngineSettings`, in `tokendraw/load.h` | the same, `max_queue_size` and `handover_key` |
 
-The defaults below are the server's. Elsewhere `first_cache_tokens` is 512. `generate` and Python have
-one caller, so their `prefix_reuse` is `any`, and the `prompt_cache_bytes` of `generate` is 0.
+The defaults below are the server's. Elsewhere `first_cache_tokens` is 512. `generate`, `chat` and
+Python have one caller, so their `prefix_reuse` is `any`. The `prompt_cache_bytes` of `generate` is 0,
+and the `generation_config` of `chat` is `auto`.
 )";
 
 std::string option_reference(const Command& serve) {

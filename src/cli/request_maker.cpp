@@ -11,6 +11,14 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
   return {{"command line", flags}, {"generation_config.json", generation_config}};
 }
 
+ChatMessage user_message(std::string text, const std::vector<Image>& images) {
+  std::vector<ContentPart> parts;
+  parts.reserve(images.size() + 1);
+  for (const Image& image : images) parts.push_back({.image = image});
+  parts.push_back({std::move(text)});
+  return {"user", std::move(parts)};
+}
+
 RequestMaker::RequestMaker(PromptSettings settings, const ChatSettings& chat,
                            const StartedEngine& engine)
     : settings_(std::move(settings)), chat_(engine.engine->tokenizer(), chat) {
@@ -24,11 +32,7 @@ RequestMaker::RequestMaker(PromptSettings settings, const ChatSettings& chat,
 
 MadeRequest RequestMaker::make(Prompt prompt) const {
   if (auto* text = std::get_if<std::string>(&prompt.content); text && settings_.wraps_in_chat()) {
-    std::vector<ContentPart> parts;
-    parts.reserve(settings_.images.size() + 1);
-    for (const Image& image : settings_.images) parts.push_back({.image = image});
-    parts.push_back({std::move(*text)});
-    prompt.content = std::vector<ChatMessage>{{"user", std::move(parts)}};
+    prompt.content = std::vector{user_message(std::move(*text), settings_.images)};
   } else if (!settings_.images.empty()) {
     throw InvalidRequest("image",
                          "is for a prompt that is a text; put an image in a message as a part");

@@ -43,6 +43,9 @@ struct MadeRequest {
 std::vector<ParamSource> param_sources(const SamplingParams& flags,
                                        const SamplingParams& generation_config);
 
+// The images come before the text.
+ChatMessage user_message(std::string text, const std::vector<Image>& images);
+
 // Turns prompts into the engine's requests. Throws InvalidRequest.
 class RequestMaker {
  public:

@@ -9,8 +9,8 @@
 
 #include "cli/input.h"
 #include "cli/yaml_value.h"
-#include "tokendraw/error.h"
 #include "params/suggestion.h"
+#include "tokendraw/error.h"
 
 namespace tokendraw::cli {
 namespace {
@@ -122,8 +122,9 @@ class ConfigReader {
 
   std::vector<Entry> entries_of(const YAML::Node& map) const {
     if (map.IsScalar() && map.Scalar().find("option.") != std::string::npos) {
-      refuse(map.Mark(), "this looks like LMI's serving.properties; write YAML, with the keys that "
-                         "`tokendraw options` lists");
+      refuse(map.Mark(),
+             "this looks like LMI's serving.properties; write YAML, with the keys that "
+             "`tokendraw options` lists");
     }
     if (!map.IsMap() && !map.IsNull()) refuse(map.Mark(), "expected lines of 'key: value'");
     std::vector<Entry> entries;

@@ -17,20 +17,20 @@ std::atomic<int> caught_signal = 0;
 
 void on_interrupt(int signal) {
   const int saved_errno = errno;
-  caught_signal = signal;
+  if (caught_signal != SIGTERM) caught_signal = signal;
   wake();
   errno = saved_errno;
 }
 
 }  // namespace
 
-void catch_interrupts() {
+void catch_interrupts(bool only_once) {
   wake_counter = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (wake_counter < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
   struct sigaction action{};
   action.sa_handler = on_interrupt;
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) {
+    action.sa_flags = SA_RESTART | (only_once || signal == SIGTERM ? SA_RESETHAND : 0);
     struct sigaction inherited{};
     sigaction(signal, nullptr, &inherited);
     // A shell has its background jobs ignore Ctrl-C.
@@ -40,8 +40,15 @@ void catch_interrupts() {
 
 bool interrupted() { return caught_signal != 0; }
 
+bool dismiss_ctrl_c() {
+  int expected = SIGINT;
+  return caught_signal.compare_exchange_strong(expected, 0);
+}
+
 void exit_if_interrupted() {
-  if (interrupted()) std::raise(caught_signal);
+  if (!interrupted()) return;
+  std::signal(caught_signal, SIG_DFL);
+  std::raise(caught_signal);
 }
 
 void wake() { eventfd_write(wake_counter, 1); }

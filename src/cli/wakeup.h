@@ -3,10 +3,14 @@
 // Lets the main thread sleep until the engine has output, there is input, or the user interrupts.
 namespace tokendraw::cli {
 
-// From now on the first SIGINT or SIGTERM only sets interrupted(). A second ends the process.
-void catch_interrupts();
+// From now on the first SIGINT or SIGTERM only sets interrupted(). A second ends the process,
+// but without `only_once` no SIGINT does.
+void catch_interrupts(bool only_once = true);
 
 bool interrupted();
+
+// Whether SIGINT is what set interrupted(), which it then clears.
+bool dismiss_ctrl_c();
 
 // Ends the process by the signal that was caught, if any, so that a shell's loop stops too.
 void exit_if_interrupted();

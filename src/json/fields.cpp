@@ -105,7 +105,8 @@ void allow_keys(const Json& object, const std::string& path,
   for (const auto& [key, value] : members_of(object, path)) {
     const bool says_nothing = value.is_null() || (value.is_array() && value.empty());
     if (says_nothing || std::ranges::count(keys, key) > 0) continue;
-    throw InvalidRequest(path, describe_json(key) + " is not a known key here" + did_you_mean(key, keys));
+    throw InvalidRequest(path,
+                         describe_json(key) + " is not a known key here" + did_you_mean(key, keys));
   }
 }
 

@@ -13,9 +13,9 @@
 #include <nlohmann/json.hpp>
 
 #include "json/values.h"
+#include "params/aliases.h"
 #include "tokendraw/error.h"
 #include "tokendraw/param_table.h"
-#include "params/aliases.h"
 
 namespace tokendraw {
 

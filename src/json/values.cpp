@@ -106,9 +106,8 @@ void refuse_unknown(std::string_view name, std::span<const std::string_view> oth
   std::vector<std::string_view> known(other_names.begin(), other_names.end());
   for (const Parameter& parameter : parameters()) known.push_back(parameter.name);
   const std::string in_quotes = quote(name);
-  throw InvalidRequest(
-      in_quotes.substr(1, in_quotes.size() - 2),
-      "is not a known field" + did_you_mean(name, known));
+  throw InvalidRequest(in_quotes.substr(1, in_quotes.size() - 2),
+                       "is not a known field" + did_you_mean(name, known));
 }
 
 double shortest_double(float value) {

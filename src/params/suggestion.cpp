@@ -37,6 +37,7 @@ constexpr auto kOtherWords = std::to_array<Alias>({
     {"model_draft", "draft_model"},
     {"system_prompt", "system"},
     {"regen", "retry"},
+    {"color", "probs"},
     // Ollama
     {"num_ctx", "max_seq_len"},
     {"num_predict", "max_tokens"},

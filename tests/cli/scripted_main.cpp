@@ -6,8 +6,9 @@
 //   logits             one row for every position; null is -inf and "nan" is NaN
 //   after              or a row for each last token
 //   script             or the ids to say after a prompt of one token
+//   script_after       with it, the script starts after the last token of this id instead
 //
-// With none of the last three, the logits are a hash of the context.
+// Without logits, after or script, the logits are a hash of the context.
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -31,6 +32,9 @@ std::vector<float> row_from(const Json& values) {
 
 test::NextLogits logits_from(const Json& model) {
   if (model.contains("logits")) return test::constant_logits(row_from(model["logits"]));
+  if (model.contains("script_after")) {
+    return test::script_after(model["script_after"], model["script"]);
+  }
   if (model.contains("script")) return test::script(model["script"]);
   if (!model.contains("after")) return test::hashed_logits();
   return [rows = model["after"]](const test::Context& context, std::span<float> row) {
@@ -65,5 +69,5 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
 
 int main(int argc, char** argv) {
   using namespace tokendraw::cli;
-  return run_program({generate_command(), explain_command()}, argc, argv);
+  return run_program({chat_command(), generate_command(), explain_command()}, argc, argv);
 }

@@ -10,7 +10,7 @@ from serving import REAL_MODEL, TIMEOUT
 from tokendraw._program import program_path
 from tokendraw.ray import build_app
 from tokendraw.ray.__main__ import run
-from tokendraw.ray._process import StartError
+from tokendraw.ray._process import ServerProcess, StartError
 from tokendraw.ray._settings import SettingsError, flag_of, read_settings
 
 
@@ -73,6 +73,24 @@ def test_a_taken_port_is_named():
 def test_the_builder_leaves_the_port_to_serve():
     with pytest.raises(SettingsError, match="port: is Serve's"):
         build_app({"model": REAL_MODEL, "port": 9000})
+
+
+def test_a_mapping_in_a_serve_config_is_json(monkeypatch):
+    bound = []
+    monkeypatch.setattr(
+        "tokendraw.ray._application.bind_replicas", lambda one: bound.append(one) or []
+    )
+    build_app({"model": REAL_MODEL, "chat_template_kwargs": {"enable_thinking": False}})
+    assert '--chat-template-kwargs={"enable_thinking": false}' in bound[0].server_arguments
+
+
+def test_a_quiet_replica_still_tells_its_port(capfd):
+    server = ServerProcess(read_settings([REAL_MODEL, "--quiet"]), ["--threads=1"])
+    try:
+        assert server.ready.result(TIMEOUT) > 0
+    finally:
+        server.kill()
+    assert capfd.readouterr().err == ""
 
 
 def test_the_limits_default_as_the_servers_do():

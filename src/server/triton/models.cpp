@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <deque>
 
+#include "params/suggestion.h"
 #include "server/service/api_error.h"
 #include "server/service/limits.h"
 #include "server/triton/wire.h"
-#include "params/suggestion.h"
 
 namespace tokendraw::server::triton {
 namespace {
@@ -20,8 +20,8 @@ namespace {
   }
   std::vector<std::string_view> names(specs.size());
   std::ranges::transform(specs, names.begin(), &TensorSpec::name);
-  throw InvalidRequest(printable(name), fmt::format("is not an {} of {}{}", role,
-                                                    model.name, did_you_mean(name, names)));
+  throw InvalidRequest(printable(name), fmt::format("is not an {} of {}{}", role, model.name,
+                                                    did_you_mean(name, names)));
 }
 
 template <typename T, typename Owner>

@@ -1,5 +1,6 @@
 """`tokendraw serve`: its flags, its YAML file and its log."""
 
+import json
 import os
 import socket
 import subprocess
@@ -53,6 +54,34 @@ def test_a_file_is_read_as_people_save_it(refusal, busy_port, form):
 
 
 @pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("Max-Seq-Len: 32_768", 32768),
+        ("max_seq_len: 4096.0", 4096),
+        ("prompt_cache_bytes: 1.5e9", 1_500_000_000),
+        ("max_draft_len: +8", 8),
+        ("tgi_compat: Yes", True),
+        ("tgi_compat: 1", True),
+        ("enable_prefix_caching: OFF", False),
+        ("prefix_reuse: off", "off"),
+        ("log_level: DEBUG", "debug"),
+        ("served_model_name: >\n  My-Model\n", "My-Model"),
+        ("served_model_name: 1.10", "1.10"),
+        ("revision: 0123456", "0123456"),
+        ("model: ~/models/a.gguf", "/home/me/models/a.gguf"),
+        (
+            "chat_template_kwargs:\n  enable_thinking: no\n  a: [1, '2', n, ~, {b: 0.5}]",
+            '{"enable_thinking":false,"a":[1,"2","n",null,{"b":0.5}]}',
+        ),
+    ],
+)
+def test_a_value_may_have_yamls_other_spellings(program, line, value):
+    command = ["serve", "--config=/dev/stdin", "--print-settings=public"]
+    out, _ = program.run(*command, stdin=f"{line}\nport: 0".encode(), env={"HOME": "/home/me"})
+    assert json.loads(out)[line.split(":")[0].lower().replace("-", "_")] == value
+
+
+@pytest.mark.parametrize(
     ("config", "message"),
     [
         (
@@ -64,6 +93,15 @@ def test_a_file_is_read_as_people_save_it(refusal, busy_port, form):
         ("port: [0, 1]", "line 1: port: needs a single value"),
         ("max-seq-len: 1\nmax_seq_len: 2", "line 2: max_seq_len is set twice"),
         ("port: 0\n  host: x", "line 2: this is not valid YAML"),
+        (
+            "max_seq_len: 4.000",
+            "line 1: max_seq_len: must be an integer",
+        ),
+        ("max_seq_len: 0.5", "line 1: max_seq_len: must be an integer"),
+        ("max_model_len: 8", 'line 1: unknown key "max_model_len"; did you mean max_seq_len?'),
+        ("backend: pytorch", 'line 1: unknown key "backend"\n'),
+        ("chat_template_kwargs: &a {a: *a}", "line 1: chat_template_kwargs: is larger than"),
+        ("engine=Python\noption.model_id=m", "line 1: this looks like LMI's serving.properties"),
         ("port=0", "line 1: expected lines of 'key: value'"),
         ("port: 0\n---\nport: 1", "line 3: a second document"),
         ("port: 0\napi_key:", "line 2: api_key:"),

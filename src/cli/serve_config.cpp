@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <sstream>
 
 #include "cli/input.h"
 #include "cli/yaml_value.h"
@@ -24,6 +25,18 @@ struct Entry {
 // The keys of one of trtllm-serve's sections, each with the flag that it stands for, if any.
 using SectionKeys = std::map<std::string_view, std::string_view>;
 
+// What YAML does not allow in a line, though it looks right. Empty if there is nothing.
+std::string_view hidden_fault(std::string_view line) {
+  if (line.starts_with("```")) return "is a Markdown fence; take it out";
+  if (line.find("\xC2\xA0") != line.npos) return "has a no-break space; use a plain one";
+  const std::size_t colon = line.find_first_not_of(" abcdefghijklmnopqrstuvwxyz_-");
+  const bool is_glued = colon != line.npos && colon + 1 < line.size() && line[colon] == ':' &&
+                        line[colon + 1] > ' ' && line.find("- ") == line.npos;
+  if (is_glued) return "needs a space after its colon";
+  const bool has_tab = line.find('\t') < line.find_first_not_of(" \t");
+  return has_tab ? "is indented with a tab; use spaces" : "";
+}
+
 class ConfigReader {
  public:
   ConfigReader(std::string path, const Command& command)
@@ -37,8 +50,9 @@ class ConfigReader {
 
   void read() {
     std::vector<YAML::Node> documents;
+    text_ = read_text("config", path_) + '\n';
     try {
-      documents = YAML::LoadAll(read_text("config", path_));
+      documents = YAML::LoadAll(text_);
     } catch (const YAML::Exception& error) {
       refuse(error.mark, "this is not valid YAML: " + error.msg);
     }
@@ -145,14 +159,25 @@ class ConfigReader {
 
   [[noreturn]] void refuse_unknown(const Entry& entry,
                                    const std::vector<std::string_view>& names) const {
-    refuse(entry.mark, "unknown key \"" + entry.key + '"' + did_you_mean(entry.key, names));
+    // With no space after its colon the value is part of the key, and it may be a secret.
+    const std::string key = entry.key.substr(0, entry.key.find(':'));
+    if (key != entry.key) refuse(entry.mark, "expected 'key: value'");
+    refuse(entry.mark, "unknown key \"" + key + '"' + did_you_mean(key, names));
   }
 
-  [[noreturn]] void refuse(const YAML::Mark& mark, const std::string& problem) const {
+  [[noreturn]] void refuse(const YAML::Mark& mark, std::string problem) const {
+    // The parser may stumble only on the next line.
+    std::istringstream lines(text_);
+    std::string line;
+    for (int number = 0; number <= mark.line && std::getline(lines, line); ++number) {
+      if (number + 1 < mark.line || hidden_fault(line).empty()) continue;
+      problem += "; line " + std::to_string(number + 1) + " " + std::string(hidden_fault(line));
+    }
     throw InvalidRequest(path_ + ", line " + std::to_string(mark.line + 1), problem);
   }
 
   std::string path_;
+  std::string text_;
   const std::set<std::string>& given_;  // On the command line, which wins.
   std::vector<const Option*> flags_;
   std::set<std::string, std::less<>> set_;

@@ -120,6 +120,22 @@ def test_a_fault_in_the_file_is_named_with_its_line(refusal, config, message):
     assert f"server.yaml, {message}" in refusal(config=config.encode())
 
 
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("kv_cache_config:\n\tmax_tokens: 8", "line 2 is indented with a tab"),
+        ("port:\xa00\nhost: localhost", "line 1 has a no-break space"),
+        ("kv_cache_config:\n\xa0\xa0max_tokens: 8", "line 2 has a no-break space"),
+        ("port: 0\napi_key:secret", "line 2 needs a space after its colon"),
+        ("api_key:secret\nport: 0", "line 1 needs a space after its colon"),
+        ("```yaml\nport: 0\n```", "line 1 is a Markdown fence"),
+    ],
+)
+def test_a_fault_that_is_hard_to_see_is_named(refusal, config, cause):
+    said = refusal(config=config.encode())
+    assert cause in said and "secret" not in said
+
+
 def test_a_key_that_went_missing_does_not_leave_the_server_open(refusal):
     assert "api_key: must be" in refusal("--port", "0", "--api-key", "")
     assert "TOKENDRAW_API_KEY: must" in refusal("--port", "0", env={"TOKENDRAW_API_KEY": ""})

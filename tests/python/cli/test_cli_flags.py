@@ -198,7 +198,8 @@ def test_a_bad_command_line_is_refused_before_any_download(program, tmp_path, fl
 
 def test_help_and_version(program):
     assert re.fullmatch(r"tokendraw \d+\.\d+\.\d+\n", program.run("--version")[0])
-    assert "Examples:\n  tokendraw generate " in program.run("--help")[0]
+    overview = program.run("--help")[0]
+    assert re.search(r"Examples:\n  tokendraw chat .*\n  tokendraw generate ", overview)
     text = program.run("generate", "--help")[0]
     assert "Examples:\n  tokendraw generate " in text
     for name in PARAMETERS:

@@ -1,11 +1,11 @@
 // A beam search as a tree, with a column for each step.
-import { byId, shape, visible } from "./dom.js";
+import { element, shape, visible } from "./dom.js";
 
 const ROW = 30;
 const HEIGHT = 22;
 const PADDING = 6;
 const GAP = 22;
-const MAX_NODES = 10000; // More would stall the page.
+export const MAX_NODES = 10000; // More would stall the page.
 
 export class BeamTree {
   #svg = shape("svg", { width: 0, height: 0 });
@@ -15,17 +15,38 @@ export class BeamTree {
   #nodes = [];
   #width = 0;
   #rows = 0;
+  #steps;
+  #drawnSteps = 0;
+  #isFinished = false;
+  #note = element("p", { class: "muted" });
+  node = element("details", { class: "beams", open: "" });
 
-  constructor() {
-    byId("tree").replaceChildren(this.#svg);
-    byId("beams-note").textContent = "";
-    byId("beams").hidden = false;
-    const { fontSize, fontFamily } = getComputedStyle(this.#svg);
-    this.#ruler.font = `${fontSize} ${fontFamily}`;
+  // `steps` may go on growing.
+  constructor(steps, side) {
+    this.#steps = steps;
+    const label = "Hypotheses, step by step";
+    const tree = element(
+      "div",
+      { class: "tree", tabindex: 0, role: "group", "aria-label": label },
+      this.#svg,
+    );
+    this.node.append(
+      element("summary", {}, side ? `Beam tree of ${side}` : "Beam tree"),
+      tree,
+      this.#note,
+    );
   }
 
-  addStep(step) {
-    if (this.#nodes.length > MAX_NODES) return;
+  // `sequences` are the token ids of those returned, best first, once the search is over.
+  update(sequences) {
+    if (this.#isFinished) return;
+    const { fontSize, fontFamily } = getComputedStyle(this.#svg);
+    this.#ruler.font = `${fontSize} ${fontFamily}`;
+    while (this.#drawnSteps < this.#steps.length) this.#addStep(this.#steps[this.#drawnSteps++]);
+    if (sequences) this.#finish(sequences);
+  }
+
+  #addStep(step) {
     const nodes = step.map((beam) => ({ beam, parent: this.#last[beam.parent], children: [] }));
     // A parent's best child stays in its row, and the others take the nearest free ones.
     const taken = new Set();
@@ -36,7 +57,10 @@ export class BeamTree {
     for (const node of nodes.filter(({ row }) => row === undefined)) {
       const free = [...step.keys()].filter((row) => !taken.has(row));
       const distance = (row) => Math.abs(row - node.parent.row);
-      place(node, free.reduce((best, row) => (distance(row) < distance(best) ? row : best)));
+      place(
+        node,
+        free.reduce((best, row) => (distance(row) < distance(best) ? row : best)),
+      );
     }
     const left = this.#width + GAP;
     for (const node of nodes) this.#draw(node, left);
@@ -67,8 +91,8 @@ export class BeamTree {
     this.#rows = Math.max(this.#rows, node.row + 1);
   }
 
-  // Takes the token ids of the sequences returned, best first.
-  finish(sequences) {
+  #finish(sequences) {
+    this.#isFinished = true;
     sequences.forEach((ids, rank) => {
       let node = this.#root;
       for (const id of ids) {
@@ -80,7 +104,7 @@ export class BeamTree {
       node.survives = node.beam.finished || node.children.some((child) => child.survives);
       if (!node.survives && !node.shape.matches(".returned")) node.shape.classList.add("dropped");
     }
-    byId("beams-note").textContent =
+    this.#note.textContent =
       this.#nodes.length > MAX_NODES
         ? "Only the first steps are shown."
         : "Filled: the best. Dashed: dropped. Bold: ended.";

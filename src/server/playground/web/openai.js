@@ -1,4 +1,4 @@
-// The OpenAI protocol. A job is {model, messages or prompt, params, guide}, whatever the protocol.
+// The OpenAI protocol, for a job as in job.js.
 import { python } from "./literals.js";
 
 const RIVALS = 10;
@@ -15,9 +15,19 @@ const CLIENT_FIELDS = [
   ...["model", "messages", "prompt", "temperature", "top_p", "seed", "n", "max_tokens", "stop"],
   ...["presence_penalty", "frequency_penalty", "logit_bias"],
 ];
+const CLIENT_CHAT_FIELDS = [
+  "response_format",
+  "tools",
+  "tool_choice",
+  "reasoning_effort",
+  "prediction",
+];
 
-export function request({ model, messages, prompt, params, guide }) {
-  const body = { model, ...(messages ? { messages } : { prompt }), ...params };
+export function request({ model, messages, prompt, params, chat, guide, prediction }) {
+  const input = messages ? { messages } : { prompt };
+  // The input comes first in a snippet, and no other field may stand in for what the page shows.
+  const body = Object.assign({ ...(model && { model }), ...input, ...chat, ...params }, input);
+  if (prediction) body.prediction = { type: "content", content: prediction };
   if (guide) body.response_format = RESPONSE_FORMATS[guide.kind](guide.value);
   return { path: messages ? "v1/chat/completions" : "v1/completions", body };
 }
@@ -27,27 +37,36 @@ export function watchedRequest(job) {
   const { path, body } = request(job);
   const rivals = job.messages ? { logprobs: true, top_logprobs: RIVALS } : { logprobs: RIVALS };
   const tree = body.use_beam_search ? { return_beam_tree: true } : {};
-  return { path, body: { ...rivals, ...tree, ...body, stream: true } };
+  return {
+    path,
+    body: { ...rivals, ...tree, return_draft_token_ids: true, ...body, stream: true },
+  };
 }
 
 // One choice of a chunk, in one shape for both routes.
 export function readChoice(choice) {
   const { content, tokens = [], token_logprobs, top_tokens } = choice.logprobs ?? {};
   const ids = choice.token_ids ?? [];
+  const rival = ({ id, token, logprob, kept }) => ({ id, token, logprob, kept });
   const records =
-    content?.map((record) => ({ ...record, rivals: record.top_logprobs })) ??
-    tokens.map((token, i) => ({
+    content?.map(({ token, logprob, top_logprobs }) => ({
       token,
-      id: ids[i - (tokens.length - ids.length)], // An echoed prompt comes first, without ids.
-      logprob: token_logprobs[i],
-      rivals: top_tokens[i] ?? [],
-    }));
+      logprob,
+      rivals: top_logprobs.map(rival),
+    })) ??
+    tokens.map((token, i) => ({ token, logprob: token_logprobs[i], rivals: top_tokens[i] ?? [] }));
+  const echoed = records.length - ids.length; // An echoed prompt comes first, without ids.
   return {
     index: choice.index,
     text: choice.text ?? choice.delta?.content ?? "",
     reasoning: choice.delta?.reasoning_content ?? "",
-    ids,
-    records,
+    reasoningTokens: choice.reasoning_tokens ?? 0,
+    calls: choice.delta?.tool_calls ?? [],
+    tokens: records.map((record, i) => ({
+      ...record,
+      id: ids[i - echoed],
+      draft: choice.draft_token_ids?.[i - echoed],
+    })),
     finishReason: choice.finish_reason,
     beamScore: choice.beam_score,
   };
@@ -56,7 +75,7 @@ export function readChoice(choice) {
 export function pythonClient({ body }, { baseUrl, keyVariable }) {
   const isChat = "messages" in body;
   const isNamed = ([name]) =>
-    CLIENT_FIELDS.includes(name) || (isChat && name === "response_format");
+    CLIENT_FIELDS.includes(name) || (isChat && CLIENT_CHAT_FIELDS.includes(name));
   const fields = Object.entries(body).filter(isNamed);
   const extras = Object.entries(body).filter((field) => !isNamed(field));
   if (extras.length > 0) fields.push(["extra_body", Object.fromEntries(extras)]);
@@ -70,6 +89,6 @@ export function pythonClient({ body }, { baseUrl, keyVariable }) {
     ...fields.map(([name, value]) => `    ${name}=${python(value, "    ")},`),
     ")",
     "for choice in reply.choices:",
-    `    print(choice.${isChat ? "message.content" : "text"})`,
+    `    print(choice.${body.tools ? "message" : isChat ? "message.content" : "text"})`,
   ].join("\n");
 }

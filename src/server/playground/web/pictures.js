@@ -1,5 +1,21 @@
-// Pictures that are dropped, pasted or chosen, which go with the last of the user's turns.
+// Pictures that are dropped, pasted or chosen, which go with the next message.
+import { button } from "./buttons.js";
 import { byId, element } from "./dom.js";
+import { showError } from "./notices.js";
+import { read, write } from "./records.js";
+import { onRedraw, redraw } from "./redraw.js";
+import { setValue } from "./settings.js";
+
+const NONE = [];
+let shown = NONE;
+
+// Each is {name, url}.
+export const draftPictures = () => read("pictures") ?? NONE;
+
+export function setDraftPictures(pictures) {
+  write("pictures", pictures);
+  redraw();
+}
 
 const readAsUrl = (file) =>
   new Promise((resolve, reject) => {
@@ -9,37 +25,44 @@ const readAsUrl = (file) =>
     reader.readAsDataURL(file);
   });
 
-// A turn's content: its text alone, or its pictures and then its text.
-export function withPictures(turn, text) {
-  const urls = [...turn.querySelectorAll("img")].map((image) => image.src);
-  if (urls.length === 0) return text;
-  return [...urls.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }];
+async function add(files) {
+  showError(null);
+  for (const file of files) {
+    try {
+      if (!["image/png", "image/jpeg"].includes(file.type)) {
+        throw new Error(`${file.name} is not a PNG or a JPEG.`);
+      }
+      const picture = { name: file.name, url: await readAsUrl(file) };
+      setDraftPictures([...draftPictures(), picture]);
+      setValue("mode", "chat");
+    } catch (error) {
+      showError(error);
+    }
+  }
 }
 
-export function setUpPictures(onChange, onError) {
-  async function add(files) {
-    try {
-      for (const file of files) {
-        if (!["image/png", "image/jpeg"].includes(file.type)) {
-          throw new Error(`${file.name} is not a PNG or a JPEG.`);
-        }
-        const image = element("img", { src: await readAsUrl(file), alt: file.name });
-        const label = `Remove ${file.name}`;
-        const button = element("button", { class: "picture", title: label, "aria-label": label }, image);
-        button.addEventListener("click", () => {
-          button.remove();
-          onChange();
-        });
-        [...byId("turns").querySelectorAll("[data-role=user]")].at(-1).before(button);
-        byId("modes").querySelector("[value=chat]").click();
-        onError(null);
-      }
-    } catch (error) {
-      onError(error);
-    }
-    onChange();
-  }
+function thumbnail(picture) {
+  const label = `Remove ${picture.name}`;
+  const remove = () => {
+    setDraftPictures(draftPictures().filter((each) => each !== picture));
+    byId("draft").focus();
+  };
+  const node = button("", remove, {
+    icon: "close",
+    class: "picture",
+    title: label,
+    "aria-label": label,
+  });
+  node.prepend(element("img", { src: picture.url, alt: picture.name }));
+  return node;
+}
 
+export function setUpPictures() {
+  onRedraw(() => {
+    if (shown === draftPictures()) return;
+    shown = draftPictures();
+    byId("pictures").replaceChildren(...shown.map(thumbnail));
+  });
   const take = (event, transfer) => {
     if (transfer.files.length === 0) return;
     event.preventDefault();

@@ -1,9 +1,14 @@
 // The request to copy. Another protocol or client is another row of SNIPPETS.
 import { baseUrl, call, hasKey } from "./api.js";
+import { draftQuestion } from "./composer.js";
+import { model } from "./connection.js";
+import { shownVersion, thread, withPrompt } from "./conversation.js";
 import { byId, element } from "./dom.js";
+import { readJob } from "./job.js";
 import { json, shell } from "./literals.js";
 import * as lmi from "./lmi.js";
 import * as openai from "./openai.js";
+import { mode, sideInView, valuesOf } from "./settings.js";
 import * as triton from "./triton.js";
 
 function curl({ path, body }, { baseUrl, keyVariable }) {
@@ -24,22 +29,21 @@ const SNIPPETS = [
   { label: "LMI", protocol: "LMI", write: curl },
 ];
 
-// The old request stays in sight until the new one is ready, but cannot be copied.
-export function expireSnippet() {
-  byId("copy").textContent = "Copy";
-  byId("copy").disabled = true;
-}
+let asking = null;
 
-export function clearSnippet() {
-  byId("snippet").textContent = "";
-  byId("resolutions").replaceChildren();
+// The draft's request, or else the last turn's, under the side in view.
+function currentJob() {
+  const turns = thread(mode());
+  const question =
+    draftQuestion() ?? (turns.length > 0 ? shownVersion(turns.pop()).question : { text: "Hello" });
+  return withPrompt({ model, ...readJob(valuesOf(sideInView())) }, mode(), turns, question);
 }
 
 // Each protocol has its own defaults, so one job may resolve to different strategies.
-async function resolve(protocol, job, signal) {
+async function resolve(protocol, signal) {
   const result = { protocol };
   try {
-    result.request = await PROTOCOLS[protocol].request(job, signal);
+    result.request = await PROTOCOLS[protocol].request(currentJob(), signal);
     const path = `v1/explain?protocol=${protocol.toLowerCase()}`;
     return { ...result, ...(await call(path, result.request.body, signal)) };
   } catch (error) {
@@ -47,14 +51,18 @@ async function resolve(protocol, job, signal) {
   }
 }
 
-export async function showSnippet(job, signal) {
-  const names = Object.keys(PROTOCOLS);
-  const results = await Promise.all(names.map((name) => resolve(name, job, signal)));
+async function showSnippet() {
+  asking?.abort();
+  const { signal } = (asking = new AbortController());
+  // The old request stays in sight until the new one is ready, but cannot be copied.
+  byId("copy").textContent = "Copy";
+  byId("copy").disabled = true;
+  const results = await Promise.all(Object.keys(PROTOCOLS).map((name) => resolve(name, signal)));
   if (signal.aborted) return;
   const { protocol, write } = SNIPPETS[byId("snippets").querySelector(":checked").value];
-  const { request } = results.find((result) => result.protocol === protocol);
+  const { request, reason } = results.find((result) => result.protocol === protocol);
   const server = { baseUrl, keyVariable: hasKey() ? "TOKENDRAW_API_KEY" : null };
-  byId("snippet").textContent = request ? write(request, server) : "";
+  byId("snippet").textContent = request ? write(request, server) : reason;
   byId("copy").disabled = !request;
   const items = results.map(({ protocol, strategy, reason }) =>
     element("span", { title: reason }, `${protocol} `, element("code", {}, strategy)),
@@ -79,5 +87,10 @@ export function setUpSnippets() {
     input.checked = value === 0;
     byId("snippets").append(element("label", {}, input, label));
   });
+  byId("snippets").addEventListener("input", showSnippet);
   byId("copy").addEventListener("click", copy);
+  byId("show-request").addEventListener("click", () => {
+    byId("request").showModal();
+    showSnippet();
+  });
 }

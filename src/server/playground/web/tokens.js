@@ -1,104 +1,149 @@
-// The generated sequences, token by token.
-import { byId, element, percent } from "./dom.js";
-import { showRivals } from "./rivals.js";
+// An answer's text, token by token: its reasoning, content and tool calls as they were drawn.
+import { wasDrafted } from "./answer.js";
+import { counted, element, percent, setText } from "./dom.js";
+import { align, bytesOf } from "./spelling.js";
 
 const LEVELS = [0.03, 0.1, 0.3, 0.7]; // As in the page's legend.
-const recordOf = new WeakMap();
+const nodes = new WeakMap();
 
-// The server spells a token that is not whole characters as "bytes:\xe2\x82".
-function bytesOf(token) {
-  if (!/^bytes:(\\x[0-9a-f]{2})+$/.test(token)) return new TextEncoder().encode(token);
-  return Uint8Array.from(token.split("\\x").slice(1), (hex) => parseInt(hex, 16));
+export const nodeOf = (token) => nodes.get(token);
+export const levelOf = (logprob) => LEVELS.filter((level) => Math.exp(logprob) >= level).length;
+
+function tokenNode(token, piece) {
+  const node = element("span", { class: "token" }, piece);
+  node.classList.toggle("line-break", piece.startsWith("\n"));
+  node.classList.toggle("spaced", /^ \S/.test(piece));
+  node.classList.toggle("drafted", wasDrafted(token));
+  node.classList.toggle("picked", token.picked === true);
+  nodes.set(token, node);
+  if (token.logprob === null) return node; // The first token of an echoed prompt.
+  node.dataset.level = levelOf(token.logprob);
+  node.title = percent(token.logprob) + (wasDrafted(token) ? ", drafted" : "");
+  node.setAttribute("role", "button");
+  node.tabIndex = -1;
+  return node;
 }
 
-function select(token) {
-  byId("output").querySelector("[aria-pressed=true]")?.setAttribute("aria-pressed", false);
-  // Each sequence is one stop for the Tab key; the arrow keys move within it.
-  token.parentNode.querySelector("[tabindex='0']").tabIndex = -1;
-  token.tabIndex = 0;
-  token.setAttribute("aria-pressed", true);
-  token.focus();
-  showRivals(recordOf.get(token));
-}
+// A line breaks before a token's leading space, not between the space and its word.
+const withBreak = (node) => (node.matches(".spaced") ? [element("wbr"), node] : [node]);
 
-export class Sequence {
-  text = "";
-  ids = [];
-  #reasoning = "";
+export class TokenText {
+  #answer;
   #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-  #tokens = element("div", { class: "tokens", dir: "auto" });
-  #ending = element("p", { class: "ending muted" });
-  node = element("div", { class: "sequence" }, this.#tokens, this.#ending);
+  #nodes = [];
+  #tabStop = null; // An answer is one stop for the Tab key, and the arrow keys move within it.
+  #hasCalls = false;
+  #hasEnded = false;
+  #thoughtsTitle = element("summary");
+  #thoughts = element("div", { class: "tokens", dir: "auto" });
+  #reasoning = element(
+    "details",
+    { class: "reasoning", open: "", hidden: "" },
+    this.#thoughtsTitle,
+    this.#thoughts,
+  );
+  #content = element("div", { class: "tokens content", dir: "auto" });
+  #calls = element("div", { class: "tokens call-tokens" });
+  #prompt = element("span", { class: "prompt" });
+  #plain = element("span"); // For an answer that has no tokens, such as an edited one.
+  node = element("div", { class: "text" }, this.#reasoning, this.#content, this.#calls);
 
-  add({ text, reasoning = "", ids, records, finishReason, beamScore }) {
-    this.text += text;
-    this.#reasoning += reasoning;
-    this.ids.push(...ids);
-    for (const record of records) this.#addToken(record);
-    if (!finishReason) return;
-    this.#strikeOmitted();
-    const score = beamScore === undefined ? "" : ` · beam score ${beamScore.toFixed(3)}`;
-    const count = `${this.ids.length} token${this.ids.length === 1 ? "" : "s"}`;
-    this.#ending.textContent = `${count} · finish reason: ${finishReason}${score}`;
+  // `onSelect` gets a token's position, and whether the user asks to go on to its candidates.
+  constructor(answer, prompt, onSelect) {
+    this.#answer = answer;
+    this.#prompt.append(prompt);
+    this.#content.append(this.#prompt, this.#plain);
+    this.node.addEventListener("click", ({ target }) => {
+      const position = this.#nodes.indexOf(target.closest("[role=button]"));
+      if (position >= 0) onSelect(position, false);
+    });
+    this.node.addEventListener(
+      "focusin",
+      ({ target }) => target.matches(".token") && this.#setTabStop(target),
+    );
+    this.node.addEventListener("keydown", (event) => this.#onKey(event, onSelect));
+    this.#reasoning.addEventListener("toggle", () => this.#setTabStop(this.#firstInSight()));
   }
 
-  #addToken(record) {
-    const piece = this.#decoder.decode(bytesOf(record.token), { stream: true });
-    const token = element("span", { class: "token" }, piece);
-    token.classList.toggle("line-break", piece.startsWith("\n"));
-    token.classList.toggle("spaced", /^ \S/.test(piece));
-    this.#tokens.append(token);
-    if (record.logprob === null) return; // The first token of an echoed prompt.
-    token.dataset.level = LEVELS.filter((level) => Math.exp(record.logprob) >= level).length;
-    token.title = percent(record.logprob);
-    token.setAttribute("role", "button");
-    token.tabIndex = this.#tokens.querySelector("[tabindex='0']") ? -1 : 0;
-    recordOf.set(token, record);
+  update() {
+    const { tokens, reasoningTokens, text, calls, finishReason } = this.#answer;
+    for (const token of tokens.slice(this.#nodes.length)) {
+      const node = tokenNode(token, this.#decoder.decode(bytesOf(token.token), { stream: true }));
+      const isThought = this.#nodes.push(node) <= reasoningTokens;
+      (isThought ? this.#thoughts : this.#hasCalls ? this.#calls : this.#content).append(
+        ...withBreak(node),
+      );
+    }
+    if (!this.#tabStop) this.#setTabStop(this.#firstInSight());
+    this.#prompt.hidden = tokens.length > 0 && tokens[0].id === undefined; // It is echoed.
+    setText(this.#plain, tokens.length === 0 ? text : "");
+    setText(this.#thoughtsTitle, `Reasoning · ${counted(reasoningTokens, "token")}`);
+    this.#reasoning.hidden = reasoningTokens === 0;
+    if (calls.length > 0 && !this.#hasCalls) this.#setCallsApart();
+    if (finishReason && !this.#hasEnded) this.#markOmitted();
   }
 
-  // EOS, other special tokens and a stop string are drawn, but are no part of the text.
-  #strikeOmitted() {
-    let offset = 0;
-    // Reasoning comes before the text, and is shown as it was drawn.
-    let skipped = this.#tokens.textContent.indexOf(this.#reasoning) + this.#reasoning.length;
-    for (const token of this.#tokens.children) {
-      const piece = token.textContent;
-      if (skipped > 0) {
-        skipped -= piece.length;
-        continue;
-      }
-      const rest = this.text.slice(offset, offset + piece.length);
-      if (offset === 0 && rest !== piece && piece === ` ${rest.slice(0, piece.length - 1)}`) {
-        offset += piece.length - 1; // SentencePiece's leading space.
-        continue;
-      }
-      const shown = piece.startsWith(rest) ? rest : "";
-      offset += shown.length;
-      if (shown === piece) continue;
-      const omitted = element("span", { class: "omitted" }, piece.slice(shown.length));
-      token.replaceChildren(shown, omitted);
+  #firstInSight() {
+    return (this.#reasoning.open ? this.node : this.#content).querySelector("[role=button]");
+  }
+
+  #setTabStop(node) {
+    if (this.#tabStop) this.#tabStop.tabIndex = -1;
+    this.#tabStop = node;
+    if (node) node.tabIndex = 0;
+  }
+
+  #onKey(event, onSelect) {
+    const at = this.#nodes.indexOf(event.target);
+    if (at < 0 || event.ctrlKey || event.metaKey || event.altKey) return;
+    const moves = {
+      ArrowLeft: at - 1,
+      ArrowRight: at + 1,
+      Home: 0,
+      End: this.#nodes.length - 1,
+      Enter: at,
+      " ": at,
+    };
+    const next = moves[event.key];
+    if (!this.#nodes[next]?.hasAttribute("role")) return;
+    event.preventDefault();
+    if (next < this.#answer.reasoningTokens) this.#reasoning.open = true;
+    onSelect(next, event.key === "Enter" || event.key === " ");
+  }
+
+  // Each token of the content, with the part of it that is in the text.
+  #aligned() {
+    const tokens = [...this.#content.querySelectorAll(".token")];
+    const ranges = align(
+      tokens.map((node) => node.textContent),
+      this.#answer.text,
+    );
+    return tokens.map((node, index) => [node, ...ranges[index]]);
+  }
+
+  // A call is known for one only some tokens after it has begun.
+  #setCallsApart() {
+    this.#hasCalls = true;
+    const aligned = this.#aligned();
+    const first = aligned.findIndex(
+      ([node, , end]) => end < node.textContent.length && node.textContent.trim(),
+    );
+    if (first < 0) return;
+    this.#calls.append(...aligned.slice(first).flatMap(([node]) => withBreak(node)));
+    for (const left of this.#content.querySelectorAll("wbr:not(:has(+ .token))")) left.remove();
+  }
+
+  #markOmitted() {
+    this.#hasEnded = true;
+    const omitted = (part) => (part ? element("span", { class: "omitted" }, part) : "");
+    for (const [node, start, end] of this.#aligned()) {
+      const piece = node.textContent;
+      if (end - start === piece.length) continue;
+      node.replaceChildren(
+        omitted(piece.slice(0, start)),
+        piece.slice(start, end),
+        omitted(piece.slice(end)),
+      );
     }
   }
-}
-
-export function setUpTokens() {
-  byId("output").addEventListener("click", ({ target }) => {
-    const token = target.closest(".token");
-    if (recordOf.has(token)) select(token);
-  });
-  byId("output").addEventListener("keydown", (event) => {
-    const token = event.target;
-    if (!recordOf.has(token) || event.ctrlKey || event.metaKey || event.altKey) return;
-    const next = {
-      ArrowLeft: token.previousSibling,
-      ArrowRight: token.nextSibling,
-      Home: token.parentNode.firstChild,
-      End: token.parentNode.lastChild,
-      Enter: token,
-      " ": token,
-    }[event.key];
-    if (!recordOf.has(next)) return;
-    event.preventDefault();
-    select(next);
-  });
 }

@@ -11,9 +11,9 @@ const GUIDE_TYPES = {
 const EARLY_STOPPING = { false: 0, true: 1, never: 2 };
 
 // Triton takes no messages, so a chat goes as the text that the model's template makes of it.
-async function textInput({ messages, prompt }, signal) {
+async function textInput({ messages, prompt, chat }, signal) {
   if (!messages) return { text_input: prompt };
-  const { tokens } = await call("tokenize", { messages }, signal);
+  const { tokens } = await call("tokenize", { messages, ...chat }, signal);
   const rendered = await call("detokenize", { tokens }, signal);
   return { text_input: rendered.prompt, add_special_tokens: false };
 }

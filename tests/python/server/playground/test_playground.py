@@ -1,92 +1,29 @@
-"""Drives the playground in Chromium: Debian's `chromium`, or the one that CHROMIUM names."""
+"""The playground's controls, tokens, beams and requests to copy, in Chromium."""
 
 import json
 import math
-import os
 import re
-import shutil
-import subprocess
 import sys
 
 import pytest
-from pictures import file_of, spelling
-from playwright.sync_api import expect, sync_playwright
-from serving import TIMEOUT
+from playground_page import (
+    button,
+    complete,
+    drop_picture,
+    finish,
+    generate,
+    open_group,
+    reload,
+    run_copy,
+    say,
+    set_controls,
+    shown_texts,
+    try_again,
+    write,
+)
+from playwright.sync_api import expect
 
-expect.set_options(timeout=TIMEOUT * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    assert path, "these tests need Chromium: apt-get install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a server's page. A script error, a CSP violation or an outside request fails."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    context.set_default_timeout(TIMEOUT * 1000)
-    faults = []
-
-    def on_console(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    def open_page(server):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", on_console)
-        page.on("request", lambda sent: sent.url.startswith(server.url) or faults.append(sent.url))
-        page.goto(server.url)
-        expect(page.locator("#strategy:visible, #key:visible")).to_have_count(1)
-        return page
-
-    yield open_page
-    context.close()
-    assert faults == []
-
-
-def set_controls(page, **values):
-    for name, value in values.items():
-        page.locator(f"#control-{name}").fill(str(value))
-
-
-def open_group(page, title):
-    page.locator("summary", has_text=title).click()
-
-
-def complete(page, prompt):
-    page.get_by_role("radio", name="Completion").check()
-    page.get_by_label("Text to continue").fill(prompt)
-
-
-def generate(page):
-    page.get_by_role("button", name="Generate").click()
-    expect(page.locator("#status")).to_contain_text("Done")
-    return shown_texts(page)
-
-
-def shown_texts(page):
-    return page.locator(".tokens").evaluate_all(
-        """(all) => all.map((tokens) => {
-          const copy = tokens.cloneNode(true);
-          for (const omitted of copy.querySelectorAll(".omitted")) omitted.remove();
-          return copy.textContent;
-        })"""
-    )
-
-
-def run_copy(page, client, *interpreter):
-    page.get_by_role("radio", name=client).check()
-    page.get_by_role("button", name="Copy").click()
-    expect(page.locator("#copy")).to_have_text("Copied")
-    program = page.evaluate("navigator.clipboard.readText()")
-    assert "sesame" not in program
-    env = os.environ | {"TOKENDRAW_API_KEY": "sesame", "no_proxy": "127.0.0.1"}
-    return subprocess.check_output([*interpreter, "-c", program], env=env, text=True)
+pytest_plugins = ["chromium"]
 
 
 def test_the_strategy_follows_the_controls(visit, scripted):
@@ -118,9 +55,11 @@ def test_rivals_show_what_the_filters_cut(visit, scripted):
     page.locator(".token").nth(1).click()
     page.keyboard.press("ArrowRight")
     rivals = choice["logprobs"]["top_tokens"][2]
-    expect(page.locator(".rival code")).to_have_text([rival["token"] for rival in rivals])
-    expect(page.locator(".rival.cut code")).to_have_text([rival["token"] for rival in rivals[3:]])
-    expect(page.locator(".rival.chosen code")).to_have_text(choice["text"][2])
+    expect(page.locator(".candidate code")).to_have_text([rival["token"] for rival in rivals])
+    expect(page.locator(".candidate.cut code")).to_have_text(
+        [rival["token"] for rival in rivals[3:]]
+    )
+    expect(page.locator(".candidate.chosen code")).to_have_text(choice["text"][2])
     expect(page.locator(".share").first).to_have_text(f"{math.exp(rivals[0]['logprob']):.1%}")
     widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
     ratio = math.exp(rivals[1]["logprob"] - rivals[0]["logprob"])
@@ -135,18 +74,18 @@ def test_rivals_show_what_the_filters_cut(visit, scripted):
 def test_markup_stays_text(visit, scripted):
     page = visit(scripted)
     text = "<b id=planted>&amp;</b><script>document.title = 'x'</script> €🙂\n  end"
-    page.get_by_label("User").fill(text)
+    write(page, text)
     assert generate(page) == [text]
-    page.get_by_role("button", name="Reply").click()
-    expect(page.get_by_label("Assistant")).to_have_value(text)
+    reload(page)
+    assert page.locator(".bubble").text_content() == text
 
     # The scripted model's tokens are bytes, but EOS is a whole tag, and so is this field's name.
     page.locator(".token").last.click()
-    expect(page.locator(".rival.chosen code")).to_have_text("</s>")
+    expect(page.locator(".candidate.chosen code")).to_have_text("</s>")
     open_group(page, "More")
     set_controls(page, extra='{"<b id=planted>": 1}')
     page.keyboard.press("Control+Enter")
-    expect(page.get_by_role("alert")).to_contain_text("<b id=planted>")
+    expect(page.locator("#error")).to_contain_text("<b id=planted>")
     expect(page.locator("#planted")).to_have_count(0)
     assert page.title() == "tokendraw playground"
     assert shown_texts(page) == [text]
@@ -154,19 +93,22 @@ def test_markup_stays_text(visit, scripted):
 
 def test_a_stop_string_is_struck_out(visit, scripted):
     page = visit(scripted)
-    page.get_by_label("User").fill("one; two")
+    write(page, "one; two")
     open_group(page, "More")
     set_controls(page, stop="; t", n=2)
     assert generate(page) == ["one", "one"]
-    assert "".join(page.locator(".omitted").all_text_contents()) == "; t; t"
+    assert "".join(page.locator(".token .omitted").all_text_contents()) == "; t; t"
 
 
 def test_the_seed_shown_repeats_the_draw(visit, scripted):
     page = visit(scripted)
     complete(page, "abc")
     first = generate(page)
-    set_controls(page, seed=re.search(r"seed (\d+)", page.locator("#status").inner_text())[1])
+    seed = int(page.locator(".seed").inner_text().removeprefix("seed "))
+    page.locator(".seed").click()
     assert generate(page) == first
+    reply = scripted.complete("abc", temperature=0.8, top_p=0.9, max_tokens=256, seed=seed)
+    assert first == [reply["choices"][0]["text"]]
 
 
 def test_beam_search_draws_its_tree(visit, scripted):
@@ -180,18 +122,27 @@ def test_beam_search_draws_its_tree(visit, scripted):
     reply = scripted.complete("abc", return_beam_tree=True, **fields)
     assert generate(page) == [choice["text"] for choice in reply["choices"]]
     labels = [node["token"] for step in reply["beam_steps"] for node in step]
-    expect(page.locator("#tree text")).to_have_text(labels)
-    expect(page.locator("#tree .best text")).to_have_text(list(reply["choices"][0]["text"]))
-    boxes = [box.bounding_box() for box in page.locator("#tree rect").all()]
+    expect(page.locator(".tree text")).to_have_text(labels)
+    expect(page.locator(".tree .best text")).to_have_text(list(reply["choices"][0]["text"]))
+    boxes = [box.bounding_box() for box in page.locator(".tree rect").all()]
     assert len({(round(box["x"] / 5), round(box["y"] / 5)) for box in boxes}) == len(labels)
+
+    reload(page)
+    expect(page.locator(".tree .best text")).to_have_text(list(reply["choices"][0]["text"]))
+    page.locator(".token").first.click()
+    other = page.locator(".candidate:not(.chosen)").first
+    prompt = "abc" + other.locator("code").inner_text()
+    other.click()
+    rest = scripted.complete(prompt, temperature=0, max_tokens=5)["choices"][0]["text"]
+    assert finish(page)[0] == prompt[-1] + rest
 
 
 def test_guided_decoding(visit, scripted):
     page = visit(scripted)
     open_group(page, "Guided decoding")
     page.get_by_label("Constraint").select_option("regex")
-    page.get_by_label("Definition").fill("[x-z]{7}")
-    assert re.fullmatch("[x-z]{7}", generate(page)[0])
+    page.get_by_label("Pattern").fill("[x-z]{7}")
+    assert re.fullmatch("[x-z]{7}", say(page, "?")[0])
 
 
 def test_stop_cancels_the_request(visit, start_scripted):
@@ -199,9 +150,9 @@ def test_stop_cancels_the_request(visit, start_scripted):
     page = visit(server)
     complete(page, "<slow>")
     set_controls(page, max_tokens=8000)
-    page.get_by_role("button", name="Generate").click()
+    button(page, "Send").click()
     expect(page.locator(".token").nth(3)).to_be_visible()
-    page.get_by_role("button", name="Stop").click()
+    button(page, "Stop").click()
     expect(page.locator("#status")).to_have_text("Stopped")
     server.wait_for_metrics(requests_cancelled_total=1, requests_running=0)
 
@@ -210,11 +161,11 @@ def test_failures_are_shown(visit, start_scripted):
     server = start_scripted()
     page = visit(server)
     complete(page, "<nan>")
-    page.get_by_role("button", name="Generate").click()
+    button(page, "Send").click()
     expect(page.get_by_role("alert")).to_contain_text("NaN")
     server.stop()
-    page.get_by_role("button", name="Generate").click()
-    expect(page.get_by_role("alert")).to_have_text("The server cannot be reached.")
+    button(page, "Send").click()
+    expect(page.locator("#error")).to_have_text("The server cannot be reached.")
 
 
 @pytest.mark.parametrize("mode", ["Chat", "Completion"])
@@ -226,7 +177,7 @@ def test_the_copied_requests_run_behind_a_key(visit, start_scripted, mode):
         page.keyboard.press("Enter")
         expect(page.locator("#error")).to_have_text(re.compile(alert))
     text = 'it\'s $HOME `x` "é" \\n'
-    page.get_by_label("User").fill(text)
+    write(page, text)
     if mode == "Completion":
         complete(page, text)
     set_controls(page, seed=2**64 - 1, min_p=0.05)
@@ -245,8 +196,14 @@ def test_the_copied_requests_run_behind_a_key(visit, start_scripted, mode):
 def test_reasoning_is_shown_before_the_answer(visit, scripted_tools):
     page = visit(scripted_tools)
     page.get_by_role("radio", name="Chat").check()
-    page.get_by_label("User").fill("<think>Yes, no</think>Yes")
-    assert generate(page) == ["<think>Yes, noYes"]
+    write(page, "<think>Yes, no</think>Yes")
+    assert generate(page) == ["Yes"]
+    expect(page.locator(".reasoning .tokens")).to_have_text("<think>Yes, no</think>")
+    expect(page.locator(".reasoning summary")).to_have_text("Reasoning · 22 tokens")
+    open_group(page, "Tools and reasoning")
+    set_controls(page, thinking_token_budget=3)
+    try_again(page)
+    expect(page.locator(".reasoning .tokens")).to_have_text("<think>Yes\n</think>")
 
 
 def test_the_other_filters_are_sent_and_explained(visit, scripted):
@@ -267,10 +224,10 @@ def test_beams_and_guides_are_copied_in_each_protocol(visit, scripted):
     page.get_by_label("use_beam_search").check()
     open_group(page, "Guided decoding")
     page.get_by_label("Constraint").select_option("regex")
-    page.get_by_label("Definition").fill("[ab]{3,9}c")
+    page.get_by_label("Pattern").fill("[ab]{3,9}c")
     [shown] = generate(page)
-    expect(page.locator("#resolutions code")).to_have_text(["beam_search"] * 3)
     assert json.loads(run_copy(page, "Triton", "sh"))["text_output"] == shown
+    expect(page.locator("#resolutions code")).to_have_text(["beam_search"] * 3)
     assert json.loads(run_copy(page, "LMI", "sh"))["generated_text"] == shown
 
 
@@ -279,8 +236,11 @@ def test_each_protocol_shows_its_own_strategy(visit, scripted):
     complete(page, "abc")
     set_controls(page, temperature=1, top_p="")
     shown = page.locator("#resolutions span")
+    button(page, "Code").click()
     expect(shown).to_have_text(["OpenAI temperature", "Triton greedy", "LMI temperature"])
+    button(page, "Close").click()
     set_controls(page, temperature=0)
+    button(page, "Code").click()
     expect(shown).to_have_text(["OpenAI greedy", "Triton greedy", "LMI greedy"])
 
 
@@ -290,9 +250,17 @@ def test_it_fits_a_phone_in_the_dark(visit, scripted):
     light = page.evaluate(background)
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 360, "height": 700})
+    button(page, "Settings").click()
+    page.get_by_label("Compare two settings").check()
+    button(page, "Settings").click()
     complete(page, "abc")
     generate(page)
-    page.locator(".token").first.click()
+    page.locator(".token").last.click()
+    expect(page.locator(".token").last).to_be_in_viewport()
+    expect(page.locator(".candidate").first).to_be_in_viewport(ratio=1)
+    button(page, "Close the candidates").click()
+    expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+    assert page.locator("#scroller").evaluate("(node) => node.scrollWidth") <= 360
     assert page.evaluate(background) != light
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -300,18 +268,22 @@ def test_it_fits_a_phone_in_the_dark(visit, scripted):
 def test_a_real_model(visit, real_server):
     page = visit(real_server)
     question = "What is the capital of France?"
-    page.get_by_label("User").fill(question)
+    write(page, question)
     set_controls(page, temperature=0, max_tokens=12)
     [shown] = generate(page)
     assert "Paris" in shown
     assert json.loads(run_copy(page, "Triton", "sh"))["text_output"] == shown
     page.locator(".token", has_text="Paris").click()
-    expect(page.locator(".rival.chosen code")).to_have_text("·Paris")
+    expect(page.locator(".candidate.chosen code")).to_have_text("·Paris")
+    other = page.locator(".candidate:not(.chosen)").first
+    word = other.locator("code").inner_text().replace("·", " ")
+    other.click()
+    assert finish(page)[0].startswith(shown[: shown.index(" Paris")] + word)
 
     open_group(page, "Guided decoding")
     page.get_by_label("Constraint").select_option("json")
-    page.get_by_label("Definition").fill('{"enum": [{"city": "Paris"}]}')
-    assert json.loads(generate(page)[0]) == {"city": "Paris"}
+    page.get_by_label("Schema").fill('{"enum": [{"city": "Paris"}]}')
+    assert json.loads(try_again(page)[0]) == {"city": "Paris"}
 
 
 def test_a_browser_lets_only_the_pages_of_cors_origins_in(browser, scripted, start_scripted):
@@ -339,21 +311,38 @@ def test_a_browser_lets_only_the_pages_of_cors_origins_in(browser, scripted, sta
 
 def test_a_dropped_picture_goes_with_the_question(visit, scripted):
     page = visit(scripted)
-    page.get_by_label("User").fill("?")
-    transfer = page.evaluate_handle(
-        """bytes => {
-          const transfer = new DataTransfer();
-          transfer.items.add(new File([new Uint8Array(bytes)], "cat.png", { type: "image/png" }));
-          return transfer;
-        }""",
-        list(file_of(spelling("cat"))),
-    )
-    page.dispatch_event("#composer", "drop", {"dataTransfer": transfer})
-    expect(page.get_by_alt_text("cat.png")).to_have_js_property("naturalWidth", 3)
+    write(page, "?")
+    drop_picture(page, "cat")
+    drop_picture(page, "dog")
+    button(page, "Remove dog.png").click()
     assert generate(page) == ["[cat]?"]
-    page.get_by_role("button", name="Remove cat.png").click()
-    assert generate(page) == ["?"]
+    expect(page.locator("#pictures")).to_be_empty()
     page.locator("#picture-files").set_input_files(
         {"name": "a.gif", "mimeType": "image/gif", "buffer": b""}
     )
     expect(page.locator("#error")).to_have_text("a.gif is not a PNG or a JPEG.")
+
+
+def test_the_repetition_controls_are_sent(visit, scripted):
+    page = visit(scripted)
+    complete(page, "abc")
+    open_group(page, "Repetition")
+    fields = {"dry_multiplier": 2, "dry_base": 3, "dry_allowed_length": 1, "dry_penalty_last_n": 50}
+    fields |= {"repeat_last_n": 9, "presence_penalty": 1, "no_repeat_ngram_size": 3}
+    set_controls(page, max_tokens=8, **fields)
+    generate(page)
+    assert fields.items() <= scripted.get("/test/last_params").json().items()
+
+
+def test_drafted_tokens_are_marked(visit, scripted):
+    page = visit(scripted)
+    open_group(page, "More")
+    set_controls(page, prediction="abcdef")
+    assert say(page, "abcXef") == ["abcXef"]
+    expect(page.locator(".token.drafted")).to_have_text([*"abcf"])
+    expect(page.locator(".facts")).to_contain_text("4 drafted")
+    page.locator(".token", has_text="X").click()
+    expect(page.locator("#candidates")).to_contain_text(re.compile("The draft had .* rejected"))
+    page.locator(".candidate:not(.chosen)").first.click()
+    finish(page)
+    assert page.locator(".token.drafted").all_text_contents()[:3] == [*"abc"]

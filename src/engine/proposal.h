@@ -51,7 +51,7 @@ class AcceptanceRate {
 };
 
 // One rate for each kind of token that a source proposes, such as each length of n-gram match.
-using AcceptanceRates = std::array<AcceptanceRate, 8>;
+using AcceptanceRates = std::array<AcceptanceRate, 9>;
 
 // What an engine has learnt of one source from all its requests. It is counts alone, never text.
 struct SharedRates {

@@ -9,7 +9,12 @@ namespace {
 
 // A match of at least kMatchLengths[i] tokens goes on with about kCopyPriors[i].
 constexpr std::array<std::size_t, 8> kMatchLengths{0, 3, 4, 6, 8, 16, 32, 64};
-constexpr SourceRates::Priors kCopyPriors{0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97, 0.985};
+constexpr SourceRates::Priors kCopyPriors{0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97, 0.985, 0.5};
+
+// Every answer of a chat follows the same opening, so a match that reaches back into it says little
+// until the answer has this many tokens. Such matches have the last of the rates to themselves.
+constexpr std::size_t kOpeningTokens = 4;
+constexpr std::size_t kOpeningClass = kMatchLengths.size();
 
 // No pass is so cheap that a token with less chance than this is worth pricing.
 constexpr double kLeastChance = 0.001;
@@ -17,7 +22,9 @@ constexpr double kLeastChance = 0.001;
 // A caller who sends a draft has reason to expect it.
 constexpr std::size_t kCallersCredit = 16;
 
-std::size_t match_class(std::size_t matched) {
+// `written` is the length of the answer so far, where that matters.
+std::size_t match_class(std::size_t matched, std::size_t written = kOpeningTokens) {
+  if (written < kOpeningTokens && matched > written + 1) return kOpeningClass;
   return std::ranges::upper_bound(kMatchLengths, matched) - kMatchLengths.begin() - 1;
 }
 
@@ -25,11 +32,11 @@ double expected_tokens(const Proposal& proposal) {
   return std::reduce(proposal.chances.begin(), proposal.chances.end());
 }
 
-Proposal price_copy(std::span<const TokenId> tokens, std::size_t matched,
-                    const SourceRates& rates) {
+Proposal price_copy(std::span<const TokenId> tokens, std::size_t matched, const SourceRates& rates,
+                    std::size_t written = kOpeningTokens) {
   Proposal proposal;
   for (const TokenId token : tokens) {
-    proposal.add(token, rates.chance(match_class(matched++)));
+    proposal.add(token, rates.chance(match_class(matched++, written++)));
     if (proposal.chances.back() < kLeastChance) break;
   }
   return proposal;
@@ -66,10 +73,11 @@ void Proposer::follow(std::span<const TokenId> output, bool is_answer) {
   }
   if (ngrams_) {
     for (const TokenId next : ngrams_->propose(1)) {
-      ngram_rates_.record(match_class(ngrams_->match_length()), next == token);
+      ngram_rates_.record(match_class(ngrams_->match_length(), written_), next == token);
     }
     ngrams_->append(token);
   }
+  written_ = output.size();
   if (guide_ && is_answer) guide_->follow(token);
 }
 
@@ -77,8 +85,10 @@ Proposal Proposer::propose(std::size_t count, const PrefetchedGuide* guide) {
   index_prompt();
   std::array<Proposal, 3> proposals;
   if (cursor_) proposals[0] = price_copy(cursor_->ahead(count), cursor_matched_, cursor_rates_);
-  if (ngrams_)
-    proposals[1] = price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_);
+  if (ngrams_) {
+    proposals[1] =
+        price_copy(ngrams_->propose(count), ngrams_->match_length(), ngram_rates_, written_);
+  }
   if (guide_ && guide) proposals[2] = guide_->propose(count, *guide);
   return std::move(*std::ranges::max_element(proposals, {}, expected_tokens));
 }

@@ -37,6 +37,7 @@ class Proposer {
 
  private:
   std::span<const TokenId> unindexed_;
+  std::size_t written_ = 0;
   std::optional<DraftCursor> cursor_;
   std::size_t cursor_matched_;
   SourceRates cursor_rates_;

@@ -150,6 +150,29 @@ TEST(Pricing, WhereTokensAreCheapWeakGuessesAreTakenToo) {
   EXPECT_GT(cpu.relative_time(4, 0.7), 0.8);
 }
 
+TEST(Pricing, AnAnswerThatOpensLikeTheLastIsExpectedToRepeatItOnlyWhereAnswersDo) {
+  const Tokens opening{1, 2, 3, 4, 5, 6, 7, 8}, last{10, 11, 12, 13, 14, 15, 16, 17};
+  for (const bool repeats : {false, true}) {
+    engine::EngineRates rates;
+    const engine::PreparedRequest prepared{.prompt = opening + last + Tokens{30, 31} + opening,
+                                           .drafts = true,
+                                           .ngram_draft_size = 4,
+                                           .acceptance_rates = &rates};
+    const Tokens answer = repeats ? last : Tokens{10, 20, 21, 22};
+    std::vector<double> chances;  // That the three tokens after the first are the last answer's.
+    for (int turn = 0; turn < 20; ++turn) {
+      engine::Proposer proposer(prepared);
+      proposer.index_prompt();
+      for (std::size_t written = 1; written <= answer.size(); ++written) {
+        proposer.follow(std::span(answer).first(written));
+        if (written == 1) chances.push_back(proposer.propose(3, nullptr).chances.at(2));
+      }
+    }
+    EXPECT_LT(chances.front(), 0.25);
+    EXPECT_EQ(chances.back() > 0.8, repeats) << chances.back();
+  }
+}
+
 TEST(Pricing, ARequestThatDoesNotCopyLosesLittleAfterManyThatDid) {
   Clockwork clockwork(cpu_seconds);
   for (int request = 0; request < 300; ++request) clockwork.relative_time(1, 1);

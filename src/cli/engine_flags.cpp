@@ -1,6 +1,7 @@
 #include "cli/engine_flags.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "chat/option_checks.h"
 #include "cli/console.h"
@@ -31,6 +32,13 @@ void add_engine_flags(Options& flags, EngineSettings& settings, bool for_server)
   variables = with_check(variables, [](const char* name, const std::string& text) {
     return text_or_file(name, text, "{");
   });
+}
+
+std::string default_model_name(const std::string& model) {
+  std::error_code error;
+  const auto path = std::filesystem::absolute(model).lexically_normal();
+  if (!std::filesystem::exists(path, error)) return model;
+  return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
 StartedEngine start_with_progress(EngineSettings settings) {

@@ -12,6 +12,9 @@ void add_engine_flags(Options& flags, EngineSettings& settings, bool for_server 
 // The flag of that name, which must be there.
 Option& flag_named(Options& flags, std::string_view name);
 
+// A file or folder is served under its own name, so that clients do not see where it lies.
+std::string default_model_name(const std::string& model);
+
 // As start_engine(), with progress on stderr.
 StartedEngine start_with_progress(EngineSettings settings);
 

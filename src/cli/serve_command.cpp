@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <ranges>
@@ -60,14 +59,6 @@ std::string checked_handover_key(const char* field, const std::string& key) {
   throw InvalidRequest(field,
                        fmt::format("must have at least {} characters; try `openssl rand -hex 32`",
                                    kMinHandoverKeyBytes));
-}
-
-// A file or folder is served under its own name, so that clients do not see where it lies.
-std::string default_model_name(const std::string& model) {
-  std::error_code error;
-  const auto path = std::filesystem::absolute(model).lexically_normal();
-  if (!std::filesystem::exists(path, error)) return model;
-  return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
 // A flag beats the variable, which beats the file.

@@ -3,6 +3,9 @@
 // Lets the main thread sleep until the engine has output, there is input, or the user interrupts.
 namespace tokendraw::cli {
 
+// For a caller to leave a wait by, once interrupted().
+struct Interrupted {};
+
 // From now on the first SIGINT or SIGTERM only sets interrupted(). A second ends the process,
 // but without `only_once` no SIGINT does.
 void catch_interrupts(bool only_once = true);

@@ -48,16 +48,6 @@ constexpr auto kOtherWords = std::to_array<Alias>({
     {"eos_token_id", "end_id"},
 });
 
-// Without case or separators, so that topK, top-k and --top_k are all one.
-std::string folded(std::string_view name) {
-  std::string letters;
-  for (const char letter : name) {
-    if (letter == '_' || letter == '-' || letter == ' ') continue;
-    letters += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return letters;
-}
-
 // Letters put in, left out or replaced, and neighbours swapped.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> older(to.size() + 1), last(older), row(older);
@@ -82,6 +72,7 @@ using Rank = std::optional<std::size_t>;
 // One slip is near, and so is one in every five letters, up to three.
 Rank slips(const std::string& typed, const std::string& known) {
   const std::size_t most = typed.size() < 3 ? 0 : std::clamp<std::size_t>(typed.size() / 5, 1, 3);
+  if (typed.size() > known.size() + most || known.size() > typed.size() + most) return {};
   const std::size_t distance = edit_distance(typed, known);
   return distance <= most ? Rank(distance) : std::nullopt;
 }
@@ -137,13 +128,23 @@ std::string_view best_fit(std::string_view name, std::span<const std::string_vie
 
 }  // namespace
 
+std::string folded(std::string_view name) {
+  std::string letters;
+  for (const char letter : name) {
+    if (letter == '_' || letter == '-' || letter == ' ' || letter == '\t' || letter == '\n')
+      continue;
+    letters += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return letters;
+}
+
 std::string_view nearest_name(std::string_view name, std::span<const std::string_view> candidates) {
   return best_fit(name, candidates,
                   {same_letters, other_word, letters_left_off, slips, letters_added});
 }
 
 std::string_view misspelt_name(std::string_view name, std::span<const std::string_view> known) {
-  return best_fit(name, known, {slips});
+  return best_fit(name, known, {other_word, slips});
 }
 
 std::string did_you_mean(std::string_view name, std::span<const std::string_view> known,

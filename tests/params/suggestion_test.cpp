@@ -50,12 +50,13 @@ TEST(Suggestion, IsOurWordForAnotherEngines) {
   EXPECT_EQ(did_you_mean("max_model_len", parameter_names()), "");  // Ours is no parameter.
 }
 
-TEST(Suggestion, ATypoIsNeitherAPrefixNorAnotherWord) {
+TEST(Suggestion, AMisspeltNameIsNoPrefix) {
   const std::vector<std::string_view> names{"prompt", "response_format", "max_tokens"};
   EXPECT_EQ(misspelt_name("promt", names), "prompt");
   EXPECT_EQ(misspelt_name("max_token", names), "max_tokens");
   EXPECT_EQ(misspelt_name("maxTokens", names), "max_tokens");
-  for (const std::string_view typed : {"response", "prompt_id", "n_predict"}) {
+  EXPECT_EQ(misspelt_name("n_predict", names), "max_tokens");
+  for (const std::string_view typed : {"response", "prompt_id"}) {
     EXPECT_EQ(misspelt_name(typed, names), "") << typed;
     EXPECT_NE(nearest_name(typed, names), "") << typed;
   }

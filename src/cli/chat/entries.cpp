@@ -51,17 +51,16 @@ bool has_unpaired_quotes(std::string_view text) {
 
 }  // namespace
 
-std::string trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(kBlanks) + 1));
-}
-
 EntryReader::EntryReader(bool stores_history, Completer completer) {
   std::FILE* screen = isatty(STDOUT_FILENO) != 0 ? stdout : stderr;
   if (isatty(STDIN_FILENO) != 0 && isatty(fileno(screen)) != 0) {
     editor_.emplace(screen, stores_history ? history_file() : "", std::move(completer));
   } else {
-    pipe_.emplace("input", "-");
+    pipe_.emplace("input", "-").wait_with([](int descriptor) {
+      do {
+        if (interrupted()) throw Interrupted();
+      } while (!sleep_until_woken(descriptor));
+    });
   }
 }
 
@@ -89,12 +88,11 @@ std::optional<Line> EntryReader::next_line(const std::string& prompt) {
     std::optional<std::string> text = editor_->read(prompt);
     return text ? std::optional(Line{.text = std::move(*text)}) : std::nullopt;
   }
-  while (!interrupted()) {
-    if (std::optional<Line> line = pipe_->take()) return line;
-    if (pipe_->exhausted()) break;
-    if (sleep_until_woken(pipe_->descriptor())) pipe_->read_more();
+  try {
+    return pipe_->take_line();
+  } catch (const Interrupted&) {
+    return std::nullopt;
   }
-  return std::nullopt;
 }
 
 // The end of the input closes a block too.

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "cli/chat/line_editor.h"
-#include "cli/input.h"
+#include "cli/text_reader.h"
 
 namespace tokendraw::cli {
 
@@ -32,10 +32,7 @@ class EntryReader {
   void read_block(ChatEntry& entry);
 
   std::optional<LineEditor> editor_;
-  std::optional<LineReader> pipe_;
+  std::optional<TextReader> pipe_;
 };
-
-// Without the spaces, tabs and line breaks at its ends.
-std::string trimmed(std::string_view text);
 
 }  // namespace tokendraw::cli

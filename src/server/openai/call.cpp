@@ -76,11 +76,11 @@ void read_completion_fields(const Json& body, Call& call) {
   }
 }
 
-void read_chat_fields(const Json& body, Call& call) {
+void read_chat_fields(const Json& body, const ChatOptions& defaults, Call& call) {
   if (!member(body, "prompt").is_null())
     throw InvalidRequest("prompt", "belongs to /v1/completions");
   call.params = read_params(body, "body", kChatDialect, call.aliases);
-  call.conversation = conversation_from_json(body);
+  call.conversation = conversation_from_json(body, defaults);
   call.aliases.emplace_back("prompt", "messages");
   // As in trtllm-serve, echo is for a last message in whose role the answer goes on.
   auto& [messages, options] = call.conversation;
@@ -161,11 +161,16 @@ Endpoint endpoint_of(const Json& body) {
   return has_only_input ? Endpoint::responses : Endpoint::completions;
 }
 
-Call read_call(const Json& body, Endpoint endpoint) {
+const Dialect& dialect_of(Endpoint endpoint) {
+  if (endpoint == Endpoint::responses) return responses::response_dialect();
+  return endpoint == Endpoint::chat ? kChatDialect : kCompletionDialect;
+}
+
+Call read_call(const Json& body, Endpoint endpoint, const ChatOptions& chat_defaults) {
   require_object(body, "body");
   Call call{read_reply_options(body, endpoint)};
   if (endpoint == Endpoint::completions) read_completion_fields(body, call);
-  if (endpoint == Endpoint::chat) read_chat_fields(body, call);
+  if (endpoint == Endpoint::chat) read_chat_fields(body, chat_defaults, call);
   if (endpoint == Endpoint::responses) responses::read_response_fields(body, call);
   add_user_to_salt(body, call.params);
   apply_max_new_tokens(body, call.params, call.aliases);

@@ -38,7 +38,10 @@ struct Call {
 Endpoint endpoint_of(const Json& body);
 
 // Throws InvalidRequest. It leaves ranges to validate(), and lets the prompt be missing.
-Call read_call(const Json& body, Endpoint endpoint);
+// `chat_defaults` stand for the options that a chat's body leaves out.
+Call read_call(const Json& body, Endpoint endpoint, const ChatOptions& chat_defaults = {});
+
+const Dialect& dialect_of(Endpoint endpoint);
 
 // The fields that every endpoint knows, with one endpoint's `own`.
 Dialect make_dialect(std::vector<std::string_view> own);

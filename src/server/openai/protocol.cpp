@@ -95,8 +95,17 @@ ChatRequest make_chat_request(const Service& service, Call& call) {
   });
 }
 
-Answer complete(Service& service, const Json& body, Endpoint endpoint) {
-  Call call = read_call(body, endpoint);
+std::optional<Draft> predicted_draft(const Call& call, const Engine& engine) {
+  if (!call.prediction) return std::nullopt;
+  // No more of it than the context holds could ever be checked.
+  std::vector<TokenId> tokens = engine.tokenizer().encode(*call.prediction, false);
+  tokens.resize(std::min(tokens.size(), engine.limits().max_seq_len));
+  if (tokens.empty()) return std::nullopt;
+  return Draft{std::move(tokens)};
+}
+
+StartedCall start_call(Service& service, Call call) {
+  const Endpoint endpoint = call.reply.endpoint;
   require_prompt(call);
   if (call.reply.model.empty()) call.reply.model = service.model_name();
   auto echoes = echoes_of(call);
@@ -112,12 +121,7 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
       params.logprob_count()) {
     params.prompt_logprobs = params.logprobs.value_or(0);
   }
-  if (call.prediction) {
-    // No more of it than the context holds could ever be checked.
-    std::vector<TokenId> tokens = service.engine().tokenizer().encode(*call.prediction, false);
-    tokens.resize(std::min(tokens.size(), service.engine().limits().max_seq_len));
-    if (!tokens.empty()) shared.draft = Draft{std::move(tokens)};
-  }
+  shared.draft = predicted_draft(call, service.engine());
 
   const auto answer = [&, &request = shared](auto writer) {
     std::vector<Prompt> prompts;
@@ -128,11 +132,16 @@ Answer complete(Service& service, const Json& body, Endpoint endpoint) {
     return answer_with(std::move(group), std::move(writer), call.reply.stream);
   };
   if (endpoint == Endpoint::responses) {
-    return answer(responses::ResponseWriter(call.reply, std::move(call.response), params,
-                                            std::move(reader), service.engine().tokenizer()));
+    return {answer(responses::ResponseWriter(call.reply, std::move(call.response), params, reader,
+                                             service.engine().tokenizer())),
+            std::move(reader)};
   }
-  return answer(
-      ReplyWriter(call.reply, params, std::move(echoes), std::move(reader), service.engine()));
+  return {answer(ReplyWriter(call.reply, params, std::move(echoes), reader, service.engine())),
+          std::move(reader)};
+}
+
+Answer complete(Service& service, const Json& body, Endpoint endpoint) {
+  return start_call(service, read_call(body, endpoint)).answer;
 }
 
 std::vector<ParamSource> body_sources(const Service& service, const Json& body) {

@@ -18,6 +18,17 @@ std::vector<ParamSource> body_sources(const Service& service, const Json& body);
 // call's parameters, and may add to its aliases. Throws an ApiError.
 ChatRequest make_chat_request(const Service& service, Call& call);
 
+// The draft that a call's `prediction` stands for, if it has one.
+std::optional<Draft> predicted_draft(const Call& call, const Engine& engine);
+
+struct StartedCall {
+  Answer answer;
+  ReplyReader reader;  // For a caller that reads the outputs itself too.
+};
+
+// Submits a call that has been read. Batch files come this way.
+StartedCall start_call(Service& service, Call call);
+
 // Answers a call to any endpoint. LMI's routes take completions and chats too.
 Answer complete(Service& service, const Json& body, Endpoint endpoint);
 

@@ -4,22 +4,13 @@ import json
 import signal
 
 import pytest
-from command_line import BOS, TIMEOUT, allow_interrupts, chat_model, ids, scripted, strict_json
+from batch_files import Batch, jsonl
+from command_line import BOS, TIMEOUT, allow_interrupts, chat_model, ids, scripted
 
 
 @pytest.fixture
 def batch(scripted_program, tmp_path):
-    def run(content, *flags, name="in.jsonl", model=None, status=0):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        command = ["generate", model or scripted(), "--input", name, "--max-tokens", 2, *flags]
-        out, err = scripted_program.run(*command, cwd=tmp_path, status=status)
-        return [strict_json(line) for line in out.splitlines()], err
-
-    return run
-
-
-def jsonl(*lines):
-    return "".join(json.dumps(line) + "\n" for line in lines)
+    return Batch(scripted_program, tmp_path, scripted())
 
 
 def test_results_keep_the_input_order_and_equal_single_runs(batch, scripted_program):
@@ -94,20 +85,79 @@ def test_formats(batch):
     [result], _ = batch("{a}", "--input-format", "text")
     assert result["prompt_token_ids"] == ids("{a}")
     assert batch("")[0] == []
-    for text in ("a\nb", "日本\nb"):
-        results, err = batch(text.encode("utf-16"), name="in.txt", status=2)
+    results, _ = batch("a\nb".encode("utf-16"), name="in.txt")
+    assert [result["prompt_token_ids"] for result in results] == [ids("a"), ids("b")]
+    for content in ("a\nb".encode("utf-16-le"), b"PK\x03\x04\x14\x00"):
+        results, err = batch(content, name="in.txt", status=2)
         assert results == [] and "save it as UTF-8" in err
 
 
-def test_a_pipe_gets_each_answer_before_the_next_line_and_can_be_interrupted(scripted_program):
+def test_the_summary_counts_answers_that_were_cut_off(batch):
+    model = chat_model()
+    schema = '{"enum": ["abcdefgh"]}'
+    _, err = batch("a\nb", "--json-schema", schema, "--max-tokens", 5, name="in", model=model)
+    assert "2 of 2 prompts succeeded, but 2 answers were cut off at the token limit\n" in err
+    _, err = batch("a\nb", "--json-schema", schema, "--max-tokens", 50, name="in", model=model)
+    assert err.endswith("2 of 2 prompts succeeded\n")
+
+
+def test_a_data_sets_keys_are_carried_and_a_misspelt_setting_is_not(batch):
+    data = {"custom_id": "x", "topic": [1], "step": 2, "score": None, "line": 9, "error": "e"}
+    data |= {"response": "r", "prompt_2": "p", "metadata": {"a": 1}}
+    [result], _ = batch(jsonl({"Prompt": "a", "id": 7, **data}))
+    assert (result["line"], result["id"], result["columns"]) == (1, 7, data)
+    assert result["prompt_token_ids"] == ids("a") and "error" not in result
+
+    keys = ["temprature", "maxTokens", "top-k", "Seed", "system", "num_predict"]
+    lines = jsonl(*({"prompt": "a", key: 1} for key in keys))
+    results, _ = batch(lines, status=1)
+    assert [result["error"]["field"] for result in results] == keys
+    results, _ = batch(lines, "--prompt-column", "prompt")
+    assert [[*result["columns"]] for result in results] == [["prompt", key] for key in keys]
+
+    [result], _ = batch(jsonl({"question": "a", "input": "b"}), status=1)
+    assert "--prompt-column" in result["error"]["message"]
+
+
+def test_a_prompt_may_be_a_chat(batch):
+    messages = [{"role": "user", "content": "a"}]
+    for line, flags in [({"prompt": messages}, []), ({"c": messages}, ["--prompt-column", "c"])]:
+        [result], _ = batch(jsonl(line), *flags, model=chat_model())
+        assert result["prompt_token_ids"] == [BOS, *ids("user:a,")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_the_files_that_flags_name_are_read_as_people_save_them(
+    scripted_program, tmp_path, encoding
+):
+    def saved(name, value):
+        text = "\ufeff" * (encoding == "utf-16-be") + json.dumps(value, indent=2) + "\n\n"
+        (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
+        return tmp_path / name
+
+    command = ["generate", chat_model(), "a", "--max-tokens", 9]
+    assert scripted_program.run(*command, "--json-schema", saved("s", {"const": "b"}))[0] == '"b"\n'
+    out, _ = scripted_program.run(*command, "--logit-bias", f"@{saved('b', {'2': 100})}")
+    assert out == "c" * 9 + "\n"
+
+
+@pytest.mark.parametrize(
+    "start, line, first",
+    [(b"", b"a\n", 1), (b"", b'{"prompt": "a"}\n', 1), (b"id,prompt\r\n", b'1,"a"\r\n', 2)],
+    ids=["text", "jsonl", "csv"],
+)
+def test_a_pipe_gets_each_answer_before_the_next_line_and_can_be_interrupted(
+    scripted_program, start, line, first
+):
     command = ["generate", scripted(), "--input", "-", "--max-tokens", 2]
     with scripted_program.start(*command, bufsize=0, preexec_fn=allow_interrupts) as process:
-        for number in (1, 2):
-            process.stdin.write(b"a\n")
+        process.stdin.write(start)
+        for number in (first, first + 1):
+            process.stdin.write(line)
             assert json.loads(process.stdout.readline())["line"] == number
         process.send_signal(signal.SIGINT)
         assert process.wait(TIMEOUT) == -signal.SIGINT
-        assert b"interrupted after line 2" in process.stderr.read()
+        assert b"interrupted after line %d" % (first + 1) in process.stderr.read()
 
 
 def test_input_is_read_only_a_window_ahead(scripted_program, tmp_path):
@@ -126,4 +176,5 @@ def test_a_bar_is_drawn_only_on_a_terminal(batch, scripted_program, tmp_path):
     command = ["generate", scripted(), "--input", tmp_path / "in.txt", "--max-tokens", 2]
     shown = scripted_program.on_terminal("stderr", *command)
     assert shown.startswith("\rGenerating [---")
-    assert shown.endswith("\r\x1b[Ktokendraw: 2 of 2 prompts succeeded\r\n")
+    summary = "2 of 2 prompts succeeded, but 2 answers were cut off at the token limit"
+    assert shown.endswith(f"\r\x1b[Ktokendraw: {summary}\r\n")

@@ -99,10 +99,14 @@ std::string repeated_members(const Json& body, const Json& tools) {
 
 }  // namespace
 
-void read_response_fields(const Json& body, Call& call) {
+const Dialect& response_dialect() {
   static const Dialect kDialect = make_response_dialect();
+  return kDialect;
+}
+
+void read_response_fields(const Json& body, Call& call) {
   refuse_what_has_no_place(body);
-  call.params = read_params(body, "body", kDialect, call.aliases);
+  call.params = read_params(body, "body", response_dialect(), call.aliases);
   call.aliases.insert(call.aliases.end(), {{"prompt", "input"},
                                            {"messages", "input"},
                                            {"max_tokens", "max_output_tokens"},

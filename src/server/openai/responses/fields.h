@@ -6,6 +6,8 @@
 
 namespace tokendraw::server::openai::responses {
 
+const Dialect& response_dialect();
+
 // The part of read_call() that is this endpoint's own. Throws InvalidRequest.
 void read_response_fields(const Json& body, Call& call);
 

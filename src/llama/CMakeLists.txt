@@ -55,3 +55,4 @@ tokendraw_library(llama
     weights_digest.cpp
   PUBLIC tokendraw_engine
   PRIVATE tokendraw_import tokendraw_hub tokendraw::mtmd ${CMAKE_DL_LIBS})
+set_target_properties(tokendraw_llama PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

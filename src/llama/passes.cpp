@@ -42,6 +42,7 @@ std::vector<Pass> split_into_passes(std::span<const TokenSpan> spans) {
     return {whole};
   }
   std::vector<Pass> passes;
+  passes.reserve(small_passes + 1);
   for (std::size_t pass = 0; pass < small_passes; ++pass) {
     passes.emplace_back(short_spans.begin() + short_spans.size() * pass / small_passes,
                         short_spans.begin() + short_spans.size() * (pass + 1) / small_passes);

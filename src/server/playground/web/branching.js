@@ -30,7 +30,7 @@ function jobAfter(turn, answer, tokens) {
   if (["beam_search", "greedy"].includes(answer.strategy)) params.temperature = 0;
   params.seed = answer.seed;
   params.forced_token_ids = idsOf(tokens);
-  if (params.max_tokens)
+  if (Number(params.max_tokens) > 0)
     params.max_tokens = Number(params.max_tokens) + params.forced_token_ids.length;
   return job;
 }
@@ -88,6 +88,9 @@ export function branch(turn, answer, position, rival, onShown) {
 export function goOn(turn, answer) {
   const { answers } = shownVersion(turn);
   return redo(turn, answer, [...answer.tokens], (fresh) => {
+    if (fresh.tokens.length < answer.tokens.length) {
+      throw new Error("A limit now ends this answer sooner than before, so it cannot go on.");
+    }
     answers[answers.indexOf(answer)] = fresh;
     save(turn);
   });

@@ -11,13 +11,14 @@ import { setUpLink } from "./link.js";
 import { setUpPictures } from "./pictures.js";
 import { loadRecords } from "./records.js";
 import { redraw } from "./redraw.js";
+import { isStreamingInto } from "./running.js";
 import { onSettingsChange } from "./settings.js";
 import { setUpSnippets } from "./snippets.js";
 import { setUpThread } from "./thread.js";
 
 setUpIcons();
 setUpControls();
-await loadRecords();
+await loadRecords(isStreamingInto);
 setUpComposer();
 setUpPictures();
 setUpThread();

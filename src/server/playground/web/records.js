@@ -61,7 +61,8 @@ export function writeSoon(key) {
   timer ||= setTimeout(flush, Math.max(LEAST_PAUSE_MS, PAUSE_PER_WRITE * writeMs));
 }
 
-export async function loadRecords() {
+// A value that `isInUse` is not replaced by another tab's, and its next write prevails.
+export async function loadRecords(isInUse) {
   addEventListener("beforeunload", flush);
   document.addEventListener("visibilitychange", flush);
   try {
@@ -75,7 +76,7 @@ export async function loadRecords() {
     warn(error);
   }
   otherTabs.onmessage = ({ data }) => {
-    for (const [key, value] of data) records.set(key, value);
+    for (const [key, value] of data) if (!isInUse(records.get(key))) records.set(key, value);
     redraw();
   };
 }

@@ -15,6 +15,8 @@ const streaming = new WeakSet();
 
 export const isBusy = () => current !== null;
 export const isStreaming = (answer) => streaming.has(answer);
+export const isStreamingInto = (turn) =>
+  turn?.versions?.some(({ answers }) => answers.some(isStreaming));
 export const stop = () => current?.abort();
 
 // The browser is about to break the connection, which is neither a failure nor the user's stop.

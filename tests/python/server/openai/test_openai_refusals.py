@@ -38,7 +38,11 @@ def refusal(reply):
         ({"chat_template": "x"}, "chat_template", "--chat-template"),
         ({"stream_options": {"usage": True}}, "stream_options", "stream"),
         ({"response_format": {"type": "xml"}}, "response_format.type", "json_schema"),
-        ({"response_format": {"type": "json", "shema": {}}}, "response_format", "did you mean schema?"),
+        (
+            {"response_format": {"type": "json", "shema": {}}},
+            "response_format",
+            "did you mean schema?",
+        ),
         ({"response_format": {"type": "regex", "regex": "("}}, "response_format", ""),
         (
             {"response_format": {"type": "json_object"}, "guided_decoding": {"regex": "a"}},

@@ -167,6 +167,36 @@ def test_two_tabs_share_the_conversation_and_not_their_settings(visit, scripted)
     expect(first.locator("#control-top_k")).to_have_value("5")
 
 
+def test_another_tab_does_not_take_a_turn_from_under_its_stream(visit, start_scripted):
+    server = start_scripted()
+    first, second = visit(server), visit(server)
+    say(first, "one")
+    server.post("/test/pause")
+    button(first, "Try again").click()
+    server.post("/test/step")
+    button(second, "Earlier version").click()
+    server.post("/test/resume")
+    assert finish(first) == ["one"]
+    reload(first)
+    expect(first.locator(".facts")).to_contain_text("4 tokens")
+    expect(button(first, "Earlier version")).to_be_enabled()
+
+
+def test_continue_never_shortens_an_answer(visit, scripted):
+    page = visit(scripted)
+    set_controls(page, max_tokens=6)
+    complete(page, "abc")
+    before = generate(page)
+
+    def with_a_lower_limit(route):
+        route.continue_(post_data=route.request.post_data_json | {"max_tokens": 3})
+
+    page.route("**/completions", with_a_lower_limit)
+    button(page, "Continue").click()
+    expect(page.locator("#error")).to_contain_text("sooner than before")
+    assert shown_texts(page) == before
+
+
 def test_a_candidate_continues_from_exactly_its_token(visit, scripted):
     page = visit(scripted)
     set_controls(page, max_tokens=6, seed=2, top_k=3)

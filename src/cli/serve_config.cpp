@@ -50,7 +50,7 @@ class ConfigReader {
 
   void read() {
     std::vector<YAML::Node> documents;
-    text_ = read_text("config", path_) + '\n';
+    text_ = read_text("config", path_);
     try {
       documents = YAML::LoadAll(text_);
     } catch (const YAML::Exception& error) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import tokendraw as td
 from forgetful_models import FAMILIES, attention, feed_forward, forgetful_gguf
 from mock_hub import NAME, MockHub
-from pictures import asking, shape
+from pictures import asking, file_of, shape
 from serving import wait_for
 from tiny_gguf import full_name, gguf
 
@@ -137,3 +138,20 @@ def test_no_workers_stay_behind_from_loading_or_from_a_picture(start_server, tmp
 
     one, four = threads_after_a_picture(1), threads_after_a_picture(4)
     wait_for(lambda: four() - one() == 3, timeout=20)
+
+
+def test_a_picture_in_the_chat_goes_with_one_message(program, tmp_path):
+    (tmp_path / "model.gguf").write_bytes(forgetful_gguf("gemma3"))
+    (tmp_path / "projector.gguf").write_bytes(projector("gemma3"))
+    (tmp_path / "circle.png").write_bytes(file_of(shape("circle", "red"), "PNG"))
+    flags = ["--mmproj=projector.gguf", "--chat-template={{ messages[0].content }}", "--threads=1"]
+    flags += ["--regex=[a-z]{8}", "--temperature=0.05", "--seed=1"]
+
+    def answer(*more):
+        return program.run("generate", "model.gguf", "?", *flags, *more, cwd=tmp_path)[0]
+
+    stdin = b"/image circle.png\n?\n/save saved\n/clear\n?"
+    out, err = program.run("chat", "model.gguf", *flags, stdin=stdin, cwd=tmp_path)
+    assert out == answer("--image=circle.png") + answer("--chat")
+    with_picture, without = map(int, re.findall(r"prompt of (\d+)", err))
+    assert with_picture > without and "without their images" in err

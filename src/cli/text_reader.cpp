@@ -20,11 +20,10 @@ std::string trimmed(std::string_view text) {
 }
 
 TextReader::TextReader(std::string field, std::string path, const std::string& encoding)
-    : field_(std::move(field)),
-      name_(path == "-" ? "stdin" : path),
-      converter_(nullptr, iconv_close) {
+    : field_(std::move(field)), name_(std::move(path)), converter_(nullptr, iconv_close) {
   if (!encoding.empty()) decode_as(encoding);
-  descriptor_ = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  descriptor_ = name_ == "-" ? dup(STDIN_FILENO) : open(name_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (name_ == "-") name_ = "stdin";
   if (descriptor_ < 0) refuse(std::strerror(errno));
   struct stat status{};
   fstat(descriptor_, &status);

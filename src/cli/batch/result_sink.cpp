@@ -51,7 +51,11 @@ void ResultSink::add(const Record& record, Result result) {
   std::string text;
   // Without the byte order mark, Excel would not read the file as UTF-8.
   if (open_table(record)) text = (file_ ? "\xEF\xBB\xBF" : "") + table_->header();
-  text += table_ ? table_->rows(record, result) : json_result(record, std::move(result));
+  if (table_) {
+    text += table_->rows(record, result);
+  } else {
+    text = json_result(record, std::move(result));
+  }
   if (file_) {
     file_->add(checksum_of(record), text, one);
   } else {

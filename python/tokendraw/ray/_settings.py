@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import re
 import secrets
@@ -62,8 +63,8 @@ class Settings:
     is_local: bool = False  # Whether the command has started Ray itself.
 
     @property
-    def ray_log_level(self) -> str:
-        return "ERROR" if self.quiet else "WARNING"
+    def ray_log_level(self) -> int:
+        return logging.ERROR if self.quiet else logging.WARNING
 
 
 class _Parser(argparse.ArgumentParser):

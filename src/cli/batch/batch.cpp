@@ -27,8 +27,9 @@ class Input {
     std::optional<Record> record = records->next();
     if (!record || record->kind == Record::Kind::text) return record;
     if (objects_are_rows_) record->kind = Record::Kind::row;
-    if (record->kind == Record::Kind::row && !std::exchange(has_had_row_, true))
-      note_settings(*record);
+    if (record->kind != Record::Kind::batch && !record->fault && !std::exchange(has_noted_, true)) {
+      note_columns(*record);
+    }
     return record;
   }
 
@@ -37,9 +38,11 @@ class Input {
   std::unique_ptr<RecordReader> records;
 
  private:
-  void note_settings(const Record& row) const {
-    std::vector<std::string> names = keys_of(row.fields);
+  // Any key of a request might have been meant as a setting, but few of a table's columns.
+  void note_columns(const Record& first) const {
+    std::vector<std::string> names = keys_of(carried_columns(first));
     std::erase_if(names, [&](const std::string& name) {
+      if (first.kind != Record::Kind::row) return false;
       return !looks_like_setting(name) ||
              std::ranges::count(source.columns(), folded(name), folded) > 0;
     });
@@ -48,7 +51,7 @@ class Input {
   }
 
   bool objects_are_rows_;
-  bool has_had_row_ = false;
+  bool has_noted_ = false;
 };
 
 // Keeps a window of records in the engine, and writes their results in order.
@@ -176,6 +179,10 @@ int run_batch(const BatchSettings& settings, const Command& command, const Promp
   // Several batches' worth, so that one long answer does not leave the engine idle.
   const EngineOptions& limits = engine.engine;
   const std::size_t window = 8 * std::min(limits.max_batch_size, limits.max_queue_size / 8);
+  if (settings.overwrite) note("if this run stops, go on with it by leaving out --overwrite");
+  if (extension_of(settings.output) == ".json" && settings.result_format() == "jsonl") {
+    note(settings.output + " gets JSON Lines, not one JSON array");
+  }
   return Batch(input, starter, sink, window).run();
 }
 

@@ -126,7 +126,7 @@ class JsonRecords : public RecordReader {
     Record record{.kind = kind_, .line = text_.line(), .bytes = size};
     try {
       Json value = parse_json(source, "line");
-      if (array_line_ > 0 && value.is_string()) {
+      if ((array_line_ > 0 || !has_had_object_) && value.is_string()) {
         record = Record::of_text(record.line, value.get<std::string>());
       } else {
         if (array_line_ > 0 && value.is_array())

@@ -22,6 +22,9 @@ const std::vector<std::string_view>& setting_names() {
     for (const Parameter& parameter : parameters()) names.push_back(parameter.name);
     std::erase_if(names, [](auto name) { return name == "model" || name == "user"; });
     names.insert(names.end(), {"prompt", "system", "draft"});
+    // Not ours, but meant as settings.
+    names.insert(names.end(), {"temp", "stops", "max_length", "do_sample", "parameters",
+                               "sampling_params", "generation_config"});
     return names;
   }();
   return kNames;
@@ -39,6 +42,12 @@ struct PartedLine {
   Json body = Json::object();
   Json others = Json::object();
 };
+
+bool has_data(const PartedLine& line, Endpoint endpoint) {
+  return std::ranges::any_of(keys_of(line.others), [&](const std::string& key) {
+    return key != "user" && !openai::dialect_of(endpoint).ignores(key);
+  });
+}
 
 PartedLine part_line(const Json& line) {
   const auto has = [&](std::string_view key) { return !member(line, key).is_null(); };
@@ -59,6 +68,11 @@ PartedLine part_line(const Json& line) {
     if (!is_field || key == "user")
       parted.others.get_ref<Json::object_t&>().emplace_back(key, value);
   }
+  // The server would refuse the other keys, so this is a log that says which model was asked.
+  if (!may_be_response && has("model") && has_data(parted, endpoint)) {
+    parted.others["model"] = parted.body["model"];
+    parted.body.erase("model");
+  }
   return parted;
 }
 
@@ -67,10 +81,19 @@ void refuse_misspelt(const PartedLine& line) {
   static const std::vector<std::string_view> kContent{"prompt", "messages"};
   const bool has_content = line.body.contains("prompt") || line.body.contains("messages");
   for (const auto& [key, value] : members_of(line.others, "line")) {
+    const bool holds_records =
+        value.is_array() && !value.empty() && line.body.empty() && line.others.size() == 1;
+    if (holds_records) {
+      throw InvalidRequest(key,
+                           "is not a known field; if it holds the prompts, give its array alone");
+    }
     if (value.is_null() || !looks_like_setting(key)) continue;
     if (has_content && !misspelt_name(key, kContent).empty()) continue;  // Such as prompt_2.
-    const std::string guess = key == "system" ? "; use --system, or a message with that role"
-                                              : did_you_mean(key, setting_names());
+    std::vector<std::string_view> fields = setting_names();
+    std::erase_if(fields,
+                  [](auto name) { return name != "prompt" && !is_known_to(Endpoint::chat, name); });
+    const std::string guess =
+        key == "system" ? "; use --system, or a message with that role" : did_you_mean(key, fields);
     throw InvalidRequest(
         key, "is not a known field" + guess + " (with --prompt-column, other keys are only data)");
   }
@@ -80,12 +103,7 @@ bool is_server_body(const PartedLine& line) {
   const auto value = [&](std::string_view key) -> const Json& { return member(line.body, key); };
   if (!value("model").is_null()) return true;
   // Data sets call a column so too, beside the rest of the prompt.
-  if (!value("input").is_null()) {
-    const Dialect& dialect = openai::dialect_of(Endpoint::responses);
-    return std::ranges::all_of(keys_of(line.others), [&](const std::string& key) {
-      return key == "user" || dialect.ignores(key);
-    });
-  }
+  if (!value("input").is_null()) return !has_data(line, Endpoint::responses);
   const Json& prompt = value("prompt");
   const bool has_several =
       prompt.is_array() && !prompt.empty() && (prompt[0].is_string() || prompt[0].is_array());
@@ -113,7 +131,7 @@ openai::Call read_server_body(Json body, Endpoint endpoint, const PromptSettings
     if (!is_given) continue;
     throw InvalidRequest(flag,
                          "the flag cannot change a server's request body, such as a line "
-                         "that has a model; say it in the body");
+                         "that has a model; say it in the body, or add --prompt-column prompt");
   }
   return read_whole_call(std::move(body), endpoint);
 }
@@ -150,6 +168,9 @@ PlainLine read_plain_line(Json body, const ChatOptions& defaults) {
   };
   Json prompt = take("prompt");
   Json draft = take("draft");
+  if (prompt.is_object()) {
+    throw InvalidRequest("prompt", "is an object; from pandas, save with orient=\"records\"");
+  }
   // Data sets keep a chat under this name too.
   const bool is_chat = prompt.is_array() && !prompt.empty() && prompt[0].is_object();
   if (is_chat && member(body, "messages").is_null()) body["messages"] = std::exchange(prompt, {});

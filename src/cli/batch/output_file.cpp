@@ -155,6 +155,11 @@ Tally OutputFile::resume(const std::function<std::optional<std::uint64_t>()>& ne
       refuse("has changed since the last run, at result " + std::to_string(tally.records + 1));
     }
     if (next_input() != entry.input) {
+      if (entry.failed > 0) {
+        refuse("has a failure for prompt " + std::to_string(tally.records + 1) +
+               ", which now differs. To keep the results, put it back and add the mended one at "
+               "the input's end");
+      }
       refuse("was made from another input: they differ at prompt " +
              std::to_string(tally.records + 1));
     }

@@ -56,6 +56,9 @@ std::unique_ptr<RecordReader> open_records(TextReader& text, const std::string& 
       (format.empty() && starts_like_json(text))) {
     return json_records(text);
   }
+  if (named == ".yaml" || named == ".yml") {
+    text.refuse("YAML is not a batch format; save it as JSON, or add --input-format text");
+  }
   const bool text_would_do =
       std::ranges::all_of(columns, [](const auto& name) { return folded(name) == "prompt"; });
   const bool is_table = named == ".csv" || named == ".tsv" || !text_would_do;

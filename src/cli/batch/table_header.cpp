@@ -77,26 +77,45 @@ bool is_name(const std::string& cell) {
   });
 }
 
-// Such as `id,question`, and unlike a sentence with commas or a list of numbers.
+// A sentence has a space after each comma, as in "Write a short, prompt, polite reply".
+bool is_padded(const Cells& cells) {
+  return std::ranges::any_of(cells, [](const auto& cell) { return cell.starts_with(' '); });
+}
+
+bool has_short_names(const Cells& cells, std::ptrdiff_t most_words) {
+  return std::ranges::all_of(names_in(cells), [&](const std::string& name) {
+    return is_name(name) && std::ranges::count(name, ' ') < most_words;
+  });
+}
+
+// Such as `Row ID,question`, and unlike a sentence with commas or a list of numbers.
 bool is_list_of_words(const Cells& cells) {
-  return count_filled(cells) > 0 && std::ranges::all_of(cells, [](const std::string& cell) {
-           return cell.empty() || (is_name(cell) && cell.find(' ') == cell.npos &&
-                                   std::isalpha(static_cast<unsigned char>(cell[0])) != 0);
+  return count_filled(cells) > 0 && has_short_names(cells, 3) &&
+         std::ranges::all_of(cells, [](const std::string& cell) {
+           return cell.empty() || std::isalpha(static_cast<unsigned char>(cell[0])) != 0;
          });
 }
 
 // Whether a row that has the prompt's column is a header, in a file that may be plain text.
 bool is_header_among_text(std::string_view text, const Split& split) {
   const Cells& cells = split.row.cells;
-  if (cells.size() == 1) return split.start == 0;
-  const bool has_only_names = std::ranges::all_of(cells, is_name);
-  if (std::ranges::none_of(cells, [](const auto& cell) { return cell.starts_with(' '); })) {
-    return has_only_names || next_row_agrees(text, split);
+  if (cells.size() == 1) {
+    const bool is_under_title = text.substr(0, split.start).ends_with("\n\n") &&
+                                !text.substr(split.start + split.row.bytes).starts_with('\n');
+    return split.start == 0 || is_under_title;
   }
-  // A sentence has a space after each comma too, as in "Write a short, prompt, polite reply".
-  const auto is_short = [](const auto& name) { return std::ranges::count(name, ' ') < 2; };
-  return has_only_names && std::ranges::all_of(names_in(cells), is_short) &&
-         (split.start == 0 || next_row_agrees(text, split));
+  if (has_column(cells, "id")) return true;
+  if (!is_padded(cells)) return std::ranges::all_of(cells, is_name) || next_row_agrees(text, split);
+  return has_short_names(cells, 2) && (split.start == 0 || next_row_agrees(text, split));
+}
+
+// Whether `first` has a column's name only because it is a comment or a title above `later`.
+bool gives_way_to(const Split& first, const Split& later) {
+  const Cells& cells = first.row.cells;
+  if (cells.front().starts_with("# ")) return true;
+  const bool is_title =
+      count_filled(cells) == 1 || (is_padded(cells) && first.separator != later.separator);
+  return is_title && count_filled(later.row.cells) > 1 && is_list_of_words(later.row.cells);
 }
 
 // Skips a first line such as `sep=;`, which tells Excel the separator.
@@ -147,13 +166,14 @@ std::optional<TableHeader> read_header(TextReader& text, const std::vector<std::
     is_table = true;
   }
   std::optional<Split> header;
-  for (std::size_t start = 0, lines = 0; !header && lines <= kMaxTitleLines; ++lines) {
+  for (std::size_t start = 0, lines = 0; lines <= kMaxTitleLines; ++lines) {
     // A pipe of plain text may send no second line until the first has its answer.
-    const bool may_wait = is_table || start == 0;
+    const bool may_wait = (is_table && !header) || start == 0;
     const std::size_t end =
         may_wait ? text.find_line_end(start).value_or(SIZE_MAX) : text.buffered().find('\n', start);
     if (end == SIZE_MAX) break;
-    header = best_split(text.buffered(), start, separators, columns);
+    std::optional<Split> split = best_split(text.buffered(), start, separators, columns);
+    if (split && (!header || gives_way_to(*header, *split))) header = std::move(split);
     start = end + 1;
   }
 

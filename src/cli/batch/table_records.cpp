@@ -37,6 +37,11 @@ class TableRecords : public RecordReader {
       CsvRow row = read_row();
       Record record{.kind = Record::Kind::row, .line = text_.line(), .bytes = row.bytes};
       record.check_encoding(text_.buffered().substr(0, row.bytes));
+      if (may_be_several_rows(text_.buffered().substr(0, row.bytes))) {
+        record.fault.emplace("line",
+                             "has a quoted cell whose lines look like rows of their own; if the "
+                             "quotes are part of the text, double them and quote the cell");
+      }
       text_.skip(row.bytes);
       // Files that were joined repeat the header.
       if (count_filled(row.cells) == 0 || (names_.size() > 1 && row.cells == header_.cells))
@@ -61,18 +66,30 @@ class TableRecords : public RecordReader {
     }
   }
 
+  // TSV is often written with no quoting, and then two stray quotes would join rows.
+  bool may_be_several_rows(std::string_view row) const {
+    if (header_.separator != '\t' || row.find('\n') + 1 == row.size()) return false;
+    if (std::ranges::count(row, '"') != 2) return false;  // More show a writer that quotes.
+    while (!row.empty()) {
+      const std::string_view line = row.substr(0, row.find('\n'));
+      const std::size_t cells = std::ranges::count(line, '\t') + 1;
+      if (cells != names_.size() || line.starts_with('\t')) return false;
+      row.remove_prefix(line.size() + 1);
+    }
+    return true;
+  }
+
   void fill(Record& record, Cells cells) const {
     const std::size_t count = cells.size();
-    if (count > names_.size()) {
-      // `id,prompt,` has room for the half of a prompt that a comma cut off.
-      std::size_t named = names_.size();
-      while (named > 0 && trimmed(header_.cells[named - 1]).empty()) --named;
-      if (count_filled({cells.begin() + named, cells.end()}) > 0) {
-        record.fault.emplace("line",
-                             fmt::format("has {} cells, and the header {}; put quotes around "
-                                         "a cell that holds the separator",
-                                         count, names_.size()));
-      }
+    // `id,prompt,` has room for the half of a prompt that a comma cut off.
+    std::size_t named = names_.size();
+    while (named > 0 && trimmed(header_.cells[named - 1]).empty()) --named;
+    const bool has_spilt =
+        count > names_.size() || (count > named && !is_padded_ && cells[named].starts_with(' '));
+    if (has_spilt && count_filled({cells.begin() + named, cells.end()}) > 0) {
+      record.fault.emplace("line", fmt::format("has {} cells, and the header {}; put quotes around "
+                                               "a cell that holds the separator",
+                                               count, named));
     }
     cells.resize(names_.size());
     auto& fields = record.fields.get_ref<Json::object_t&>();

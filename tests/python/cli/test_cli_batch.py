@@ -103,12 +103,21 @@ def test_the_summary_counts_answers_that_were_cut_off(batch):
 
 def test_a_data_sets_keys_are_carried_and_a_misspelt_setting_is_not(batch):
     data = {"custom_id": "x", "topic": [1], "step": 2, "score": None, "line": 9, "error": "e"}
-    data |= {"response": "r", "prompt_2": "p", "metadata": {"a": 1}}
+    data |= {"response": "r", "prompt_2": "p", "metadata": {"a": 1}, "model": "m"}
     [result], _ = batch(jsonl({"Prompt": "a", "id": 7, **data}))
     assert (result["line"], result["id"], result["columns"]) == (1, 7, data)
-    assert result["prompt_token_ids"] == ids("a") and "error" not in result
+    assert result["prompt_token_ids"] == ids("a") and result["strategy"] == "greedy"
 
-    keys = ["temprature", "maxTokens", "top-k", "Seed", "system", "num_predict"]
+    keys = [
+        "temprature",
+        "maxTokens",
+        "top-k",
+        "Seed",
+        "system",
+        "num_predict",
+        "temp",
+        "parameters",
+    ]
     lines = jsonl(*({"prompt": "a", key: 1} for key in keys))
     results, _ = batch(lines, status=1)
     assert [result["error"]["field"] for result in results] == keys

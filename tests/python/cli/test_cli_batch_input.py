@@ -46,6 +46,9 @@ TABLES = {
     "another sep": '"sep=^"\r\n' + as_csv(ROWS, delimiter="^"),
     "title": as_csv([["Prompts, May", ""], ["", ""], *ROWS]),
     "comments": "# Exported: today, by me\n# Source: here\n" + TABLE,
+    "a comment that names columns": "# columns: id, prompt\n" + TABLE,
+    "a title that is a column's name": as_csv([["Prompt", ""], *ROWS]),
+    "a title with another separator": "Prompt, answer list\n" + as_csv(ROWS, delimiter=";"),
     "blank rows": "\n" + as_csv([ROWS[0], ROWS[1], [], ["", " "], ROWS[2], ["", ""]]),
     "letter case": as_csv([["ID", " PROMPT "], *ROWS[1:]]),
     "column order": as_csv([row[::-1] for row in ROWS]),
@@ -81,7 +84,7 @@ def test_random_tables_read_as_pythons_csv_wrote_them(batch, delimiter, quoting)
 
 def test_in_one_column_nothing_separates(batch):
     text = 'Prompt\na, b; c\n"d, ""e"""\n"f" said g\nprompt\n'
-    for title, name in [("", "in.csv"), ("", "-"), ("My prompts\n\n", "in.csv")]:
+    for title, name in [("", "in.csv"), ("", "-"), ("My prompts\n\n", "in.csv"), ("Mine\n\n", "-")]:
         results, _ = batch(title + text, name=name)
         assert prompts_of(results) == ["a, b; c", 'd, "e"', '"f" said g', "prompt"]
 
@@ -120,6 +123,8 @@ def test_text_stays_text(batch, text):
     [
         ("in.csv", "id;question\n1;a\n", 'named "prompt" in line 1, which has "id", "question"'),
         ("-", "id,question\n1,a\n", "--prompt-column"),
+        ("in.txt", "Row ID\tQuestion\n1\tWhat is a\n", "--prompt-column"),
+        ("in.yaml", "- prompt: a\n", "YAML is not a batch format"),
         ("in.csv", "a\nb\n", "--input-format text"),
         ("in.csv", "id,kind,text\n1,prompt,a\n", "if line 2 is the header"),
         ("in.csv", "word\nlate\nprompt\nearly\n", "if line 3 is the header"),
@@ -130,6 +135,29 @@ def test_text_stays_text(batch, text):
 def test_an_ambiguous_table_is_refused_with_the_cause(batch, name, text, message):
     results, err = batch(text, name=name, status=2)
     assert results == [] and message in err
+
+
+@pytest.mark.parametrize("header", ["id, prompt, expected answer text", "id,prompt,cost ($)"])
+def test_a_header_with_an_id_is_no_sentence(batch, header):
+    assert prompts_of(batch(header + "\n1,a\n2,b,c", name="-")[0]) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ('id\tprompt\n1\t"Hello\n2\tb\n3\tIt is 5"\n', "look like rows of their own"),
+        ("id,prompt,\n1,Hello, world\n", "has 3 cells, and the header 2"),
+        ('{"data": [{"prompt": "a"}]}', "give its array alone"),
+        ('{"prompt": {"0": "a"}}', "from pandas"),
+    ],
+)
+def test_a_record_that_would_be_misread_is_an_error(batch, text, message):
+    [result], _ = batch(text, name="-", status=1)
+    assert message in result["error"]["message"]
+
+
+def test_json_lines_may_be_strings(batch):
+    assert prompts_of(batch(jsonl(*PROMPTS))[0]) == PROMPTS
 
 
 def test_a_code_page_must_be_named(batch):

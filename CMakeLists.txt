@@ -1,8 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/system_packages.cmake)
+  tokendraw_check_compiler()
+endif()
 project(tokendraw VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/defaults.cmake)
-option(TOKENDRAW_ENGINE "Build the engine (needs xgrammar, nlohmann_json, spdlog, OpenSSL, libpng, libjpeg-turbo, libexif)" ${engine_by_default})
+option(TOKENDRAW_ENGINE "Build the engine (needs xgrammar, nlohmann_json, spdlog, OpenSSL, libpng, libjpeg-turbo, libexif)" ${stands_alone})
 cmake_dependent_option(TOKENDRAW_LLAMA "Load models (needs libllama, libmtmd, libcurl, ICU)" ON TOKENDRAW_ENGINE OFF)
 cmake_dependent_option(TOKENDRAW_PROGRAM "Build the tokendraw program" ${stands_alone} TOKENDRAW_LLAMA OFF)
 option(TOKENDRAW_PYTHON "Build the Python package (needs nanobind)" OFF)
@@ -12,6 +16,9 @@ option(TOKENDRAW_GPU_CHECK "Build only what scripts/gpu-check runs on a card" OF
 option(TOKENDRAW_CUDA_WERROR "Make nvcc's warnings errors" OFF)
 set(TOKENDRAW_SANITIZE "" CACHE STRING "The value of -fsanitize=")
 
+if(SKBUILD)
+  include(cmake/pip.cmake)
+endif()
 include(cmake/targets.cmake)
 include(cmake/find_library.cmake)
 find_package(Threads REQUIRED)

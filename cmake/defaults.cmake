@@ -1,30 +1,10 @@
-# What is built unless an option says otherwise: everything in our own build, the sampler alone under
-# add_subdirectory, and under pip the engine too if all that it needs is found.
+# What is built unless an option says otherwise: everything in our own build, and the sampler alone
+# under add_subdirectory or pip.
 include(CMakeDependentOption)
 
-set(stands_alone ${PROJECT_IS_TOP_LEVEL})
-set(engine_by_default ${PROJECT_IS_TOP_LEVEL})
-if(SKBUILD)
-  set(stands_alone OFF)
-  set(missing "")
-  foreach(library libllama.so.1 libmtmd.so.1 libturbojpeg.so libexif.so)
-    find_library(TOKENDRAW_${library} ${library} HINTS ${TOKENDRAW_LLAMA_DIR} PATH_SUFFIXES lib)
-    if(NOT TOKENDRAW_${library})
-      string(REGEX REPLACE "^lib|\\..*" "" name ${library})
-      list(APPEND missing ${name})
-    endif()
-  endforeach()
-  foreach(package CURL OpenSSL PNG nlohmann_json spdlog "ICU;COMPONENTS;uc;i18n")
-    find_package(${package} QUIET)
-    list(GET package 0 name)
-    if(NOT ${name}_FOUND)
-      list(APPEND missing ${name})
-    endif()
-  endforeach()
-  if(missing)
-    message(NOTICE "tokendraw.LLM is left out. Not found: ${missing}")
-    set(engine_by_default OFF)
-  endif()
+set(stands_alone OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(stands_alone ON)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

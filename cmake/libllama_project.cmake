@@ -7,3 +7,20 @@ else()
   # llama-cpp-python always asks for the common library, which only llama.cpp's programs use.
   set(LLAMA_BUILD_COMMON OFF)
 endif()
+
+# The loader takes any library of the same soname that a process has, such as llama-cpp-python's.
+function(tokendraw_rename_libraries)
+  foreach(library llama mtmd ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
+    get_target_property(type ${library} TYPE)
+    if(type STREQUAL SHARED_LIBRARY)
+      set_target_properties(${library} PROPERTIES SOVERSION tokendraw)
+    endif()
+  endforeach()
+endfunction()
+
+# For a libllama that a Python package carries.
+if(TOKENDRAW_CARRIED)
+  cmake_language(DEFER CALL tokendraw_rename_libraries)
+  install(FILES LICENSE DESTINATION licenses)
+  install(DIRECTORY licenses vendor DESTINATION licenses OPTIONAL FILES_MATCHING PATTERN LICENSE*)
+endif()

@@ -38,3 +38,13 @@ function(tokendraw_executable name)
     set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
 endfunction()
+
+# tokendraw_digest_files(VARIABLE FILE...) sets the variable to a digest of the files' contents.
+function(tokendraw_digest_files variable)
+  set(digest "")
+  foreach(file ${ARGN})
+    file(SHA256 ${file} file_digest)
+    string(SHA256 digest "${digest}${file_digest}")
+  endforeach()
+  set(${variable} ${digest} PARENT_SCOPE)
+endfunction()

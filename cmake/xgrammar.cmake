@@ -10,9 +10,8 @@ if(NOT EXISTS ${xgrammar_stamp})
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(download ${PROJECT_BINARY_DIR}/xgrammar-download)
   file(WRITE ${download}/requirement.txt "xgrammar==${xgrammar_version} --hash=sha256:${xgrammar_sha256}")
-  # Inside a pip build, PYTHONPATH hides pip itself.
   execute_process(
-    COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH ${Python_EXECUTABLE} -m pip download --quiet
+    COMMAND ${Python_EXECUTABLE} -m pip download --quiet
       --no-deps --no-binary xgrammar --dest ${download} -r ${download}/requirement.txt
     COMMAND_ERROR_IS_FATAL ANY)
   file(ARCHIVE_EXTRACT INPUT ${download}/xgrammar-${xgrammar_version}.tar.gz DESTINATION ${download})

@@ -22,12 +22,10 @@ function(python_module name)
   target_link_libraries(${name} PRIVATE ${arg_LINK})
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(${name} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH_USE_LINK_PATH ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   nanobind_add_stub(${name}_stub MODULE tokendraw.${name} OUTPUT ${package}/${name}.pyi
     PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core ${name})
   add_dependencies(python_package ${name}_stub)
-  install(TARGETS ${name} DESTINATION tokendraw COMPONENT python EXCLUDE_FROM_ALL)
-  install(FILES ${package}/${name}.pyi DESTINATION tokendraw COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()
 
 python_module(_core
@@ -40,11 +38,11 @@ python_module(_cuda SOURCES cuda_module.cpp op_call.cpp LINK tokendraw::cuda)
 
 if(TOKENDRAW_LLAMA)
   python_module(_engine SOURCES engine_module.cpp outputs.cpp values.cpp LINK tokendraw::engine tokendraw_json)
-  set(programs tokendraw-guide-worker)
   if(TOKENDRAW_PROGRAM)
-    list(APPEND programs tokendraw)
     file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw ${package}/tokendraw SYMBOLIC)
   endif()
-  set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${programs} DESTINATION tokendraw COMPONENT python EXCLUDE_FROM_ALL)
+endif()
+
+if(SKBUILD)
+  include(install.cmake)
 endif()

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from tokendraw._core import SamplingParams
 from tokendraw._images import with_image_urls
+from tokendraw._llm_extra import make_engine_importable
 from tokendraw._outputs import RequestOutput
 from tokendraw._progress import ProgressBar
 from tokendraw._requests import AsyncRequest, LogitsProcessor, Request, run_all
@@ -27,11 +28,6 @@ Conversation = Sequence[Mapping[str, Any]]
 ParamsForAll = SamplingParams | Sequence[SamplingParams] | None
 
 _log = logging.getLogger("tokendraw")
-
-_NO_ENGINE = (
-    "this tokendraw was built without libllama, so it has the sampler but not LLM. In a clone of"
-    " tokendraw, run scripts/wheel and pip install the wheel it names: see docs/guide/python.md"
-)
 
 
 class ChatFields(TypedDict, total=False):
@@ -74,10 +70,9 @@ class LLM:
     """
 
     def __init__(self, model: str | os.PathLike[str], **options: Any) -> None:
-        try:
-            import tokendraw._engine as native
-        except ModuleNotFoundError:
-            raise ImportError(_NO_ENGINE) from None
+        make_engine_importable()
+        import tokendraw._engine as native
+
         settings = native.EngineSettings(os.fspath(model))
         options.setdefault("draft_dtype", options.get("dtype"))
         for name, value in options.items():

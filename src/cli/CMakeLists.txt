@@ -27,11 +27,16 @@ set_source_files_properties(batch/csv.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION 
 add_subdirectory(chat)
 
 find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 tokendraw_library(serve_command
   SOURCES serve_command.cpp serve_config.cpp yaml_value.cpp
   PRIVATE tokendraw_cli tokendraw_server spdlog::spdlog yaml-cpp::yaml-cpp)
 set_target_properties(tokendraw_serve_command PROPERTIES UNITY_BUILD ON)
 
+# tokendraw_cli calls into tokendraw_llama, so GNU ld must meet it first.
 tokendraw_executable(tokendraw
   SOURCES main.cpp
-  LINK tokendraw_generate_command tokendraw_chat_command tokendraw_serve_command tokendraw_llama)
+  LINK tokendraw_generate_command tokendraw_chat_command tokendraw_serve_command tokendraw_cli
+    tokendraw_llama)

@@ -40,9 +40,11 @@ class HelpFormatter : public CLI::Formatter {
  public:
   HelpFormatter() {
     column_width(38);
+#if CLI11_VERSION_MAJOR > 2 || CLI11_VERSION_MINOR >= 6  // Debian 12's does not wrap the help.
     right_column_width(62);
     long_option_alignment_ratio(0.06F);  // Two spaces.
     enable_footer_formatting(false);
+#endif
   }
 
   // One spelling is enough.
@@ -123,7 +125,8 @@ int run_command(Command& command, std::vector<std::string> arguments) {
   CLI::App app(command.summary, "tokendraw " + command.name);
   app.formatter(std::make_shared<HelpFormatter>())->allow_extras();
   app.footer("Examples:\n" + command.examples);
-  const CLI::Option* quiet = app.add_flag("-q,--quiet", "Leaves only errors on stderr");
+  const CLI::Option* quiet =
+      app.add_flag("-q,--quiet")->description("Leaves only errors on stderr");
   const std::vector<Binding> bindings = declare(app, command);
   std::ranges::transform(arguments, arguments.begin(), shield);
   std::ranges::reverse(arguments);  // As CLI11 takes them.

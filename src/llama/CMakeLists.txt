@@ -40,11 +40,7 @@ set_target_properties(tokendraw_import PROPERTIES UNITY_BUILD ON UNITY_BUILD_BAT
 # Imports are cached under a digest of the code that wrote them, so none outlives a fix.
 file(GLOB importer_files CONFIGURE_DEPENDS gguf/* import/* ../tokenizer/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${importer_files})
-set(importer_digest "")
-foreach(file ${importer_files})
-  file(SHA256 ${file} file_digest)
-  string(SHA256 importer_digest "${importer_digest}${file_digest}")
-endforeach()
+tokendraw_digest_files(importer_digest ${importer_files})
 set_source_files_properties(import/import.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENDRAW_IMPORTER_DIGEST="${importer_digest}")
 

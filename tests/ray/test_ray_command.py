@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from serving import REAL_MODEL, TIMEOUT
-from tokendraw._program import program_path
+from tokendraw._llm_extra import program_path
 from tokendraw.ray import build_app
 from tokendraw.ray.__main__ import run
 from tokendraw.ray._process import ServerProcess, StartError

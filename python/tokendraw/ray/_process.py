@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from tokendraw._program import program_path
+from tokendraw._llm_extra import program_path
 from tokendraw.ray._settings import ERROR_PREFIX, Settings
 
 # Sets PR_SET_PDEATHSIG to SIGKILL, then becomes the server. A preexec_fn could deadlock among

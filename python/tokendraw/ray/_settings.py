@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tokendraw._program import program_path
+from tokendraw._llm_extra import program_path
 
 ERROR_PREFIX = "tokendraw: error: "
 API_KEY = "TOKENDRAW_API_KEY"

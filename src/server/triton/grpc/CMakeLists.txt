@@ -9,8 +9,7 @@ if(NOT TOKENDRAW_GRPC)
   return()
 endif()
 
-find_package(Protobuf CONFIG REQUIRED)
-find_package(gRPC CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)  # It finds Protocol Buffers too, even where that has no CMake package.
 
 add_custom_command(
   OUTPUT health.pb.cc health.pb.h inference.pb.cc inference.pb.h

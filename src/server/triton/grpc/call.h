@@ -1,6 +1,6 @@
 #pragma once
 
-#include <grpcpp/generic/callback_generic_service.h>
+#include <grpcpp/generic/async_generic_service.h>
 
 #include <atomic>
 #include <boost/asio/steady_timer.hpp>

@@ -69,8 +69,10 @@ class GrpcPort : public SidePort {
     const int timeout = as_int(std::chrono::milliseconds(limits.client_timeout).count());
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+#ifdef GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS  // Not in Debian 12's gRPC.
     builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
                                as_int(limits.max_connections));
+#endif
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeout);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, timeout);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);

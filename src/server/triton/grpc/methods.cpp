@@ -15,6 +15,7 @@
 namespace tokendraw::server::triton {
 namespace {
 
+// Debian 12's Protocol Buffers takes no string_view, so names are passed as strings.
 namespace pb = ::inference;
 
 // Bounds the number of fields before they are parsed, since an empty tensor takes two bytes on the
@@ -41,7 +42,7 @@ template <typename Message>
 Message parsed(std::string_view bytes) {
   scan_fields(bytes);
   Message message;
-  if (message.ParseFromString(bytes)) return message;
+  if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return message;
   throw ApiError(400, "the message is not this method's request");
 }
 
@@ -84,23 +85,23 @@ std::string server_metadata(const Service&, std::string_view) {
   pb::ServerMetadataResponse reply;
   reply.set_name("tokendraw");
   reply.set_version(TOKENDRAW_VERSION);
-  for (const std::string_view extension : kExtensions) reply.add_extensions(extension);
+  for (const std::string_view extension : kExtensions) reply.add_extensions(std::string(extension));
   return reply.SerializeAsString();
 }
 
 template <typename Message>
 void describe(Message& tensor, std::string_view name, Datatype type, const Shape& shape) {
-  tensor.set_name(name);
-  tensor.set_datatype(to_string(type));
+  tensor.set_name(std::string(name));
+  tensor.set_datatype(std::string(to_string(type)));
   tensor.mutable_shape()->Add(shape.begin(), shape.end());
 }
 
 std::string model_metadata(const Service& service, std::string_view bytes) {
   const ModelSpec& model = model_named(service, bytes);
   pb::ModelMetadataResponse reply;
-  reply.set_name(model.name);
-  reply.add_versions(kModelVersion);
-  reply.set_platform(model.platform);
+  reply.set_name(std::string(model.name));
+  reply.add_versions(std::string(kModelVersion));
+  reply.set_platform(std::string(model.platform));
   for (const TensorSpec& spec : model.inputs) {
     describe(*reply.add_inputs(), spec.name, spec.type, model.shape_of(spec));
   }
@@ -114,13 +115,13 @@ std::string model_config(const Service& service, std::string_view bytes) {
   const ModelSpec& model = model_named(service, bytes);
   pb::ModelConfigResponse reply;
   auto& config = *reply.mutable_config();
-  config.set_name(model.name);
-  config.set_platform(model.platform);
-  config.set_backend(model.backend());
+  config.set_name(std::string(model.name));
+  config.set_platform(std::string(model.platform));
+  config.set_backend(std::string(model.backend()));
   config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
   config.mutable_model_transaction_policy()->set_decoupled(model.is_decoupled());
   const auto declare = [](auto* tensor, const TensorSpec& spec) {
-    tensor->set_name(spec.name);
+    tensor->set_name(std::string(spec.name));
     tensor->set_data_type(static_cast<int>(spec.type));
     tensor->mutable_dims()->Add(spec.dims.begin(), spec.dims.end());
     return tensor;
@@ -131,7 +132,7 @@ std::string model_config(const Service& service, std::string_view bytes) {
   for (const TensorSpec& spec : model.outputs) declare(config.add_output(), spec);
   for (const EnsembleStep& step : model.steps) {
     auto& entry = *config.mutable_ensemble_scheduling()->add_step();
-    entry.set_model_name(step.model);
+    entry.set_model_name(std::string(step.model));
     entry.set_model_version(1);
     for (const auto& [own, shared] : step.inputs) (*entry.mutable_input_map())[own] = shared;
     for (const auto& [own, shared] : step.outputs) (*entry.mutable_output_map())[own] = shared;
@@ -150,8 +151,8 @@ std::string model_statistics(const Service& service, std::string_view bytes) {
        is_all ? served_models(service) : std::vector{&model_named(service, bytes)}) {
     const CallTotals totals = service.statistics().of(model->name);
     auto& entry = *reply.add_model_stats();
-    entry.set_name(model->name);
-    entry.set_version(kModelVersion);
+    entry.set_name(std::string(model->name));
+    entry.set_version(std::string(kModelVersion));
     entry.set_last_inference(totals.last_call_ms);
     entry.set_inference_count(totals.rows);
     entry.set_execution_count(totals.success.count);
@@ -172,8 +173,8 @@ std::string repository_index(const Service& service, std::string_view) {
   pb::RepositoryIndexResponse reply;
   for (const ModelSpec* model : served_models(service)) {
     auto& entry = *reply.add_models();
-    entry.set_name(model->name);
-    entry.set_version(kModelVersion);
+    entry.set_name(std::string(model->name));
+    entry.set_version(std::string(kModelVersion));
     entry.set_state("READY");
   }
   return reply.SerializeAsString();
@@ -239,8 +240,8 @@ void refuse_parameters(const auto& tensor) {
 
 void fill(pb::ModelInferResponse& reply, const InferRequest& request,
           const InferResponse& response) {
-  if (request.model) reply.set_model_name(request.model->name);
-  reply.set_model_version(kModelVersion);
+  if (request.model) reply.set_model_name(std::string(request.model->name));
+  reply.set_model_version(std::string(kModelVersion));
   reply.set_id(request.id);
   // Triton's Python client reads numbers only from the raw contents.
   for (const Tensor& tensor : response.outputs) {

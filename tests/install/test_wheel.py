@@ -1,6 +1,5 @@
 """The wheel of scripts/wheel runs on machines other than the one that built it."""
 
-import json
 import os
 import re
 import sys
@@ -28,11 +27,13 @@ def test_the_wheel_carries_its_libraries_and_their_licences(from_wheel):
     for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", site / "tokendraw/tokendraw")):
         assert path.startswith(str(site)) or SYSTEM.match(name), name
 
-    (metadata,) = site.glob("tokendraw-*.dist-info")
-    _, *copied = json.loads((metadata / "sboms/auditwheel.cdx.json").read_text())["components"]
-    assert len(copied) == len(list(site.glob("tokendraw.libs/*")))
-    for name in [*(library["name"] for library in copied), "llama.cpp", "nanobind", "xgrammar"]:
-        assert any((metadata / "licenses" / name).iterdir())
+    (licences,) = site.glob("tokendraw-*.dist-info/licenses")
+    packages = (licences / "debian-packages.txt").read_text().split()[::2]
+    files = {os.path.basename(path) for path in run("dpkg", "--listfiles", *packages).split()}
+    copied = {re.sub(r"-\w{8}\.so", ".so", path.name) for path in site.glob("tokendraw.libs/*")}
+    assert len(copied) > 20 and copied <= files
+    for name in [*packages, "llama.cpp", "nanobind", "xgrammar"]:
+        assert any((licences / name.split(":")[0]).iterdir())
 
 
 @pytest.mark.parametrize(("processor", "kernels"), [("Nehalem", "sse42"), ("Haswell", "haswell")])

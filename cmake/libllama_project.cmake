@@ -21,6 +21,8 @@ endfunction()
 # For a libllama that a Python package carries.
 if(TOKENDRAW_CARRIED)
   cmake_language(DEFER CALL tokendraw_rename_libraries)
+  # Only the native kind would define this, and the kinds could not share these objects in ccache.
+  cmake_language(DEFER CALL target_compile_definitions llama PRIVATE GGML_BACKEND_SHARED)
   install(FILES LICENSE DESTINATION licenses)
   install(DIRECTORY licenses vendor DESTINATION licenses OPTIONAL FILES_MATCHING PATTERN LICENSE*)
 endif()

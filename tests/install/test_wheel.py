@@ -30,7 +30,7 @@ def test_the_wheel_carries_its_libraries_and_their_licences(from_wheel):
     (licences,) = site.glob("tokendraw-*.dist-info/licenses")
     packages = (licences / "debian-packages.txt").read_text().split()[::2]
     files = {os.path.basename(path) for path in run("dpkg", "--listfiles", *packages).split()}
-    copied = {re.sub(r"-\w{8}\.so", ".so", path.name) for path in site.glob("tokendraw.libs/*")}
+    copied = {re.sub(r"-[0-9a-f]{8}\.", ".", path.name) for path in site.glob("tokendraw.libs/*")}
     assert len(copied) > 20 and copied <= files
     for name in [*packages, "llama.cpp", "nanobind", "xgrammar"]:
         assert any((licences / name.split(":")[0]).iterdir())

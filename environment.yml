@@ -25,7 +25,6 @@ dependencies:
   - libprotobuf=7.35
   - zlib=1.3
   - nanobind=2.12
-  - patchelf=0.19
   - gtest=1.17
   # pip brings xgrammar's source package.
   - python=3.12

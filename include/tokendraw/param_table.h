@@ -76,7 +76,7 @@ const Parameter* find_parameter(std::string_view name);
 /// than is `available`. One that is set to its default, or to an empty list, needs nothing.
 void check_needs(const SamplingParams& params, ParamNeeds available, std::string_view advice);
 
-/// The candidate that `name` is likeliest to be a misspelling of; empty if there are none.
+/// The candidate that `name` is near, begins, or is another engine's word for; empty if none is.
 std::string_view nearest_name(std::string_view name, std::span<const std::string_view> candidates);
 
 }  // namespace tokendraw

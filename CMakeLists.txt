@@ -3,7 +3,7 @@ if(SKBUILD)
   include(cmake/system_packages.cmake)
   tokendraw_check_compiler()
 endif()
-project(tokendraw VERSION 0.1.0 LANGUAGES CXX)
+project(tokendraw VERSION 0.2.0 LANGUAGES CXX)
 
 include(cmake/defaults.cmake)
 option(TOKENDRAW_ENGINE "Build the engine (needs xgrammar, nlohmann_json, spdlog, OpenSSL, libpng, libjpeg-turbo, libexif)" ${stands_alone})

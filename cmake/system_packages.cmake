@@ -33,7 +33,7 @@ function(tokendraw_check_packages)
   endif()
   if(TOKENDRAW_PROGRAM)
     list(APPEND packages
-      libboost1.81-dev=boost/beast.hpp
+      libboost1.81-dev=boost/beast/http/message_generator.hpp
       libcli11-dev=CLI/CLI.hpp
       libedit-dev=histedit.h
       libyaml-cpp-dev=yaml-cpp/yaml.h

@@ -8,6 +8,10 @@ import tokendraw
 from tokendraw import _core
 
 _INSTALL = '"tokendraw[llm] @ git+URL", or ".[llm]" in a clone: see docs/guide/getting-started.md'
+_MISMATCH = (
+    "tokendraw and tokendraw-llm were built from different sources."
+    f" Run pip install --force-reinstall {_INSTALL}"
+)
 
 
 def _find(pattern: str) -> Path | None:
@@ -17,12 +21,20 @@ def _find(pattern: str) -> Path | None:
     return next((path for folder in folders for path in folder.glob(pattern)), None)
 
 
+def _is_from_other_sources(found: Path) -> bool:
+    ours, theirs = (file.with_name("sources.sha256") for file in (Path(_core.__file__), found))
+    return ours != theirs and ours.read_text() != theirs.read_text()
+
+
 def program_path() -> Path:
-    if path := _find("tokendraw"):
-        return path
-    raise SystemExit(
-        f"This tokendraw is the sampler alone, without its program. Run pip install {_INSTALL}"
-    )
+    path = _find("tokendraw")
+    if path is None:
+        raise SystemExit(
+            f"This tokendraw is the sampler alone, without its program. Run pip install {_INSTALL}"
+        )
+    if _is_from_other_sources(path):
+        raise SystemExit(_MISMATCH)
+    return path
 
 
 def make_engine_importable() -> None:
@@ -32,13 +44,8 @@ def make_engine_importable() -> None:
         raise ImportError(
             f"This tokendraw is the sampler alone, without LLM. Run pip install {_INSTALL}"
         )
-    ours, theirs = (Path(file).with_name("sources.sha256") for file in (_core.__file__, module))
-    if ours == theirs:
-        return
-    if ours.read_text() != theirs.read_text():
-        raise ImportError(
-            "tokendraw and tokendraw-llm were built from different sources."
-            f" Run pip install --force-reinstall {_INSTALL}"
-        )
-    if str(module.parent) not in tokendraw.__path__:
+    if _is_from_other_sources(module):
+        raise ImportError(_MISMATCH)
+    is_added = module.parent != Path(_core.__file__).parent
+    if is_added and str(module.parent) not in tokendraw.__path__:
         tokendraw.__path__.append(str(module.parent))

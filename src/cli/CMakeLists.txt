@@ -15,7 +15,7 @@ set_source_files_properties(parser.cpp PROPERTIES
 
 tokendraw_library(generate_command
   SOURCES generate_command.cpp batch/batch.cpp batch/batch_flags.cpp batch/columns.cpp batch/csv.cpp
-    batch/job.cpp batch/json_records.cpp batch/json_results.cpp batch/line_request.cpp
+    batch/pending_result.cpp batch/json_records.cpp batch/json_results.cpp batch/line_request.cpp
     batch/output_file.cpp batch/records.cpp batch/result_sink.cpp batch/table_header.cpp
     batch/table_records.cpp batch/table_results.cpp
   PUBLIC tokendraw_cli

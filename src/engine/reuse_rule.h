@@ -45,8 +45,8 @@ class ReuseRule {
            (length < tokens.size() && is_eos(tokens[length]));
   }
 
-  // A request can go on from the end of `cached`, which its caller chose. If `tokens` have the last
-  // boundary before that end, so that only the few after it decide whether they do, its length.
+  // `cached` ends where its caller chose, so its last few tokens may be a guess at those of
+  // `tokens`. Returns the last boundary before that guess, or 0 if the two differ before it.
   std::size_t contested(std::span<const TokenId> cached, std::span<const TokenId> tokens) const {
     if (cached.size() > tokens.size()) return 0;
     const std::size_t length = reusable(cached, {});

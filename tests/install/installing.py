@@ -53,6 +53,8 @@ def system_build(sources):
         "CCACHE_DIR": str(ROOT / ".env/ccache"),
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_SLOPPINESS": "locale",
+        # pip would give this unoptimised build to the user's next install of the same commit.
+        "PIP_CACHE_DIR": str(ROOT / ".env/pip-cache"),
     }
 
 

@@ -74,6 +74,7 @@ def test_an_engine_from_other_sources_is_refused(from_git, tmp_path):
     environment = copy_of(from_git, tmp_path)
     (environment.site / "tokendraw_llm/sources.sha256").write_text("0" * 64)
     assert "pip install --force-reinstall" in failure(environment.python, "-c", LOAD)
+    assert "different sources" in failure(environment.python, "-m", "tokendraw", "--version")
 
 
 def named_packages(text):

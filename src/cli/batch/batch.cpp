@@ -57,7 +57,7 @@ class Input {
 // Keeps a window of records in the engine, and writes their results in order.
 class Batch {
  public:
-  Batch(Input& input, JobStarter& starter, ResultSink& sink, std::size_t window)
+  Batch(Input& input, RecordStarter& starter, ResultSink& sink, std::size_t window)
       : input_(input), starter_(starter), sink_(sink), window_size_(window) {}
 
   int run() {
@@ -91,18 +91,18 @@ class Batch {
  private:
   struct Entry {
     Record record;
-    Job job;
+    PendingResult pending;
     std::uint64_t end_offset;
   };
 
   void start(Record record) {
     if (interrupted()) throw Interrupted();
-    std::optional<Job> job;
-    while (!(job = starter_.start(record, /*may_wait=*/!window_.empty()))) {
+    std::optional<PendingResult> pending;
+    while (!(pending = starter_.start(record, /*may_wait=*/!window_.empty()))) {
       write_until([&, size = window_.size()] { return window_.size() < size; });
     }
     window_bytes_ += record.bytes;
-    window_.push_back({std::move(record), std::move(*job), input_.text.offset()});
+    window_.push_back({std::move(record), std::move(*pending), input_.text.offset()});
     write_until([&] { return window_.size() < window_size_ && window_bytes_ < kMaxWindowBytes; });
   }
 
@@ -114,7 +114,7 @@ class Batch {
   void write_finished() {
     for (; !window_.empty(); window_.pop_front()) {
       Entry& entry = window_.front();
-      std::optional<Result> result = entry.job.poll();
+      std::optional<Result> result = entry.pending.poll();
       if (!result) return;
       const std::optional<RequestFailure> failure = result->failure;
       sink_.add(entry.record, std::move(*result));
@@ -151,7 +151,7 @@ class Batch {
   }
 
   Input& input_;
-  JobStarter& starter_;
+  RecordStarter& starter_;
   ResultSink& sink_;
   std::size_t window_size_;
   std::deque<Entry> window_;
@@ -173,7 +173,7 @@ int run_batch(const BatchSettings& settings, const Command& command, const Promp
   }
 
   const StartedEngine started = start_with_progress(engine);
-  JobStarter starter(prompts, input.source, engine, started);
+  RecordStarter starter(prompts, input.source, engine, started);
   catch_interrupts();
   sink.start();
   // Several batches' worth, so that one long answer does not leave the engine idle.

@@ -1,6 +1,6 @@
 // `generate --input`: each record of a file gets one result, in order and in flat memory.
 //
-//   TextReader -> RecordReader -> a window of Jobs -> json_result() or TableResults -> OutputFile
+//   TextReader -> RecordReader -> PendingResults -> json_result() or TableResults -> OutputFile
 #pragma once
 
 #include "cli/batch/batch_flags.h"

@@ -1,7 +1,7 @@
 // A result as a line of JSON: in OpenAI's Batch format if the record was, and otherwise in ours.
 #pragma once
 
-#include "cli/batch/job.h"
+#include "cli/batch/pending_result.h"
 
 namespace tokendraw::cli {
 

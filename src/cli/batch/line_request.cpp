@@ -68,7 +68,7 @@ PartedLine part_line(const Json& line) {
     if (!is_field || key == "user")
       parted.others.get_ref<Json::object_t&>().emplace_back(key, value);
   }
-  // The server would refuse the other keys, so this is a log that says which model was asked.
+  // Beside keys that the server would refuse, `model` is data too, as in a log of earlier answers.
   if (!may_be_response && has("model") && has_data(parted, endpoint)) {
     parted.others["model"] = parted.body["model"];
     parted.body.erase("model");
@@ -102,7 +102,7 @@ void refuse_misspelt(const PartedLine& line) {
 bool is_server_body(const PartedLine& line) {
   const auto value = [&](std::string_view key) -> const Json& { return member(line.body, key); };
   if (!value("model").is_null()) return true;
-  // Data sets call a column so too, beside the rest of the prompt.
+  // Data sets have an `input` too, but beside other columns.
   if (!value("input").is_null()) return !has_data(line, Endpoint::responses);
   const Json& prompt = value("prompt");
   const bool has_several =

@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "cli/batch/csv.h"
-#include "cli/batch/job.h"
+#include "cli/batch/pending_result.h"
 
 namespace tokendraw::cli {
 

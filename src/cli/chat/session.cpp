@@ -82,7 +82,7 @@ void ChatSession::send(const std::string& text) {
 }
 
 void ChatSession::send(ChatMessage message) {
-  Transcript next = transcript_;
+  Turns next = turns_;
   next.messages.push_back(message);
   unanswered_ = std::move(message);
   next.open_call() != nullptr ? replace(std::move(next)) : answer(std::move(next));
@@ -90,7 +90,7 @@ void ChatSession::send(ChatMessage message) {
 
 void ChatSession::retry() {
   if (unanswered_) return send(*unanswered_);
-  Transcript next = transcript_;
+  Turns next = turns_;
   next.drop_answer();
   if (next.messages.empty()) throw InvalidRequest("/retry", "there is no message to answer");
   const Strategy strategy = explanation().strategy;
@@ -101,7 +101,7 @@ void ChatSession::retry() {
 }
 
 void ChatSession::go_on() {
-  Transcript next = transcript_;
+  Turns next = turns_;
   const bool has_answer = !next.messages.empty() && next.messages.back().role == "assistant";
   std::string text = has_answer && open_call() == nullptr ? next.messages.back().text() : "";
   // Templates trim a message, and the model then writes its last blanks again.
@@ -116,14 +116,14 @@ void ChatSession::go_on() {
 
 void ChatSession::undo() {
   if (std::exchange(unanswered_, std::nullopt)) return;
-  if (!transcript_.drop_turn()) throw InvalidRequest("/undo", "there is no message to take back");
+  if (!turns_.drop_turn()) throw InvalidRequest("/undo", "there is no message to take back");
 }
 
 void ChatSession::clear() { replace({}); }
 
 void ChatSession::save(const std::string& path) {
   const std::filesystem::path file = real_path(path);
-  const std::vector<ChatMessage> messages = with_system(transcript_, 0);
+  const std::vector<ChatMessage> messages = with_system(turns_, 0);
   if (messages.empty()) throw InvalidRequest("/save", "there are no messages yet");
   const std::size_t images = save_messages(messages, file, own_files_.contains(file));
   own_files_.insert(file);
@@ -143,18 +143,16 @@ void ChatSession::load(const std::string& path) {
   replace({std::move(messages)});
 }
 
-std::vector<ChatMessage> ChatSession::with_system(const Transcript& transcript,
-                                                  std::size_t first) const {
+std::vector<ChatMessage> ChatSession::with_system(const Turns& turns, std::size_t first) const {
   std::vector<ChatMessage> messages;
   if (setup_.prompts.system) messages.push_back({"system", *setup_.prompts.system});
-  messages.insert(messages.end(), transcript.messages.begin() + first, transcript.messages.end());
+  messages.insert(messages.end(), turns.messages.begin() + first, turns.messages.end());
   return messages;
 }
 
 // Narrows the view until the answer has room. It halves each time, since every move of the view
 // costs a prefill of all that is left.
-ChatSession::Answer ChatSession::start(Transcript& transcript, SamplingParams params,
-                                       bool continues) {
+ChatSession::Answer ChatSession::start(Turns& turns, SamplingParams params, bool continues) {
   const ModelLimits& limits = started_.engine->limits();
   const std::size_t context = std::min(limits.max_seq_len, limits.cache_tokens);
   const auto room = std::min<std::size_t>(context / 4, params.max_tokens.value_or(INT64_MAX));
@@ -162,10 +160,10 @@ ChatSession::Answer ChatSession::start(Transcript& transcript, SamplingParams pa
   options.continue_final_message = continues;
   options.add_generation_prompt = !continues;
   while (true) {
-    MadeRequest made = maker_.make({.content = with_system(transcript, transcript.first_in_view),
+    MadeRequest made = maker_.make({.content = with_system(turns, turns.first_in_view),
                                     .params = params,
                                     .chat_options = options});
-    if (prompt_tokens(made.request) + room > context && transcript.narrow_view()) continue;
+    if (prompt_tokens(made.request) + room > context && turns.narrow_view()) continue;
     try {
       ChatPrinter printer(made.request);
       return {std::move(printer), std::move(*made.reader),
@@ -173,21 +171,21 @@ ChatSession::Answer ChatSession::start(Transcript& transcript, SamplingParams pa
     } catch (const ContextLengthExceeded& error) {
       if (error.field() == "max_tokens" && params.max_tokens) {
         params.max_tokens.reset();  // The end of the context comes sooner.
-      } else if (!transcript.narrow_view()) {
+      } else if (!turns.narrow_view()) {
         throw;
       }
     }
   }
 }
 
-void ChatSession::answer(Transcript transcript, std::uint64_t attempt, bool continues) {
+void ChatSession::answer(Turns turns, std::uint64_t attempt, bool continues) {
   SamplingParams params = setup_.params();
   if (params.seed) *params.seed += attempt;  // So that a retry differs, and can be repeated.
-  Answer running = start(transcript, std::move(params), continues);
-  if (transcript.first_in_view > transcript_.first_in_view) {
+  Answer running = start(turns, std::move(params), continues);
+  if (turns.first_in_view > turns_.first_in_view) {
     print_aside(fmt::format("The context is full, so the model no longer sees the first {} "
                             "messages. /save keeps them all.\n",
-                            transcript.first_in_view),
+                            turns.first_in_view),
                 kDim);
   }
   ChatReply reply;
@@ -205,17 +203,17 @@ void ChatSession::answer(Transcript transcript, std::uint64_t attempt, bool cont
   if (!has_calls) reply.tool_calls.clear();  // One that was cut off is not JSON.
   ChatMessage message = reply.message();
   if (continues) {
-    message.content = transcript.messages.back().text() + reply.content;
-    message.reasoning_content.insert(0, transcript.messages.back().reasoning_content);
-    transcript.messages.pop_back();
+    message.content = turns.messages.back().text() + reply.content;
+    message.reasoning_content.insert(0, turns.messages.back().reasoning_content);
+    turns.messages.pop_back();
   }
-  transcript.messages.push_back(std::move(message));
-  replace(std::move(transcript));
+  turns.messages.push_back(std::move(message));
+  replace(std::move(turns));
   attempt_ = attempt;
 }
 
-void ChatSession::replace(Transcript transcript) {
-  transcript_ = std::move(transcript);
+void ChatSession::replace(Turns turns) {
+  turns_ = std::move(turns);
   unanswered_.reset();
   attempt_ = 0;
 }

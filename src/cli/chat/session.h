@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cli/chat/chat_setup.h"
-#include "cli/chat/transcript.h"
+#include "cli/chat/turns.h"
 
 namespace tokendraw::cli {
 
@@ -35,23 +35,23 @@ class ChatSession {
   void change_setup(ChatSetup setup);
   Explanation explanation() const { return explanation_of(setup_); }
 
-  const ToolCall* open_call() const { return transcript_.open_call(); }
+  const ToolCall* open_call() const { return turns_.open_call(); }
 
  private:
   struct Answer;
 
   Explanation explanation_of(const ChatSetup& setup) const;
-  std::vector<ChatMessage> with_system(const Transcript& transcript, std::size_t first) const;
+  std::vector<ChatMessage> with_system(const Turns& turns, std::size_t first) const;
   void send(ChatMessage message);
-  Answer start(Transcript& transcript, SamplingParams params, bool continues);
-  void answer(Transcript transcript, std::uint64_t attempt = 0, bool continues = false);
-  void replace(Transcript transcript);
+  Answer start(Turns& turns, SamplingParams params, bool continues);
+  void answer(Turns turns, std::uint64_t attempt = 0, bool continues = false);
+  void replace(Turns turns);
 
   const StartedEngine& started_;
   ImageLimits image_limits_;
   RequestMaker maker_;
   ChatSetup setup_;
-  Transcript transcript_;
+  Turns turns_;
   std::optional<ChatMessage> unanswered_;
   std::uint64_t attempt_ = 0;                  // The retries of the last answer.
   std::set<std::filesystem::path> own_files_;  // Saved or loaded here, so save() may replace them.

@@ -1,4 +1,4 @@
-#include "cli/batch/job.h"
+#include "cli/batch/pending_result.h"
 
 #include <algorithm>
 
@@ -15,18 +15,18 @@ std::size_t Result::count_cut_off() const {
                        [](const Json& sequence) { return sequence["finish_reason"] == "length"; });
 }
 
-void Job::fail(const server::ApiError& error) {
+void PendingResult::fail(const server::ApiError& error) {
   result_ = {.failure = RequestFailure{error.field(), error.what()},
              .reply = server::openai::error_reply(error)};
 }
 
-Json Job::answer_of(const Output& output) {
+Json PendingResult::answer_of(const Output& output) {
   Json answer = to_json(output, tokenizer_);
   if (reader_) add_replies(answer, output, *reader_);
   return answer;
 }
 
-std::optional<Result> Job::poll() {
+std::optional<Result> PendingResult::poll() {
   if (result_) return std::move(result_);
   const bool is_first_look = !std::exchange(is_watched_, true);
   if (generation_) {
@@ -60,8 +60,8 @@ std::optional<Result> Job::poll() {
   }
 }
 
-JobStarter::JobStarter(const PromptSettings& flags, PromptSource source,
-                       const EngineSettings& settings, const StartedEngine& engine)
+RecordStarter::RecordStarter(const PromptSettings& flags, PromptSource source,
+                             const EngineSettings& settings, const StartedEngine& engine)
     : engine_(*engine.engine),
       maker_(flags, settings.chat, engine),
       source_(std::move(source)),
@@ -70,32 +70,32 @@ JobStarter::JobStarter(const PromptSettings& flags, PromptSource source,
                        .chat = settings.chat,
                        .generation_config = maker_.settings().params} {}
 
-server::Service& JobStarter::service() {
+server::Service& RecordStarter::service() {
   if (!service_) service_ = std::make_unique<server::Service>(engine_, service_options_);
   return *service_;
 }
 
-std::optional<Job> JobStarter::start(const Record& record, bool may_wait) {
-  Job job;
-  job.tokenizer_ = &engine_.tokenizer();
+std::optional<PendingResult> RecordStarter::start(const Record& record, bool may_wait) {
+  PendingResult pending;
+  pending.tokenizer_ = &engine_.tokenizer();
   try {
     LineRequest request = read_request(record, source_, maker_.settings(), engine_);
     if (auto* prompt = std::get_if<Prompt>(&request)) {
       MadeRequest made = maker_.make(std::move(*prompt));
-      job.reader_ = std::move(made.reader);
-      job.generation_ = engine_.submit(std::move(made.request));
+      pending.reader_ = std::move(made.reader);
+      pending.generation_ = engine_.submit(std::move(made.request));
     } else {
       auto [answer, reader] =
           server::openai::start_call(service(), std::get<server::openai::Call>(std::move(request)));
-      job.reply_ = std::get<server::WholeReply>(std::move(answer));
-      job.reader_ = std::move(reader);
+      pending.reply_ = std::get<server::WholeReply>(std::move(answer));
+      pending.reader_ = std::move(reader);
     }
   } catch (const std::exception&) {
     const server::ApiError error = server::ApiError::from_current_exception();
     if (error.is_temporary() && may_wait) return std::nullopt;
-    job.fail(error);
+    pending.fail(error);
   }
-  return job;
+  return pending;
 }
 
 }  // namespace tokendraw::cli

@@ -16,13 +16,13 @@ struct Result {
   std::size_t count_cut_off() const;  // The sequences that ran out of tokens.
 };
 
-class Job {
+class PendingResult {
  public:
-  // The result, once there is one. From the first call on, the job's output wakes the main thread.
+  // The result, once there is one. From the first call on, its output wakes the main thread.
   std::optional<Result> poll();
 
  private:
-  friend class JobStarter;
+  friend class RecordStarter;
 
   void fail(const server::ApiError& error);
   Json answer_of(const Output& output);
@@ -36,15 +36,15 @@ class Job {
   bool is_watched_ = false;
 };
 
-class JobStarter {
+class RecordStarter {
  public:
-  // `engine` must outlive this, and this its jobs.
-  JobStarter(const PromptSettings& flags, PromptSource source, const EngineSettings& settings,
-             const StartedEngine& engine);
+  // `engine` must outlive this, and this what it starts.
+  RecordStarter(const PromptSettings& flags, PromptSource source, const EngineSettings& settings,
+                const StartedEngine& engine);
 
-  // A bad record gives a job that has failed. If it `may_wait`, there is no job while the engine
+  // A bad record gives a result that has failed. If it `may_wait`, there is none while the engine
   // has no room for it.
-  std::optional<Job> start(const Record& record, bool may_wait);
+  std::optional<PendingResult> start(const Record& record, bool may_wait);
 
  private:
   server::Service& service();

@@ -9,7 +9,7 @@
 namespace tokendraw::cli {
 
 // A turn is a user's message and all that answers it. The system message is no part of this.
-struct Transcript {
+struct Turns {
   std::vector<ChatMessage> messages;
   std::size_t first_in_view = 0;  // Earlier messages no longer fit in the model's context.
 

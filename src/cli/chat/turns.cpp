@@ -1,4 +1,4 @@
-#include "cli/chat/transcript.h"
+#include "cli/chat/turns.h"
 
 #include <unistd.h>
 
@@ -51,7 +51,7 @@ void replace_file(const std::string& path, const std::string& text) {
 
 }  // namespace
 
-bool Transcript::narrow_view() {
+bool Turns::narrow_view() {
   std::vector<std::size_t> starts;
   for (std::size_t i = first_in_view; i < messages.size(); ++i) {
     if (messages[i].role == "user") starts.push_back(i);
@@ -61,7 +61,7 @@ bool Transcript::narrow_view() {
   return true;
 }
 
-bool Transcript::drop_turn() {
+bool Turns::drop_turn() {
   if (messages.empty()) return false;
   while (messages.size() > 1 && messages.back().role != "user") messages.pop_back();
   messages.pop_back();
@@ -69,12 +69,12 @@ bool Transcript::drop_turn() {
   return true;
 }
 
-void Transcript::drop_answer() {
+void Turns::drop_answer() {
   while (open_call() != nullptr && messages.back().role == "tool") messages.pop_back();
   if (!messages.empty() && messages.back().role == "assistant") messages.pop_back();
 }
 
-const ToolCall* Transcript::open_call() const {
+const ToolCall* Turns::open_call() const {
   const auto answer = std::find_if(messages.rbegin(), messages.rend(),
                                    [](const ChatMessage& one) { return one.role != "tool"; });
   const auto results = static_cast<std::size_t>(answer - messages.rbegin());

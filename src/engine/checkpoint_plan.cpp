@@ -14,6 +14,9 @@ constexpr std::size_t kCheckpointGap = 48;
 // The most that a chat template puts after the last message, to open the answer.
 constexpr std::size_t kLongestOpening = 32;
 
+// A chat whose answers come back unchanged needs its checkpoints only to answer a turn again.
+constexpr std::size_t kUnchangedChatStride = 256;
+
 // What a template may rewrite if no EOS id ends its messages.
 constexpr std::size_t kUsualOpening = 8;
 
@@ -24,6 +27,17 @@ constexpr std::size_t kAnswerStride = 1024;
 
 std::size_t next_multiple(std::size_t length, std::size_t stride) {
   return (length + stride - 1) / stride * stride;
+}
+
+// If the prompt goes on from the end of an answer, the end of the message before that, or else 0.
+std::size_t message_before_answer(std::span<const TokenId> prompt, std::size_t resumed,
+                                  const ReuseRule& rule) {
+  const auto is_eos = [&](TokenId token) { return rule.is_eos(token); };
+  if (resumed == 0 || resumed + 2 > prompt.size() || is_eos(prompt[resumed - 1])) return 0;
+  // The last token of an answer that was cut off was never run.
+  if (std::ranges::none_of(prompt.subspan(resumed, 2), is_eos)) return 0;
+  const auto before = prompt.first(resumed);
+  return before.rend() - std::find_if(before.rbegin(), before.rend(), is_eos);
 }
 
 }  // namespace
@@ -51,7 +65,11 @@ CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, const Start& sta
   const auto last_eos = std::find_if(prompt.rbegin() + 1, prompt.rend(), is_eos);
   const std::size_t last_message = prompt.rend() - last_eos;
   if (last_message > 0 && last_message + kLongestOpening >= prompt.size()) {
-    add(last_message);
+    const std::size_t turn_before = message_before_answer(prompt, start.resumed, rule);
+    if (turn_before == 0 ||
+        turn_before / kUnchangedChatStride < last_message / kUnchangedChatStride) {
+      add(last_message);
+    }
   } else {
     add(boundary(prompt.size() - std::min(prompt.size(), kUsualOpening)));
     add(prompt.size());

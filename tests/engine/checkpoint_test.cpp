@@ -54,6 +54,20 @@ TEST_P(Forgetting, ChatsThatTakeTurnsGoOnFromTheirLastAnswers) {
   }
 }
 
+TEST_P(Forgetting, ShortTurnsShareACheckpointAndCanStillBeAnsweredAgainFromNearby) {
+  for (const unsigned turns : {9, 10, 11, 12, 13, 14}) {
+    ForgetfulRig rig(GetParam());
+    Tokens chat, prompt;
+    for (unsigned turn = 0; turn < turns; ++turn) {
+      prompt = chat + message(20, turn) + kOpening;
+      chat = prompt + rig.ask(prompt).outputs[0].token_ids + Tokens{kEndOfMessage};
+    }
+    EXPECT_EQ(rig.model->counts().checkpoints, 1 + prompt.size() / 256);
+    EXPECT_GT(rig.cached(prompt) + 256, prompt.size());
+    EXPECT_EQ(rig.cached(prompt), prompt.size() - kOpening.size());
+  }
+}
+
 TEST_P(Forgetting, ATemplateThatRewritesTheLastTurnCostsOnlyThatTurn) {
   ForgetfulRig rig(GetParam());
   std::vector<Tokens> chats(4);

@@ -60,7 +60,8 @@ TEST_P(Forgetting, ShortTurnsShareACheckpointAndCanStillBeAnsweredAgainFromNearb
     Tokens chat, prompt;
     for (unsigned turn = 0; turn < turns; ++turn) {
       prompt = chat + message(20, turn) + kOpening;
-      chat = prompt + rig.ask(prompt).outputs[0].token_ids + Tokens{kEndOfMessage};
+      chat = prompt + rig.ask(prompt).outputs[0].token_ids;
+      chat.back() = kEndOfMessage;  // As if the model had ended its answer.
     }
     EXPECT_EQ(rig.model->counts().checkpoints, 1 + prompt.size() / 256);
     EXPECT_GT(rig.cached(prompt) + 256, prompt.size());

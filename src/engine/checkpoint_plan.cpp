@@ -29,6 +29,12 @@ std::size_t next_multiple(std::size_t length, std::size_t stride) {
   return (length + stride - 1) / stride * stride;
 }
 
+// The length up to and with the last EOS id, or 0.
+std::size_t last_message_end(std::span<const TokenId> tokens, const ReuseRule& rule) {
+  const auto is_eos = [&](TokenId token) { return rule.is_eos(token); };
+  return tokens.rend() - std::find_if(tokens.rbegin(), tokens.rend(), is_eos);
+}
+
 // If the prompt goes on from the end of an answer, the end of the message before that, or else 0.
 std::size_t message_before_answer(std::span<const TokenId> prompt, std::size_t resumed,
                                   const ReuseRule& rule) {
@@ -36,8 +42,7 @@ std::size_t message_before_answer(std::span<const TokenId> prompt, std::size_t r
   if (resumed == 0 || resumed + 2 > prompt.size() || is_eos(prompt[resumed - 1])) return 0;
   // The last token of an answer that was cut off was never run.
   if (std::ranges::none_of(prompt.subspan(resumed, 2), is_eos)) return 0;
-  const auto before = prompt.first(resumed);
-  return before.rend() - std::find_if(before.rbegin(), before.rend(), is_eos);
+  return last_message_end(prompt.first(resumed), rule);
 }
 
 }  // namespace
@@ -62,8 +67,7 @@ CheckpointPlan::CheckpointPlan(std::span<const TokenId> prompt, const Start& sta
   const auto is_eos = [&](TokenId token) { return rule.is_eos(token); };
 
   // The same prompt may come again, and then needs the logits of its last token.
-  const auto last_eos = std::find_if(prompt.rbegin() + 1, prompt.rend(), is_eos);
-  const std::size_t last_message = prompt.rend() - last_eos;
+  const std::size_t last_message = last_message_end(prompt.first(prompt.size() - 1), rule);
   if (last_message > 0 && last_message + kLongestOpening >= prompt.size()) {
     const std::size_t turn_before = message_before_answer(prompt, start.resumed, rule);
     if (turn_before == 0 ||

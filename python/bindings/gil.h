@@ -1,3 +1,4 @@
+// Lets go of the GIL for a scope, in a way that is safe on a daemon thread at exit.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -5,8 +6,8 @@
 
 namespace tokendraw::python {
 
-// Lets go of the GIL for a scope. Before 3.14, Python unwinds a daemon thread that asks for it back
-// at exit, which aborts the process from a destructor. Such a thread waits for the end instead.
+// Before 3.14, Python unwinds a daemon thread that asks for the GIL back at exit, which aborts the
+// process from a destructor. Such a thread waits for the end instead.
 class ReleasedGil {
  public:
   ReleasedGil() : state_(PyEval_SaveThread()) {}

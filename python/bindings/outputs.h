@@ -1,3 +1,4 @@
+// The engine's output as Python values: a dict for each chunk, with NumPy arrays for logits.
 #pragma once
 
 #include "tokendraw/chat.h"

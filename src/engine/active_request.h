@@ -1,3 +1,5 @@
+// One request in flight. Each subclass turns rows of logits into tokens in its own way; the
+// scheduler and the step see only its sequences.
 #pragma once
 
 #include <exception>
@@ -47,8 +49,6 @@ struct ActiveSequence {
   }
 };
 
-// One request in flight. Each subclass turns rows of logits into tokens in its own way; the
-// scheduler and the step see only its sequences.
 class ActiveRequest {
  public:
   explicit ActiveRequest(PreparedRequest prepared);

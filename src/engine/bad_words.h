@@ -1,3 +1,4 @@
+// Turns the strings that a request bans into token sequences, since the sampler sees no text.
 #pragma once
 
 #include "tokendraw/params.h"

@@ -1,3 +1,5 @@
+// Keeps, with each token of a beam search, what the caller will be shown of it: its text, its
+// logprob record and its row of logits. They are freed when its last hypothesis is.
 #pragma once
 
 #include <memory>
@@ -9,8 +11,6 @@
 
 namespace tokendraw::engine {
 
-// Keeps, with each token of a beam search, what the caller will be shown of it: its text, its
-// logprob record and its row of logits. They are freed when its last hypothesis is.
 class BeamReports {
  public:
   // `constraint` may be null.

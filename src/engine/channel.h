@@ -1,3 +1,4 @@
+// What the engine's thread shares with other threads: its wake-up, and each request's channel.
 #pragma once
 
 #include <atomic>

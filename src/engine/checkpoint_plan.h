@@ -1,12 +1,3 @@
-#pragma once
-
-#include <span>
-#include <vector>
-
-#include "engine/reuse_rule.h"
-
-namespace tokendraw::engine {
-
 // The lengths at which a sequence leaves a checkpoint, because a later request may part from it
 // there. Each costs a copy, and a pass has to end at it, so there are few:
 //
@@ -16,6 +7,15 @@ namespace tokendraw::engine {
 //                       on the same text   may rewrite all that follows
 //
 // All but the prompt's end are boundaries that the tokens alone decide: see Ends.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/reuse_rule.h"
+
+namespace tokendraw::engine {
+
 class CheckpointPlan {
  public:
   CheckpointPlan() = default;  // None at all.

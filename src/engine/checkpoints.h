@@ -1,3 +1,5 @@
+// Checkpoints in host memory, for any request with their tokens and salt. They give prefix caching
+// to models that forget: those with a sliding window or a recurrent state.
 #pragma once
 
 #include <list>
@@ -22,8 +24,8 @@ struct Checkpoint {
 };
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 
-// Checkpoints in host memory, for any request with their tokens and salt. Each must lie where
-// ReuseRule lets its maker's tokens be reused. The tokens' cells are cached or parked apart.
+// Each checkpoint must lie where ReuseRule lets its maker's tokens be reused. The tokens' cells are
+// cached or parked apart.
 //
 // A request, whose own `ends` are given, thins out and touches only those at its own boundaries.
 // Otherwise a caller could plant one for each guess at another's next token, and see which goes.

@@ -1,3 +1,5 @@
+// A sequence's place in the caller's draft. When the output departs from the draft, as an edited
+// text does from its original, the cursor looks for where they meet again.
 #pragma once
 
 #include <memory>
@@ -9,8 +11,7 @@
 
 namespace tokendraw::engine {
 
-// A sequence's place in the caller's draft. When the output departs from the draft, as an edited
-// text does from its original, it looks for where they meet again. Copies share their index.
+// Copies share their index.
 class DraftCursor {
  public:
   explicit DraftCursor(std::span<const TokenId> draft);  // Which must outlive it.

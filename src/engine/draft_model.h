@@ -1,3 +1,6 @@
+// Speculative decoding with a smaller model. It draws with a copy of each sequence's state, so with
+// the same edits and the same noise as the target: where their logits are close, so are their
+// tokens.
 #pragma once
 
 #include <vector>
@@ -10,8 +13,6 @@ namespace tokendraw::engine {
 // Throws std::invalid_argument unless every id means the same to both.
 void check_draft_vocabulary(const Tokenizer& target, const Tokenizer& draft);
 
-// Drafts with a smaller model. It draws with a copy of each sequence's state, so with the same
-// edits and the same noise as the target: where their logits are close, so are their tokens.
 // Whatever goes wrong here, such as a full cache, only costs a draft.
 class DraftModel {
  public:

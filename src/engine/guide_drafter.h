@@ -1,3 +1,6 @@
+// Drafts the text that a guide forces: keys, punctuation and the rest of an enum value, joined by
+// the whitespace that the sequence has been using. That text still needs the model's logits, since
+// the model chooses how it is cut into tokens.
 #pragma once
 
 #include <atomic>
@@ -12,9 +15,7 @@
 
 namespace tokendraw::engine {
 
-// Drafts the text that a guide forces: keys, punctuation and the rest of an enum value, joined by
-// the whitespace that the sequence has been using. That text still needs the model's logits, since
-// the model chooses how it is cut into tokens. A copy is independent.
+// A copy is independent.
 class GuideDrafter {
  public:
   GuideDrafter(const Tokenizer& tokenizer, std::size_t vocab_size, SharedRates& shared_rates);

@@ -1,3 +1,4 @@
+// What one engine's prefill gives another to generate from: a prompt, its KV cache and its scores.
 #pragma once
 
 #include <string>

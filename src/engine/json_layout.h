@@ -1,3 +1,5 @@
+// Follows JSON as it is written, to tell which whitespace its writer would put next. It skips
+// what is outside all brackets, such as the prose around a tool call.
 #pragma once
 
 #include <optional>
@@ -6,8 +8,6 @@
 
 namespace tokendraw::engine {
 
-// Follows JSON as it is written, to tell which whitespace its writer would put next. It skips
-// what is outside all brackets, such as the prose around a tool call.
 class JsonLayout {
  public:
   // What the text ends with, whitespace aside. A number has more than one digit.

@@ -1,3 +1,10 @@
+// The states of idle prefixes, in host memory. They are kept in blocks, which form a tree for each
+// salt, so chats store a system prompt once and each turn adds only what is new:
+//
+//   salt ── [0, 128) ─┬─ [128, 256) ── [256, 300)     one chat
+//                     └─ [128, 190)                   another, with the same start
+//
+// Only a leaf is shorter than kBlockTokens.
 #pragma once
 
 #include <functional>
@@ -10,13 +17,6 @@
 
 namespace tokendraw::engine {
 
-// The states of idle prefixes, in host memory. They are kept in blocks, which form a tree for each
-// salt, so chats store a system prompt once and each turn adds only what is new:
-//
-//   salt ── [0, 128) ─┬─ [128, 256) ── [256, 300)     one chat
-//                     └─ [128, 190)                   another, with the same start
-//
-// Only a leaf is shorter than kBlockTokens.
 class ParkedPrefixes {
  public:
   static constexpr std::size_t kBlockTokens = 2 * ReuseRule::kStride;

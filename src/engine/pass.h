@@ -1,3 +1,4 @@
+// What requests work with after a forward pass: its logits, the sampler, and the batch of draws.
 #pragma once
 
 #include <chrono>
@@ -34,7 +35,6 @@ struct Draws {
   std::vector<Owner> owners;
 };
 
-// What requests work with after a forward pass.
 struct Pass {
   LogitsView logits;
   Sampler& sampler;

@@ -1,3 +1,5 @@
+// What a forward pass costs for each number of tokens, learnt from the passes themselves. On a CPU
+// a second token may add a third to the time, and on a GPU nothing.
 #pragma once
 
 #include <array>
@@ -5,9 +7,6 @@
 
 namespace tokendraw::engine {
 
-// What a forward pass costs for each number of tokens, learnt from the passes themselves. On a CPU
-// a second token may add a third, and on a GPU nothing.
-//
 // The log of the cost is linear between some knots. Only the ratio of two passes in a row is used,
 // so the machine's load and the contexts' lengths, which change slowly, cancel out.
 class PassCosts {

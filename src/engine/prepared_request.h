@@ -1,3 +1,4 @@
+// A request that has been tokenized and found to fit.
 #pragma once
 
 #include <memory>
@@ -12,7 +13,6 @@ namespace tokendraw::engine {
 
 struct Reasoning;
 
-// A request that has been tokenized and found to fit.
 struct PreparedRequest {
   std::vector<TokenId> prompt;  // As the cache sees it, with the tiles of its images.
   PromptImages images;
@@ -48,7 +48,7 @@ struct PreparedRequest {
   std::size_t healed_bytes() const { return taken_back ? tokenizer->piece(*taken_back).size() : 0; }
 };
 
-// Fills all but the channel, the digest and the hit rates. Throws InvalidRequest.
+// Fills all but the channel, model_digest and acceptance_rates. Throws InvalidRequest.
 PreparedRequest prepare_request(Request request, const Tokenizer& tokenizer,
                                 const TokenIndex& index, const ModelLimits& limits,
                                 const ImageEncoder* encoder, const EngineOptions& options);

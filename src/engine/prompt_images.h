@@ -1,3 +1,5 @@
+// The images of one prompt: the tokens that stand for their tiles, and what the encoder made of
+// them.
 #pragma once
 
 #include <memory>
@@ -23,7 +25,6 @@ struct KeyedImage {
 
 using EncodedImages = std::vector<std::shared_ptr<const EncodedImage>>;
 
-// The images of one prompt.
 class PromptImages {
  public:
   PromptImages() = default;

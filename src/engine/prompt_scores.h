@@ -1,3 +1,5 @@
+// Gathers a prompt's logprobs and logits during chunked prefill, so that only one chunk's logits
+// exist at a time.
 #pragma once
 
 #include "engine/pass.h"
@@ -16,8 +18,6 @@ RowStatus score_tokens(const Pass& pass, const LogitsView& logits,
                        std::span<const ScoredToken> tokens, std::size_t top_count,
                        std::span<const TokenLogprob> named = {});
 
-// Gathers a prompt's logprobs and logits during chunked prefill, so that only one chunk's logits
-// exist at a time.
 class PromptScores {
  public:
   explicit PromptScores(const PreparedRequest& prepared);

@@ -1,3 +1,5 @@
+// One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
+// and from its guide.
 #pragma once
 
 #include <optional>
@@ -10,9 +12,8 @@
 
 namespace tokendraw::engine {
 
-// One sequence's drafts that need no model: from the caller's draft, from matches in its own text,
-// and from its guide. It sees no other request's text. Each source is scored at every token,
-// drafted or not, so learning its chances costs no pass. A copy is independent.
+// It sees no other request's text. Each source is scored at every token, drafted or not, so
+// learning its chances costs no pass. A copy is independent.
 class Proposer {
  public:
   explicit Proposer(const PreparedRequest& prepared);  // Which must outlive it.

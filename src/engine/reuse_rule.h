@@ -1,3 +1,5 @@
+// How much of a cached prefix a request may take: see PrefixReuse. Every boundary follows from the
+// cached tokens and from the requests that made them, so whoever asks cannot choose one.
 #pragma once
 
 #include <algorithm>
@@ -22,8 +24,6 @@ inline void add_end(Ends& ends, std::size_t length) {
   if (!has_end(ends, length)) ends.push_back(length);
 }
 
-// How much of a cached prefix a request may take: see PrefixReuse. Every boundary follows from the
-// cached tokens and from the requests that made them, so whoever asks cannot choose one.
 class ReuseRule {
  public:
   static constexpr std::size_t kStride = 64;

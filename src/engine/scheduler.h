@@ -1,3 +1,9 @@
+// Decides which requests hold the KV cache, and which tokens each step runs: first one token for
+// every decoding sequence, then chunks of prefill.
+//
+// When the cache fills, the request that started last is preempted, so the first always advances.
+// If it does not fit even alone, its sequences take turns: any one of them fits, or it would have
+// been refused.
 #pragma once
 
 #include <memory>
@@ -9,12 +15,6 @@
 
 namespace tokendraw::engine {
 
-// Decides which requests hold the KV cache, and which tokens each step runs: first one token for
-// every decoding sequence, then chunks of prefill.
-//
-// When the cache fills, the request that started last is preempted, so the first always advances.
-// If it does not fit even alone, its sequences take turns: any one of them fits, or it would have
-// been refused.
 class Scheduler {
  public:
   Scheduler(KvCache& cache, const EngineOptions& options, EngineStats& stats)

@@ -1,3 +1,5 @@
+// Decides which of a sequence's tokens show in its reasoning and in its text, and when a stop
+// string counts.
 #pragma once
 
 #include <bitset>
@@ -10,8 +12,7 @@
 
 namespace tokendraw::engine {
 
-// Decides which of a sequence's tokens show in its reasoning and in its text, and when a stop
-// string counts. A copy is small, so each beam has one.
+// A copy is small, so each beam has one.
 class SequenceText {
  public:
   // Whether the grammar is complete after the token.

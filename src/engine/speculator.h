@@ -1,3 +1,8 @@
+// Chooses each step's drafts, for the most expected tokens in a second. A draft token adds its
+// chance of being accepted to the step's tokens, and its measured price to the step's time.
+//
+// A recurrent model takes a draft back by going to a checkpoint before it, and the next step runs
+// the accepted tokens again. That is part of the price.
 #pragma once
 
 #include <optional>
@@ -9,11 +14,6 @@
 
 namespace tokendraw::engine {
 
-// Chooses each step's drafts, for the most expected tokens in a second. A draft token adds its
-// chance of being accepted to the step's tokens, and its measured price to the step's time.
-//
-// A recurrent model takes a draft back by going to a checkpoint before it, and the next step runs
-// the accepted tokens again. That is part of the price.
 class Speculator {
  public:
   Speculator(const ModelLimits& limits, const EngineOptions& options, EngineStats& stats);

@@ -1,3 +1,4 @@
+// Carries out a planned step: drafts, one forward pass, and the draws of every request.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,6 @@
 
 namespace tokendraw::engine {
 
-// Carries out a planned step: drafts, one forward pass, and the draws of every request.
 class Stepper {
  public:
   Stepper(KvCache& cache, Speculator& speculator, Scheduler& scheduler, EngineStats& stats)

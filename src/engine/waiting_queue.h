@@ -1,3 +1,4 @@
+// The requests that wait to start, and the order in which they may try.
 #pragma once
 
 #include <memory>
@@ -15,8 +16,6 @@ using ActiveRequests = std::vector<std::unique_ptr<ActiveRequest>>;
 using CallCounts = std::unordered_map<std::uint64_t, std::size_t>;
 CallCounts count_calls(const ActiveRequests& requests);
 
-// The requests that wait to start, and the order in which they may try.
-//
 // Calls take turns: a request's turn is how many of its call are running or ahead of it. One that
 // does not fit lets others past. So that it cannot starve, once younger requests alone have kept
 // it out for kPatientSteps, it is the only candidate until it starts.

@@ -1,3 +1,4 @@
+// The hub requests for one model, with what they share: the settings, the token and the retries.
 #pragma once
 
 #include <chrono>
@@ -19,7 +20,6 @@ struct Hooks {
   };
 };
 
-// The requests for one model, with what they share: the settings, the token and the retries.
 class Client {
  public:
   explicit Client(Hooks hooks);

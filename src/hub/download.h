@@ -1,3 +1,4 @@
+// Downloads one file into the hub cache. It resumes after an interruption, and checks the checksum.
 #pragma once
 
 #include <filesystem>

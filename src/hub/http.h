@@ -1,3 +1,4 @@
+// One GET from the hub over libcurl, with errors that tell whether a retry is worth it.
 #pragma once
 
 #include <chrono>

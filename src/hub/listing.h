@@ -1,3 +1,4 @@
+// Which files a model has at one commit, with their sizes and checksums: from the hub or the cache.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The hub's settings from the environment, read as huggingface_hub reads them.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +9,6 @@ namespace tokendraw::hub {
 // HF_HOME, or its default.
 std::filesystem::path home();
 
-// What the environment says, read as huggingface_hub reads it.
 struct Settings {
   std::filesystem::path cache;
   std::string endpoint;  // With no slash at the end.

@@ -1,3 +1,4 @@
+// Reads the images that a request carries inline, as data: URLs.
 #pragma once
 
 #include <string>

@@ -1,6 +1,6 @@
+// Marks arithmetic that the CPU and the GPU share, so that they cannot drift apart.
 #pragma once
 
-// Marks arithmetic that the CPU and the GPU share, so that they cannot drift apart.
 #ifdef __CUDACC__
 #define TOKENDRAW_HOST_DEVICE __host__ __device__
 #else

@@ -1,3 +1,4 @@
+// Numbers as the messages about parameters write them.
 #pragma once
 
 #include <string>

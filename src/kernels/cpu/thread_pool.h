@@ -1,3 +1,5 @@
+// Shares out the rows of a call among threads. A row takes microseconds, so the caller works too,
+// and never waits for a thread that has not woken yet.
 #pragma once
 
 #include <atomic>
@@ -7,8 +9,6 @@
 
 namespace tokendraw::kernels {
 
-// Shares out the rows of a call. A row takes microseconds, so the caller works too, and never waits
-// for a thread that has not woken yet.
 class ThreadPool {
  public:
   explicit ThreadPool(std::size_t threads);

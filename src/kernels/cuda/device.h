@@ -1,3 +1,5 @@
+// All that the kernels use of CUDA. The tests put a header of their own in its place, to run the
+// kernels on the host.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +8,6 @@
 #include "kernels/cuda/check.h"
 #include "kernels/cuda/launch.h"
 
-// All that the kernels use of CUDA. The tests put a header of their own in its place, to run the
-// kernels on the host.
 #define TOKENDRAW_DEVICE __device__ __forceinline__
 #define TOKENDRAW_UNROLL _Pragma("unroll")
 #define TOKENDRAW_NO_UNROLL _Pragma("unroll 1")

@@ -1,3 +1,4 @@
+// One client's HTTP requests, each answered in turn by a coroutine on the network thread.
 #pragma once
 
 #include <atomic>
@@ -30,7 +31,7 @@ struct ServerState {
   asio::thread_pool large_work{2};
 };
 
-// One client's requests, each answered in turn. It lives on the network thread.
+// The life of a request:
 //
 //    +-> read_head -> admit -> read_body -> route.handle -> wait_for_output <-> write --+
 //    |       |          |          |        (on a worker,         |                     |

@@ -1,3 +1,4 @@
+// Finds the protocol and the route for a request's method and path.
 #pragma once
 
 #include <string>

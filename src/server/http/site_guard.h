@@ -1,3 +1,4 @@
+// Keeps web pages of other sites out, and gives CORS headers to those that are let in.
 #pragma once
 
 #include <optional>
@@ -12,8 +13,8 @@ namespace tokendraw::server {
 // InvalidRequest(field) for a text that no browser would send.
 std::string checked_origin(const char* field, const std::string& text);
 
-// Keeps web pages of other sites out. A browser names such a page in Origin. With DNS rebinding the
-// page points its own name at loopback to pass for this server, and that name then shows in Host.
+// A browser names another site's page in Origin. With DNS rebinding the page points its own name at
+// loopback to pass for this server, and that name then shows in Host.
 struct SiteGuard {
   bool on_loopback = true;
   std::vector<std::string> allowed_hosts;  // Further names of this server, such as a proxy's.

@@ -1,3 +1,4 @@
+// Reads LMI's own request body into prompts, sampling parameters and the shape of the reply.
 #pragma once
 
 #include "json/values.h"

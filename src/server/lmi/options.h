@@ -1,3 +1,4 @@
+// The server's switches for the LMI protocol, which hold for every call.
 #pragma once
 
 namespace tokendraw::server::lmi {

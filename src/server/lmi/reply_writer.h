@@ -1,3 +1,4 @@
+// Writes one LMI call's reply, whole or a token on each line.
 #pragma once
 
 #include "server/http/protocol.h"
@@ -8,7 +9,6 @@ namespace tokendraw::server::lmi {
 // 424 and {error, code} for a bad payload or a failed generation, else {code, type, message}.
 HttpReply error_reply(const ApiError& error, bool tgi_compat);
 
-// Writes one call's reply, whole or a token on each line.
 class ReplyWriter : public StreamWriter {
  public:
   // `params` are the call's merged values.

@@ -1,3 +1,4 @@
+// Logprobs as JSON, in OpenAI's two shapes: a chat's and a completion's.
 #pragma once
 
 #include "tokendraw/request.h"

@@ -1,3 +1,5 @@
+// Writes the reply to a chat or a completion, whole or as server-sent events. Both forms use the
+// same code for a choice.
 #pragma once
 
 #include "server/http/protocol.h"
@@ -12,7 +14,6 @@ std::string fresh_id();
 // {"error": {message, type, param, code}}
 HttpReply error_reply(const ApiError& error);
 
-// Writes one call's reply, whole or as server-sent events. Both use the same code for a choice.
 class ReplyWriter : public StreamWriter {
  public:
   // `params` are the call's merged values. `echoes` has a text to put before each request's

@@ -1,3 +1,4 @@
+// The playground's web page: the files of web/, compiled into the program.
 #pragma once
 
 #include <span>
@@ -11,7 +12,7 @@ struct Asset {
   std::string_view body;
 };
 
-// The files of web/. None has an inline script or style, or loads anything from elsewhere.
+// None has an inline script or style, or loads anything from elsewhere.
 std::span<const Asset> assets();
 
 }  // namespace tokendraw::server::playground

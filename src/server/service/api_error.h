@@ -1,3 +1,4 @@
+// Why a call gets no answer. Each protocol gives it its own shape on the wire.
 #pragma once
 
 #include <stdexcept>
@@ -8,8 +9,7 @@
 
 namespace tokendraw::server {
 
-// Why a call gets no answer. Each protocol gives it its own shape on the wire. what() reads
-// "FIELD: problem", or is the problem alone if no field is at fault.
+// what() reads "FIELD: problem", or is the problem alone if no field is at fault.
 class ApiError : public std::runtime_error {
  public:
   ApiError(int status, std::string problem, std::string field = {})

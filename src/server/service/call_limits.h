@@ -1,3 +1,4 @@
+// Checks a call's size before the engine sees it, alike for every protocol.
 #pragma once
 
 #include <span>

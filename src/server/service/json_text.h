@@ -1,3 +1,5 @@
+// Writes replies' JSON straight to text: a tree of JSON values would take many times the memory of
+// a large reply, and most of the time of a streamed token.
 #pragma once
 
 #include <fmt/format.h>
@@ -8,8 +10,6 @@
 
 #include "tokendraw/tokenizer.h"
 
-// Replies are written straight to text: a tree of JSON values would take many times the memory of
-// a large reply, and most of the time of a streamed token.
 namespace tokendraw::server {
 
 template <typename... Args>

@@ -1,3 +1,4 @@
+// The server's bounds on sizes and times: fixed ones for a call, and settings for the transport.
 #pragma once
 
 #include <chrono>

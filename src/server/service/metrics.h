@@ -1,3 +1,4 @@
+// The server's Prometheus metrics: its own counts of replies and requests, and the engine's.
 #pragma once
 
 #include <memory>
@@ -8,7 +9,7 @@
 
 namespace tokendraw::server {
 
-// The server's Prometheus metrics. Every method is thread-safe.
+// Every method is thread-safe.
 class Metrics {
  public:
   explicit Metrics(const Engine& engine);

@@ -1,3 +1,4 @@
+// The request groups that a later call may cancel by name, as Triton's `stop` does.
 #pragma once
 
 #include <map>
@@ -9,8 +10,7 @@
 
 namespace tokendraw::server {
 
-// The groups that a later call may cancel by name, as Triton's `stop` does. Every method is
-// thread-safe.
+// Every method is thread-safe.
 class NamedGroups {
  public:
   // The group keeps its name for as long as the pointer returned lives.

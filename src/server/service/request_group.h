@@ -1,3 +1,4 @@
+// The engine's requests for one call, whose output is taken in chunks or whole.
 #pragma once
 
 #include "server/service/api_error.h"
@@ -10,7 +11,7 @@ namespace tokendraw::server {
 // The tokens, logprobs and logits in an output: a measure of its memory, and of its rendering.
 std::size_t count_values(const Output& output);
 
-// The requests of one call. Dropping it cancels those that have not finished.
+// Dropping it cancels the requests that have not finished.
 //
 // One thread at a time may take from it; cancel() is safe from any. Both ways of taking throw an
 // ApiError if a request has failed.

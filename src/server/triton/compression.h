@@ -1,3 +1,4 @@
+// gzip and deflate for the bodies of Triton's HTTP requests and replies.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// What one row of a batch says: the parameters, and the inputs that only Triton has.
 #pragma once
 
 #include <optional>
@@ -27,8 +28,7 @@ struct PixelArray {
 
 using WordList = std::vector<std::vector<TokenId>>;
 
-// What one row of a batch says: the parameters, and the inputs that only Triton has. A field's type
-// here decides both how its tensor is declared and how it is read.
+// A field's type here decides both how its tensor is declared and how it is read.
 struct Fields : SamplingParams {
   std::optional<std::string> text;
   std::optional<std::vector<std::string>> image_urls;

@@ -1,3 +1,4 @@
+// The bodies of Triton's HTTP replies: infer, generate, metadata, config, statistics and errors.
 #pragma once
 
 #include <string>

@@ -1,10 +1,10 @@
+// Reads Triton's two kinds of HTTP body, infer and generate. Faults are InvalidRequest.
 #pragma once
 
 #include <map>
 
 #include "server/triton/messages.h"
 
-// Triton's two kinds of HTTP body. Faults are InvalidRequest.
 namespace tokendraw::server::triton {
 
 struct InferBody {

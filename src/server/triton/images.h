@@ -1,3 +1,4 @@
+// Turns a row's image inputs, data: URLs or pixels, into a prompt with images.
 #pragma once
 
 #include "server/triton/fields.h"

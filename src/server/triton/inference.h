@@ -1,3 +1,4 @@
+// Starts a Triton request, for HTTP and gRPC alike.
 #pragma once
 
 #include "server/triton/phases.h"
@@ -19,8 +20,8 @@ struct Caller {
   ReplyRoom room;
 };
 
-// Starts a request, for HTTP and gRPC alike. It tokenizes, so keep it off the network threads. What
-// it throws goes through ApiError::from_current_exception().
+// It tokenizes, so keep it off the network threads. What it throws goes through
+// ApiError::from_current_exception().
 Inference start_inference(Service& service, const InferRequest& request, Caller caller);
 
 // Where each parameter of the request's first row comes from, for explain().

@@ -1,9 +1,9 @@
+// A Triton request and its responses, apart from their transport.
 #pragma once
 
 #include "server/service/api_error.h"
 #include "server/triton/models.h"
 
-// A request and its responses, apart from their transport.
 namespace tokendraw::server::triton {
 
 // Of a request's inputs, outputs and parameters, each.

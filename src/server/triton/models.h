@@ -1,3 +1,4 @@
+// The models that Triton's clients expect, with their tensors. All are served by the one engine.
 #pragma once
 
 #include <functional>
@@ -6,7 +7,6 @@
 #include "server/triton/fields.h"
 #include "server/triton/tensor.h"
 
-// The models that Triton's clients expect, with their tensors. All are served by the one engine.
 namespace tokendraw::server::triton {
 
 inline constexpr std::string_view kModelVersion = "1";

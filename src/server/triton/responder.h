@@ -1,3 +1,14 @@
+// Turns a group's outputs into responses, whose tensors have the axes [line, beam, token]. Each
+// sampled sequence is a line of its own, while a beam search is one line:
+//
+//   row 0, n = 2           line 0  [ sequence 0 | padding ]     whole() stacks all lines in one
+//                          line 1  [ sequence 1 | padding ]     response, padded to the widest
+//   row 1, beam_width = 2  line 2  [ beam 0     | beam 1  ]     and the longest.
+//
+// next() gives each line a response of its own: whenever it has new tokens if its row streams, and
+// otherwise when its row ends. batch_index and sequence_index tell the client which line it is.
+//
+// The llmapi model has one line, and each of its responses holds all that has come so far.
 #pragma once
 
 #include <string>
@@ -33,17 +44,6 @@ struct RowPlan {
   std::optional<TokenId> end_id;
 };
 
-// Turns a group's outputs into responses, whose tensors have the axes [line, beam, token]. Each
-// sampled sequence is a line of its own, while a beam search is one line:
-//
-//   row 0, n = 2           line 0  [ sequence 0 | padding ]     whole() stacks all lines in one
-//                          line 1  [ sequence 1 | padding ]     response, padded to the widest
-//   row 1, beam_width = 2  line 2  [ beam 0     | beam 1  ]     and the longest.
-//
-// next() gives each line a response of its own: whenever it has new tokens if its row streams, and
-// otherwise when its row ends. batch_index and sequence_index tell the client which line it is.
-//
-// The llmapi model has one line, and each of its responses holds all that has come so far.
 class Responder {
  public:
   Responder(const InferRequest& request, std::vector<RowPlan> plans, const Engine& engine,

@@ -1,3 +1,4 @@
+// Collects a response's output tensors, in the types that its model declares.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 
 namespace tokendraw::server::triton {
 
-// Collects a response's outputs, in the types that its model declares.
 class ResponseMaker {
  public:
   ResponseMaker(const ModelSpec& model, std::span<const std::string> asked)

@@ -1,3 +1,4 @@
+// Triton's datatypes, and tensors in its raw encoding.
 #pragma once
 
 #include <cstdint>

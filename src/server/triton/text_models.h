@@ -1,9 +1,9 @@
+// Triton's preprocessing and postprocessing models, which need only the tokenizer.
 #pragma once
 
 #include "server/triton/messages.h"
 #include "tokendraw/tokenizer.h"
 
-// The two models that need only the tokenizer.
 namespace tokendraw::server::triton {
 
 InferResponse preprocess(const InferRequest& request, const std::vector<Fields>& rows,

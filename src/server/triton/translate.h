@@ -1,3 +1,4 @@
+// From a row's fields to the engine's request. Faults are InvalidRequest.
 #pragma once
 
 #include "server/triton/fields.h"
@@ -5,7 +6,6 @@
 #include "tokendraw/request.h"
 #include "tokendraw/tokenizer.h"
 
-// From a row's fields to the engine's request. Faults are InvalidRequest.
 namespace tokendraw::server::triton {
 
 // As upstream, stop words stay in the output.
@@ -13,7 +13,8 @@ inline const ParamSource kDefaults{"Triton default", {.include_stop_str_in_outpu
 inline const ParamSource kLlmapiDefaults{"LLM API default", {.max_tokens = 32}};
 
 // The parameters that the row sets, once Triton's own inputs are folded in and its placeholders are
-// dropped. The llmapi model has none: there a temperature of 1 asks for sampling.
+// dropped. Those are what clients fill unused inputs with, such as a top_k of 0. The llmapi model
+// has none: there a temperature of 1 asks for sampling.
 SamplingParams row_params(const Fields& row, const Tokenizer& tokenizer,
                           bool has_placeholders = true);
 

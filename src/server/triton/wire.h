@@ -1,3 +1,6 @@
+// Wire<T> is how a field of type T travels: its tensor's datatype and dims, beside the code that
+// reads it. A parameter of a type that has none here does not compile. read() gives nothing for a
+// tensor that leaves the field unset.
 #pragma once
 
 #include <ranges>
@@ -5,9 +8,6 @@
 #include "json/params_json.h"
 #include "server/triton/models.h"
 
-// Wire<T> is how a field of type T travels: its tensor's datatype and dims, beside the code that
-// reads it. A parameter of a type that has none here does not compile. read() gives nothing for a
-// tensor that leaves the field unset.
 namespace tokendraw::server::triton {
 
 template <typename T>

@@ -1,10 +1,11 @@
+// Writes and numbers a response's server-sent events.
 #pragma once
 
 #include "server/service/json_text.h"
 
 namespace tokendraw::server::openai::responses {
 
-// Numbers a response's server-sent events. Until write_to() it drops them, as a whole reply needs.
+// Until write_to() it drops the events, as a whole reply needs.
 class Events {
  public:
   void write_to(std::string& out) { out_ = &out; }

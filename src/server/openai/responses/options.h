@@ -1,3 +1,4 @@
+// What a response needs of its request: the fields to repeat, and its functions' namespaces.
 #pragma once
 
 #include <map>
@@ -13,7 +14,6 @@ struct NamespacedFunction {
 // Templates know no namespaces, so the model sees NAMESPACE__NAME. That is the key.
 using NamespacedFunctions = std::map<std::string, NamespacedFunction>;
 
-// What a response needs of its request.
 struct ResponseOptions {
   std::string repeated;  // The fields that it gives back, as the members of a JSON object.
   NamespacedFunctions namespaced;

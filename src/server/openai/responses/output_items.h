@@ -1,3 +1,4 @@
+// A response's `output`, and the events that build it up.
 #pragma once
 
 #include <vector>
@@ -10,8 +11,7 @@ enum class Status { in_progress, completed, incomplete, failed };
 
 std::string_view to_string(Status status);
 
-// A response's `output`, and the events that build it up. Only the last item is ever open, and
-// opening one completes the one before.
+// Only the last item is ever open, and opening one completes the one before.
 class OutputItems {
  public:
   enum class Kind { reasoning, message, function_call };

@@ -1,3 +1,5 @@
+// Picks out the logprobs of a message's text, since a response has none for reasoning, markers,
+// calls or EOS.
 #pragma once
 
 #include <deque>
@@ -6,8 +8,6 @@
 
 namespace tokendraw::server::openai::responses {
 
-// Picks out the logprobs of a message's text, since a response has none for reasoning, markers,
-// calls or EOS.
 class TextLogprobs {
  public:
   // Each chunk of the sequence, before take() is asked for its content.

@@ -1,3 +1,5 @@
+// Writes one response, whole or as server-sent events. A whole one is a stream of a single chunk,
+// whose events are dropped.
 #pragma once
 
 #include "server/http/protocol.h"
@@ -7,8 +9,6 @@
 
 namespace tokendraw::server::openai::responses {
 
-// Writes one response, whole or as server-sent events. A whole one is a stream of a single chunk,
-// whose events are dropped.
 class ResponseWriter : public StreamWriter {
  public:
   // `params` are the call's merged values.

@@ -1,3 +1,4 @@
+// One gRPC call, unary or streaming, with backpressure from a slow client.
 #pragma once
 
 #include <grpcpp/generic/async_generic_service.h>
@@ -23,8 +24,8 @@ struct CallPools {
   boost::asio::thread_pool large_work{2};  // So that no stream waits behind a large request.
 };
 
-// One gRPC call, unary or streaming. Every event is posted to its strand, where alone its state is
-// touched, and is followed by advance(). It stays alive until `on_done`.
+// Every event is posted to the call's strand, where alone its state is touched, and is followed by
+// advance(). It stays alive until `on_done`.
 //
 //   StartRead -> incoming_ -> accept() -> tasks_ -> collect() -> outbox_ -> outgoing_ -> StartWrite
 //       ^                    (on a worker  (in the    ^                                     |

@@ -1,3 +1,4 @@
+// The gRPC listener, which runs beside the HTTP server. gRPC's types stay behind this header.
 #pragma once
 
 #include "server/http/http_server.h"

@@ -1,3 +1,4 @@
+// The gRPC methods, from bytes to bytes. Protocol Buffers stay behind this header.
 #pragma once
 
 #include <string>
@@ -7,7 +8,6 @@
 #include "server/service/service.h"
 #include "server/triton/messages.h"
 
-// The gRPC methods, from bytes to bytes. Protocol Buffers stay behind this header.
 namespace tokendraw::server::triton {
 
 struct Method {

@@ -1,3 +1,5 @@
+// The clock for guides' time limits. Unlike the wall clock, it does not blame a guide for a busy
+// machine.
 #pragma once
 
 #include <chrono>
@@ -5,8 +7,7 @@
 
 namespace tokendraw::guide {
 
-// This thread's, or that of another CPU clock; 0 if that has gone. Unlike the wall clock, it does
-// not blame a guide for a busy machine.
+// The CPU time of this thread, or of another `clock`; 0 if its owner has gone.
 inline std::chrono::nanoseconds cpu_time(clockid_t clock = CLOCK_THREAD_CPUTIME_ID) {
   timespec used{};
   clock_gettime(clock, &used);

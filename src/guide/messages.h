@@ -1,3 +1,8 @@
+// What the compiler and its worker process say to each other over a socket.
+//
+// The first message holds the bytes of each token, and its reply is empty. Each later one is a
+// guide: its kind as one byte, its text, then its choices. The reply is {kCompiled, the packed
+// grammar, warnings...} or {kRejected, why}.
 #pragma once
 
 #include <functional>
@@ -5,11 +10,6 @@
 #include <string>
 #include <vector>
 
-// What the compiler and its worker process say to each other over a socket.
-//
-// The first message holds the bytes of each token, and its reply is empty. Each later one is a
-// guide: its kind as one byte, its text, then its choices. The reply is {kCompiled, the packed
-// grammar, warnings...} or {kRejected, why}.
 namespace tokendraw::guide {
 
 using Message = std::vector<std::string>;

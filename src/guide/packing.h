@@ -1,10 +1,10 @@
+// What travels between the compiler and its worker, as parts of a message and back.
 #pragma once
 
 #include "guide/grammar/rules.h"
 #include "guide/messages.h"
 #include "guide/token_texts.h"
 
-// What travels between the compiler and its worker, as parts of a message and back.
 namespace tokendraw::guide {
 
 Message pack(const TokenTexts& tokens);

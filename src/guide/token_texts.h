@@ -1,3 +1,4 @@
+// A model's tokens as guides see them.
 #pragma once
 
 #include <string>
@@ -7,7 +8,6 @@
 
 namespace tokendraw::guide {
 
-// A model's tokens as guides see them.
 struct TokenTexts {
   std::vector<std::string> pieces;  // Empty for a token that no guide may allow, such as EOS.
   std::vector<TokenId> special;     // In order. A guide allows one only if it names it.

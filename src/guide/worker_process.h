@@ -1,3 +1,6 @@
+// A running tokendraw-guide-worker. Reading a guide recurses and allocates as the guide asks, so
+// only a process bounds it. It is spawned rather than forked: a fork would inherit other threads'
+// locks and make the model's cache copy-on-write.
 #pragma once
 
 #include <sys/types.h>
@@ -8,9 +11,6 @@
 
 namespace tokendraw::guide {
 
-// A running tokendraw-guide-worker. Reading a guide recurses and allocates as the guide asks, so
-// only a process bounds it. It is spawned rather than forked: a fork would
-// inherit other threads' locks and make the model's cache copy-on-write.
 class WorkerProcess {
  public:
   explicit WorkerProcess(const GuideLimits& limits);  // Throws std::system_error.

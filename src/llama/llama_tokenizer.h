@@ -1,3 +1,4 @@
+// A GGUF file's tokenizer: our own where we know its steps, and libllama's for the rest.
 #pragma once
 
 #include <memory>
@@ -7,7 +8,6 @@
 
 namespace tokendraw::llama {
 
-// A GGUF file's tokenizer: our own where we know its steps, and libllama's for the rest.
 std::shared_ptr<const Tokenizer> make_tokenizer(const Metadata& metadata, const Weights& weights);
 
 }  // namespace tokendraw::llama

@@ -1,3 +1,4 @@
+// From a model's name to its GGUF files, downloaded and imported if need be.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +13,7 @@ struct ModelFiles {
   std::filesystem::path projector;  // Empty if it has none.
 };
 
-// The GGUF files that load_model()'s `name` stands for, downloaded and imported if need be.
+// `name` is as for load_model().
 ModelFiles locate_gguf(const std::string& name, const LoadOptions& options);
 
 }  // namespace tokendraw::llama

@@ -1,3 +1,5 @@
+// The cores, memory and GPUs that this process may use, by its CPU affinity and its container's
+// limits.
 #pragma once
 
 #include <ggml-backend.h>
@@ -5,7 +7,6 @@
 #include <cstddef>
 #include <vector>
 
-// What this process may use, by its CPU affinity and its container's limits.
 namespace tokendraw::llama {
 
 // Physical cores: libllama's threads spin, so two on one core slow each other.

@@ -1,3 +1,4 @@
+// How a batch is split into calls of libllama, and padded, for speed or because the model needs it.
 #pragma once
 
 #include <cstddef>
@@ -44,7 +45,7 @@ std::vector<Pass> split_into_micro_batches(std::span<const BatchToken> batch,
                                            bool is_recurrent);
 
 // For a batch with images, whose text has null here. Not every model takes ids and embeddings in
-// one pass, so each tile gets its own.
+// one pass, so each tile of an image gets its own.
 std::vector<Pass> split_at_tiles(std::span<const ImageToken* const> images);
 
 }  // namespace tokendraw::llama

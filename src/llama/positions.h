@@ -1,3 +1,10 @@
+// The positions of one sequence's tokens in libllama's cache. They are the tokens' indices, unless
+// the model lays a tile out in a grid (M-RoPE). Such a tile's cells all have one position, and the
+// text after it goes on from the grid's longer side:
+//
+//   index      0  1  2  3  4  5  6  7  8
+//   token      a  ▒  ▒  ▒  ▒  ▒  ▒  b  c      a tile of 2 by 3
+//   position   0  1  1  1  1  1  1  4  5
 #pragma once
 
 #include <algorithm>
@@ -7,13 +14,6 @@
 
 namespace tokendraw::llama {
 
-// The positions of one sequence's tokens in libllama's cache. They are the tokens' indices, unless
-// the model lays a tile out in a grid (M-RoPE). Such a tile's cells all have one position, and the
-// text after it goes on from the grid's longer side:
-//
-//   index      0  1  2  3  4  5  6  7  8
-//   token      a  ▒  ▒  ▒  ▒  ▒  ▒  b  c      a tile of 2 by 3
-//   position   0  1  1  1  1  1  1  4  5
 class Positions {
  public:
   // `index` must follow all grids so far.

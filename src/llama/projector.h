@@ -1,3 +1,4 @@
+// An ImageEncoder over libmtmd, from a vision projector's GGUF file (mmproj).
 #pragma once
 
 #include <filesystem>
@@ -8,7 +9,6 @@
 
 namespace tokendraw::llama {
 
-// An ImageEncoder over libmtmd, from a projector's GGUF file.
 // Throws std::runtime_error.
 std::unique_ptr<ImageEncoder> load_projector(const std::filesystem::path& file, Weights weights,
                                              int threads, bool uses_gpu);

@@ -1,3 +1,5 @@
+// How far back a sequence's KV cache can be cut and still go on. libllama reuses the cells that
+// have left a sliding window, and reports no error when a later cut needs them again.
 #pragma once
 
 #include <llama.h>
@@ -7,8 +9,6 @@
 
 namespace tokendraw::llama {
 
-// How far back a sequence can be cut and still go on. libllama takes cells that have left a sliding
-// window for other tokens, and then cuts back to where they are needed without an error.
 class Reach {
  public:
   Reach() = default;  // Of an empty sequence.

@@ -1,3 +1,5 @@
+// What calling libllama takes: starting it, catching its errors and failed assertions, and keeping
+// OpenMP's threads few.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,5 @@
+// Loads a GGUF file's weights into libllama, with the options that are fixed from then on: the
+// layers on a GPU, and LongRoPE's factors.
 #pragma once
 
 #include <llama.h>

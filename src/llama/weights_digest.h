@@ -1,3 +1,4 @@
+// Identifies a model's weights, so that a saved KV cache goes only to the model that made it.
 #pragma once
 
 #include <filesystem>

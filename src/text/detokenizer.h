@@ -1,3 +1,4 @@
+// Incremental detokenizing: text a token at a time, in whole UTF-8 characters.
 #pragma once
 
 #include <span>
@@ -8,8 +9,8 @@
 
 namespace tokendraw {
 
-// Detokenizes a token at a time. The text continues a prompt, so its leading space stays. It is
-// cheap to copy. The tokenizer must outlive it.
+// The text continues a prompt, so its leading space stays. It is cheap to copy. The tokenizer must
+// outlive it.
 class Detokenizer {
  public:
   // The first `healed_bytes` of the first token are the prompt's, and are left out.

@@ -1,3 +1,5 @@
+// Finds the first stop string in a text that arrives in chunks: the match that completes first,
+// then the longest.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +10,7 @@
 
 namespace tokendraw {
 
-// Finds the first stop string in a text that arrives in chunks: the match that completes first,
-// then the longest. Copies share one automaton, so a copy is a pointer and an integer.
+// Copies share one Aho-Corasick automaton, so a copy is a pointer and an integer.
 class StopStrings {
  public:
   // `stops` are UTF-8; empty ones never match. With `include_stop`, a match stays in the text.

@@ -1,3 +1,4 @@
+// Finds added tokens by name in a text, before any merging: the leftmost, then the longest.
 #pragma once
 
 #include <array>
@@ -12,7 +13,6 @@
 
 namespace tokendraw::bpe {
 
-// Finds tokens by name in a text: the leftmost, then the longest.
 class AddedTokens {
  public:
   void add(std::string_view name, const AddedToken& token);

@@ -1,3 +1,5 @@
+// The core of byte-pair encoding: a vocabulary's tokens by name, and its merges by the ids that
+// they join.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,6 @@
 
 namespace tokendraw::bpe {
 
-// A vocabulary's tokens by name, and its merges by the ids that they join.
 class Merges {
  public:
   // The vocabulary's tokens must outlive this object. Throws std::runtime_error if a token comes

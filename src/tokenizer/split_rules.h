@@ -1,3 +1,5 @@
+// The pre-tokenizer patterns that we accept. Each runs in linear time, and means the same to ICU
+// as to Oniguruma, which transformers uses; neither holds for patterns in general.
 #pragma once
 
 #include <array>
@@ -10,8 +12,6 @@ struct SplitRule {
   std::string_view pattern;
 };
 
-// The pre-tokenizer patterns that we accept. Each runs in linear time, and means the same to ICU
-// as to Oniguruma, which transformers uses; neither holds for patterns in general.
 inline constexpr std::array<SplitRule, 7> kSplitRules{{
     {"digit", R"(\p{N})"},
     {"digits", R"(\p{N}+)"},

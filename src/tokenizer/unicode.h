@@ -1,3 +1,4 @@
+// What the tokenizers need of ICU. Text is UTF-8 that has passed check_text().
 #pragma once
 
 #include <functional>
@@ -5,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-// What the tokenizers need of ICU. Text is UTF-8 that has passed check_text().
 namespace tokendraw::bpe {
 
 // Throws InvalidRequest("prompt") unless the text is UTF-8, and short enough for ICU's offsets.

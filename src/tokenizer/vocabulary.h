@@ -1,3 +1,4 @@
+// All that defines a byte-pair tokenizer, as plain data from a checkpoint or a GGUF file.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +37,6 @@ struct AddedToken {
 
 inline constexpr std::size_t kMaxSplits = 4;
 
-// All that defines a byte-pair tokenizer.
 struct Vocabulary {
   std::vector<std::string> tokens;  // By id, as tokenizer.json spells them.
   std::vector<TokenType> types;

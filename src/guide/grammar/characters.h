@@ -1,3 +1,4 @@
+// Guides work in code points, not bytes: sets of them, and UTF-8 in and out.
 #pragma once
 
 #include <compare>

@@ -1,3 +1,4 @@
+// Why a guide cannot be followed, with the keyword and the path to blame where they are known.
 #pragma once
 
 #include <concepts>
@@ -8,7 +9,6 @@
 
 namespace tokendraw::guide {
 
-// Why a guide cannot be followed.
 class GuideError : public std::runtime_error {
  public:
   explicit GuideError(const std::string& problem) : std::runtime_error(problem) {}

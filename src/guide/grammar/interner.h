@@ -1,3 +1,5 @@
+// Numbers lists of plain values from 0, so that equal lists get equal numbers. It is three flat
+// arrays, and so is cheap to copy and to send to another process.
 #pragma once
 
 #include <algorithm>
@@ -10,8 +12,6 @@
 
 namespace tokendraw::guide {
 
-// Numbers lists of plain values from 0, so that equal lists get equal numbers. It is three flat
-// arrays, and so is cheap to copy and to send to another process.
 template <class T>
   requires std::has_unique_object_representations_v<T>
 class Interner {

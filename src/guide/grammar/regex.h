@@ -1,3 +1,4 @@
+// Compiles a regular expression to a Language, for regex guides and JSON Schema's patterns.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,5 @@
+// Parses a regular expression into a tree, which keeps both what every dialect matches and what
+// some dialect may.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,9 @@
+// Follows the parts of a pattern that look no further than one character to either side. What such
+// a part matches depends only on the gap in which it starts, and tells us the gap in which it ends:
+//
+//   (not a word, any) --\b--> (not a word, word) --\w+--> (word, any) --\b--> (word, not a word)
+//
+// There are few gaps, so a loop is a small automaton over them, which turns back into a Language.
 #pragma once
 
 #include <map>
@@ -7,12 +13,6 @@
 
 namespace tokendraw::guide {
 
-// Follows the parts of a pattern that look no further than one character to either side. What such
-// a part matches depends only on the gap in which it starts, and tells us the gap in which it ends:
-//
-//   (not a word, any) --\b--> (not a word, word) --\w+--> (word, any) --\b--> (word, not a word)
-//
-// There are few gaps, so a loop is a small automaton over them, which turns back into a Language.
 class RegexPaths {
  public:
   // A place between two characters.

@@ -1,3 +1,5 @@
+// Context-free grammars whose terminals are regular languages. GrammarRules builds one, and Grammar
+// is the finished form, in flat arrays.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The character sets that a pattern needs from ICU: Unicode properties and case variants.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,5 @@
+// A sequence's place in a guide: the automaton's state, with the JSON values that it must not
+// repeat.
 #pragma once
 
 #include <string>
@@ -23,7 +25,7 @@ struct Branch {
   }
 };
 
-// A place in a guide. Nearly always it has one branch, and with none it is dead.
+// Nearly always it has one branch, and with none it is dead.
 struct Cursor {
   std::vector<Branch> branches;
   std::string partial;  // The first bytes of a character.

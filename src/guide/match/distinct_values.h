@@ -1,3 +1,5 @@
+// Reads JSON beside the automaton, and refuses an item or a key that its array or object already
+// has. No grammar can, since it would need a state for each text.
 #pragma once
 
 #include <memory>
@@ -7,9 +9,6 @@
 
 namespace tokendraw::guide {
 
-// Reads JSON beside the automaton, and refuses an item or a key that its array or object already
-// has. No grammar can, since it would need a state for each text.
-//
 // Values are compared without whitespace or a fraction's last zeros, and with keys in order. The
 // grammar must see to the rest: one spelling for each string, and no exponent or negative zero.
 class DistinctValues {

@@ -1,3 +1,4 @@
+// Makes one automaton's token masks by walking the vocabulary's trie, and caches them by state.
 #pragma once
 
 #include <unordered_map>
@@ -7,7 +8,6 @@
 
 namespace tokendraw::guide {
 
-// Makes one automaton's masks, and keeps the mask of each state.
 class Masks {
  public:
   // Both must outlive it.

@@ -1,3 +1,5 @@
+// Makes the constraints of one model. Those of one grammar share its automaton and masks, which are
+// kept for the few grammars that were used last.
 #pragma once
 
 #include <chrono>
@@ -11,8 +13,7 @@
 
 namespace tokendraw::guide {
 
-// Makes the constraints of one model. Those of one grammar share its automaton and masks, which
-// are kept for the few grammars that were used last. Thread-safe, and must be in a shared_ptr.
+// Thread-safe, and must be in a shared_ptr.
 class Matchers : public std::enable_shared_from_this<Matchers> {
  public:
   // A call into a constraint throws InvalidRequest once it has taken `call_time` of CPU.

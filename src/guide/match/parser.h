@@ -1,3 +1,6 @@
+// Earley's parser, with interned frames in place of its columns. A frame holds no position in the
+// text, and a call in last place adds none, so a list's tenth item has the threads of its second.
+// That is what lets masks be reused, and keeps a grammar such as `root ::= ([a-z]+ " "?)+` finite.
 #pragma once
 
 #include <compare>
@@ -20,9 +23,6 @@ struct Thread {
   auto operator<=>(const Thread&) const = default;
 };
 
-// Earley's parser, with interned frames in place of its columns. A frame holds no position in the
-// text, and a call in last place adds none, so a list's tenth item has the threads of its second.
-// That is what lets masks be reused, and keeps a grammar such as `root ::= ([a-z]+ " "?)+` finite.
 class Parser {
  public:
   // Both must outlive it.

@@ -1,3 +1,4 @@
+// A model's tokens, arranged for making masks.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +12,9 @@
 
 namespace tokendraw::guide {
 
-// The characters that start with these bytes, which are less than one. Nothing if there are none.
+// The characters that start with this incomplete UTF-8 sequence. Nothing if there are none.
 std::optional<CharSet::Range> characters_starting(std::string_view bytes);
 
-// A model's tokens, arranged for making masks.
 class GrammarVocabulary {
  public:
   // The trie of the ordinary tokens, by character and depth first. For "a", "ab", "ac" and "b":
@@ -28,8 +28,8 @@ class GrammarVocabulary {
     std::uint32_t end;   // The first node that is not under this one.
     TokenId token;       // That ends here, or -1.
     std::uint16_t depth;
-    std::uint8_t
-        plain_length;  // Every token from here on down is in plain_tokens() of this length.
+    // Every token from here on down is in plain_tokens() of this length.
+    std::uint8_t plain_length;
   };
 
   static constexpr std::uint8_t kMaxPlainLength = 32;

@@ -1,3 +1,12 @@
+// An object written without JSON's punctuation, as some models write a tool's arguments. Each
+// member is one of
+//
+//   before_key KEY before_string TEXT after_value
+//   before_key KEY before_json   JSON after_value
+//
+// A reader takes a key up to the first character of `before_string`, and a text up to
+// `after_value`, less its whitespace. Where the two forms look alike, it takes a value for JSON if
+// that can be of a type that `types` gives for the key. So only what reads back right is allowed.
 #pragma once
 
 #include <map>
@@ -8,15 +17,6 @@
 
 namespace tokendraw::guide {
 
-// An object written without JSON's punctuation, as some models write a tool's arguments. Each
-// member is one of
-//
-//   before_key KEY before_string TEXT after_value
-//   before_key KEY before_json   JSON after_value
-//
-// A reader takes a key up to the first character of `before_string`, and a text up to
-// `after_value`, less its whitespace. Where the two forms look alike, it takes a value for JSON if
-// that can be of a type that `types` gives for the key. So only what reads back right is allowed.
 class ArgumentTags {
  public:
   // `tags` has those four strings, `python_words`, `types` by key and `other_types`. Throws

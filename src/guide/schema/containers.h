@@ -1,3 +1,4 @@
+// The grammar rules for JSON's arrays and objects, with their punctuation and whitespace.
 #pragma once
 
 #include <optional>
@@ -23,8 +24,8 @@ struct UnnamedMembers {
   std::int64_t key_count;  // How many keys there are, counted up to the object's minimum.
 };
 
-// JSON's punctuation and whitespace. After an opening bracket or a comma, and before a closing
-// bracket, there may be one space, or one newline with a bounded indent; after a colon, one space.
+// After an opening bracket or a comma, and before a closing bracket, there may be one space, or one
+// newline with a bounded indent; after a colon, one space.
 class Containers {
  public:
   // `style` may narrow that, and must outlive it.

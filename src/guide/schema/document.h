@@ -1,3 +1,4 @@
+// A whole schema: where its parts are, and what its references mean.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,6 @@ inline bool is_any_of(std::string_view keyword, std::initializer_list<std::strin
   return std::ranges::find(names, keyword) != names.end();
 }
 
-// A whole schema: where its parts are, and what its references mean.
 class Document {
  public:
   // `root` must outlive it.

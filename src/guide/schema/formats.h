@@ -1,3 +1,4 @@
+// JSON Schema's string formats, such as `date` and `duration`, as regular expressions.
 #pragma once
 
 #include <optional>

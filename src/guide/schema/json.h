@@ -1,3 +1,4 @@
+// The JSON values that schemas and structural tags are read into: parsing, look-up and equality.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -1,3 +1,4 @@
+// How a model writes the JSON of a tool's arguments.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,7 @@
 
 namespace tokendraw::guide {
 
-// How a model writes the JSON of a tool's arguments. The default is any JSON.
+// The default is any JSON.
 struct JsonStyle {
   std::optional<std::string> spacing;  // If set, it follows each comma and colon, and that is all.
   bool is_object = false;              // Whatever else the schema allows.

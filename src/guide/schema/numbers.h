@@ -1,3 +1,4 @@
+// A schema's numbers, with their bounds and `multipleOf`, as a regular language.
 #pragma once
 
 #include "guide/schema/shape.h"

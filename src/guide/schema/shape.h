@@ -1,3 +1,5 @@
+// The normal form of a JSON Schema, which the solver makes and the grammar is written from: a union
+// of shapes. Also the readers of keywords' values.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,5 @@
+// Turns conditions on a value (subschemas that it must satisfy or fail) into shapes. Every value of
+// the shapes meets the conditions; where the exact set is out of reach, they hold fewer.
 #pragma once
 
 #include <map>
@@ -8,9 +10,7 @@
 
 namespace tokendraw::guide {
 
-// Turns conditions on a value into shapes. Every value of the shapes meets the conditions; where
-// the exact set is out of reach, they hold fewer. Methods throw GuideError for what they cannot
-// enforce.
+// Methods throw GuideError for what they cannot enforce.
 class Solver {
  public:
   Solver(const Document& document, Languages& languages)

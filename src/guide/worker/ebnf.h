@@ -1,3 +1,4 @@
+// Turns a grammar that xgrammar has parsed, from EBNF or a structural tag, into our rules.
 #pragma once
 
 #include <xgrammar/grammar.h>
@@ -12,8 +13,7 @@ namespace tokendraw::guide {
 // Rules that stand where xgrammar's grammar has exactly these strings.
 using Placeholders = std::map<std::string, Rule>;
 
-// Adds a grammar that xgrammar has parsed, from EBNF or from a tree of formats, and returns its
-// root. Throws GuideError.
+// Adds the grammar to `rules`, and returns its root. Throws GuideError.
 Rule add_parsed(GrammarRules& rules, const xgrammar::Grammar& parsed, const TokenTexts& tokens,
                 const Placeholders& placeholders = {});
 

@@ -1,3 +1,5 @@
+// The worker's job: compiles a guide of any kind (JSON Schema, regex, choice, EBNF or structural
+// tag) to a Grammar.
 #pragma once
 
 #include "guide/grammar/rules.h"

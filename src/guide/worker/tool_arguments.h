@@ -1,3 +1,4 @@
+// The grammar of a tool call's arguments, from the tool's schema and in the model's own syntax.
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// How a tokenizer and sampling values are kept in a GGUF file: in the standard keys, so that other
+// programs can run an import, and under "tokendraw." where those say too little.
 #pragma once
 
 #include <llama.h>
@@ -9,8 +11,6 @@
 #include "tokendraw/params.h"
 #include "tokenizer/vocabulary.h"
 
-// How a tokenizer and sampling values are kept in a GGUF file: in the standard keys, so that other
-// programs can run an import, and under "tokendraw." where those say too little.
 namespace tokendraw::llama {
 
 // Pads the tokens to the model's `rows`.

@@ -1,3 +1,4 @@
+// A GGUF file's keys, read and written by type.
 #pragma once
 
 #include <gguf.h>
@@ -10,8 +11,8 @@
 
 namespace tokendraw::llama {
 
-// A GGUF file's keys. ggml aborts when asked for the wrong type; the getters here throw
-// std::runtime_error instead. A missing array is empty.
+// ggml aborts when asked for the wrong type; the getters here throw std::runtime_error instead. A
+// missing array is empty.
 class Metadata {
  public:
   explicit Metadata(gguf_context* owned = gguf_init_empty()) : context_(owned, gguf_free) {}

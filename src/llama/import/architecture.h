@@ -1,3 +1,4 @@
+// A config.json in libllama's terms: the GGUF file's metadata, and a rule for each of its tensors.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +39,6 @@ struct TensorRule {
   void read(std::int64_t first, std::span<float> values) const;
 };
 
-// A config.json in libllama's terms.
 struct Architecture {
   Metadata metadata;
   std::int64_t vocab_size = 0;

@@ -1,3 +1,4 @@
+// Takes the fields of a binary format (ZIP, pickle, protobuf) from the front of its bytes.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 
 namespace tokendraw::llama {
 
-// Takes the fields of a binary format from the front. Throws std::runtime_error past the end.
+// Throws std::runtime_error past the end.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : rest_(bytes) {}

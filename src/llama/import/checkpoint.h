@@ -1,3 +1,4 @@
+// The files of a transformers checkpoint, in a folder or on the hub.
 #pragma once
 
 #include <array>
@@ -22,7 +23,6 @@ struct WeightFile {
   bool is_safetensors = true;  // Else PyTorch's.
 };
 
-// The files of a checkpoint, in a folder or on the hub.
 struct Checkpoint {
   std::string identity;  // The hub's name for it, or the folder's full path.
 

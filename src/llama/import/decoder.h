@@ -1,3 +1,4 @@
+// A model of Llama's kind, as its config describes it: every family but GPT-2.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,6 @@
 
 namespace tokendraw::llama {
 
-// A model of Llama's kind, as its config describes it: every family but GPT-2.
 struct Decoder {
   std::int64_t layers = 0;
   std::int64_t width = 0;

@@ -1,3 +1,4 @@
+// A checkpoint's default sampling values, from its generation_config.json.
 #pragma once
 
 #include "llama/import/json_value.h"
@@ -5,8 +6,8 @@
 
 namespace tokendraw::llama {
 
-// The sampling values of a generation_config.json. Their ranges are checked with a request that
-// uses them, so that a bad one cannot stop a model whose user never asked for them.
+// Their ranges are checked with a request that uses them, so that a bad one cannot stop a model
+// whose user never asked for them.
 SamplingParams read_generation_config(const JsonValue& config);
 
 }  // namespace tokendraw::llama

@@ -1,3 +1,4 @@
+// The last step of an import: converts the tensors and streams out the GGUF file.
 #pragma once
 
 #include <cstdint>

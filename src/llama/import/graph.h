@@ -1,3 +1,4 @@
+// Which of libllama's architectures computes an imported model, and what each of them can do.
 #pragma once
 
 #include <string_view>

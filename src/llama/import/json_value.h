@@ -1,3 +1,4 @@
+// Checked reading of a checkpoint's JSON files, with errors that name the file and the field.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ struct Unsupported : std::runtime_error {
 };
 
 // A place in a JSON file. Null is the same as missing. A getter that finds the wrong type throws
-// std::runtime_error, which names the file and the field.
+// std::runtime_error.
 class JsonValue {
  public:
   JsonValue() = default;

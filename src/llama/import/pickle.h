@@ -1,3 +1,4 @@
+// Reads a Python pickle as plain data. Nothing that it names is looked up or called.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,7 @@
 
 namespace tokendraw::llama {
 
-// An object in a pickle, as plain data. Nothing that a pickle names is looked up or called.
+// An object in a pickle.
 struct Pickled {
   enum class Kind {
     integer,    // Also a bool or None.

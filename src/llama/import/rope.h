@@ -1,3 +1,4 @@
+// A model's rotary position embedding (RoPE) and its scaling, from config.json to GGUF.
 #pragma once
 
 #include <string>
@@ -8,7 +9,6 @@
 
 namespace tokendraw::llama {
 
-// A model's rotary position embedding.
 struct Rope {
   JsonValue type_field;  // For errors.
   std::string type;      // default, linear, llama3, yarn or longrope.

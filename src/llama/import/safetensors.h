@@ -1,3 +1,4 @@
+// Finds the tensors in a .safetensors file, without reading their values.
 #pragma once
 
 #include "llama/import/stored_tensor.h"

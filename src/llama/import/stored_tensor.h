@@ -1,3 +1,4 @@
+// Where a tensor lies in a checkpoint's file, of either format, and how to read it as floats.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,6 @@ using Shape = std::vector<std::int64_t>;
 inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 50;
 inline constexpr std::int64_t kSlabElements = 1 << 18;  // About how many are read at a time.
 
-// Where a tensor lies in a checkpoint's file.
 struct StoredTensor {
   std::filesystem::path file;
   std::string dtype;  // As safetensors names it.

@@ -1,3 +1,4 @@
+// Gathers the files that define a checkpoint's tokenizer, as JSON whatever their format.
 #pragma once
 
 #include "llama/import/checkpoint.h"

@@ -1,3 +1,4 @@
+// A checkpoint's tokenizer as transformers 5 loads it, turned into a bpe::Vocabulary.
 #pragma once
 
 #include "llama/import/checkpoint.h"
@@ -5,8 +6,8 @@
 
 namespace tokendraw::llama {
 
-// The checkpoint's tokenizer as transformers 5 loads it, for a model with `rows` embeddings.
-// Throws std::runtime_error if it is damaged or we cannot reproduce it.
+// For a model with `rows` embeddings. Throws std::runtime_error if the tokenizer is damaged or we
+// cannot reproduce it.
 bpe::Vocabulary read_tokenizer(const Checkpoint& checkpoint, std::int64_t rows);
 
 }  // namespace tokendraw::llama

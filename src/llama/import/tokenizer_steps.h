@@ -1,3 +1,4 @@
+// Imports the steps around a tokenizer's merges: normalizer, pre-tokenizer and post-processor.
 #pragma once
 
 #include "llama/import/tokenizer_files.h"

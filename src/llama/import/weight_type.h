@@ -1,3 +1,4 @@
+// What an import's `dtype` means: the ggml type that each kind of tensor is stored in.
 #pragma once
 
 #include <ggml.h>

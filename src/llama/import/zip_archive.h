@@ -1,3 +1,4 @@
+// As much of ZIP and ZIP64 as it takes to read a file from torch.save.
 #pragma once
 
 #include <cstdint>

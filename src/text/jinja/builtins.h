@@ -1,3 +1,4 @@
+// What a template can call, by name: Jinja's filters, tests and globals, and Python's methods.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// How a template fails: by a fault, by its own raise_exception, or by using what we do not support.
 #pragma once
 
 #include <stdexcept>

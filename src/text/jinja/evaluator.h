@@ -1,3 +1,4 @@
+// Computes a template's expressions in their scopes, and remembers the line for the sake of errors.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,6 @@ struct Scope : std::enable_shared_from_this<Scope> {
   Value captured;  // The text of a set or filter block, once it has run.
 };
 
-// Computes expressions, and remembers where it is for the sake of errors.
 class Evaluator {
  public:
   explicit Evaluator(std::span<const std::string_view> unavailable) : unavailable_(unavailable) {}

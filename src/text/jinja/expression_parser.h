@@ -1,3 +1,4 @@
+// A recursive-descent parser for Jinja's expressions, over the lexer's tokens.
 #pragma once
 
 #include <initializer_list>
@@ -9,7 +10,7 @@
 
 namespace tokendraw::jinja {
 
-// Reads expressions from a list of tokens. Its errors carry no line: line() has it.
+// Its errors carry no line: line() has it.
 class ExpressionParser {
  public:
   explicit ExpressionParser(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}

@@ -1,3 +1,4 @@
+// Python's json.loads(), into a template's values: objects keep their order.
 #pragma once
 
 #include <string_view>
@@ -6,7 +7,6 @@
 
 namespace tokendraw::jinja {
 
-// Python's json.loads(): objects keep their order.
 Value from_json(std::string_view text);
 
 }  // namespace tokendraw::jinja

@@ -1,3 +1,4 @@
+// Cuts a template's source into plain text and the tokens inside its tags.
 #pragma once
 
 #include <string>

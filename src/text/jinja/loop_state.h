@@ -1,3 +1,5 @@
+// The `loop` variable of a running `for`. As in jinja2, the loop's `if` tests an item only when the
+// loop reaches it or looks ahead to it, and so sees what earlier iterations did to a namespace.
 #pragma once
 
 #include <functional>
@@ -9,8 +11,6 @@
 
 namespace tokendraw::jinja {
 
-// A running `for`. As in jinja2, its `if` tests an item only when the loop reaches it or looks
-// ahead to it, and so sees what earlier iterations did to a namespace.
 class LoopState : public Loop {
  public:
   using Condition = std::function<bool(const Value&)>;

@@ -1,3 +1,4 @@
+// Jinja's arithmetic, concatenation and comparisons, by Python's rules.
 #pragma once
 
 #include <string_view>

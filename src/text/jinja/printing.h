@@ -1,3 +1,4 @@
+// A template's values as text, HTML or JSON, written as Python would write them.
 #pragma once
 
 #include <optional>

@@ -45,7 +45,7 @@ set_source_files_properties(import/import.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENDRAW_IMPORTER_DIGEST="${importer_digest}")
 
 tokendraw_library(llama
-  SOURCES cache_layout.cpp
+  SOURCES cache_layout.cpp cgroup.cpp
     context.cpp context_plan.cpp llama_model.cpp llama_tokenizer.cpp load.cpp locate.cpp machine.cpp
     passes.cpp projector.cpp runtime.cpp sequence_cache.cpp start_engine.cpp weights.cpp
     weights_digest.cpp

@@ -1,6 +1,7 @@
 
 tokendraw_executable(model_probe SOURCES model_probe.cpp
   LINK tokendraw_llama nlohmann_json::nlohmann_json)
+tokendraw_test(cgroup SOURCES cgroup_test.cpp LINK tokendraw_llama)
 tokendraw_test(passes SOURCES passes_test.cpp LINK tokendraw_llama)
 tokendraw_test(filters SOURCES filters_test.cpp ../kernels/cpu_backends.cpp
   LINK tokendraw_kernels tokendraw_reference hwy::hwy llama)

@@ -21,7 +21,7 @@ CacheLayout measure_layout(Context& context) {
       .no_state = context.state_of(0, Part::checkpoint)};
   const std::array<BatchToken, 3> batch{
       {{.sequence = 0}, {.sequence = 1}, {.position = 1, .sequence = 1, .wants_logits = true}}};
-  if (!on_passing_thread([&] { return context.process(batch, {}, {0, 1, 2}, true); })) {
+  if (!on_temporary_thread([&] { return context.process(batch, {}, {0, 1, 2}, true); })) {
     throw std::runtime_error("the cache is not empty");
   }
 

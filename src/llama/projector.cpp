@@ -34,7 +34,7 @@ class Projector final : public ImageEncoder {
   }
 
   EncodedImage encode(const Pixels& pixels, const std::function<bool()>& is_wanted) override {
-    return on_passing_thread([&] { return encode_tiles(pixels, is_wanted); });
+    return on_temporary_thread([&] { return encode_tiles(pixels, is_wanted); });
   }
 
  private:

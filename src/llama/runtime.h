@@ -19,7 +19,7 @@ void start_runtime(const std::function<void(std::string_view)>& notice);
 // until it ends, and while they outnumber the cores, every barrier of every pass sleeps rather than
 // spins. That makes decoding up to a sixth slower.
 template <typename Work>
-auto on_passing_thread(Work work) {
+auto on_temporary_thread(Work work) {
   return std::async(std::launch::async, std::move(work)).get();
 }
 

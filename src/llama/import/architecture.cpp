@@ -36,7 +36,7 @@ void read_gpt2(const JsonValue& config, Architecture& model) {
       {.source = "wpe", .target = "position_embd", .shape = {positions, width}, .stays_f32 = true});
   for (std::int64_t layer = 0; layer < layers; ++layer) {
     // GPT-2 keeps its matrices as [inputs, outputs].
-    const auto add = [&](const char* source, const char* target, const Shape& shape) {
+    const auto add = [&](const char* source, const char* target, const TensorShape& shape) {
       const std::string index = std::to_string(layer) + ".";
       model.add({"h." + index + source, "blk." + index + target, shape, shape.size() == 2}, true);
     };

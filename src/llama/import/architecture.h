@@ -20,7 +20,7 @@ inline constexpr std::int64_t kMaxPositions = 1 << 30;
 struct TensorRule {
   std::string source;  // Its name in the checkpoint, without a prefix such as "model.".
   std::string target;  // Its name in the GGUF file.
-  Shape shape;         // In the checkpoint.
+  TensorShape shape;   // In the checkpoint.
   bool transposed = false;
   // If not 0, the rows of each head of this size go from halves to pairs, as libllama rotates them.
   std::int64_t rotary_head = 0;

@@ -13,7 +13,7 @@ struct Layout {
   std::int64_t rows;
   std::int64_t columns;
   ggml_type type;
-  Shape kernel;
+  TensorShape kernel;
 };
 
 Layout layout_of(const TensorRule& rule, const WeightType& type) {
@@ -41,7 +41,7 @@ void declare(Metadata& metadata, const std::string& name, const Layout& layout) 
   const std::unique_ptr<ggml_context, void (*)(ggml_context*)> context(
       ggml_init({.mem_size = 2 * ggml_tensor_overhead(), .no_alloc = true}), ggml_free);
   ggml_tensor* tensor = ggml_new_tensor_2d(context.get(), layout.type, layout.columns, layout.rows);
-  if (const Shape& kernel = layout.kernel; !kernel.empty()) {
+  if (const TensorShape& kernel = layout.kernel; !kernel.empty()) {
     tensor = ggml_reshape_4d(context.get(), tensor, kernel[3], kernel[2], kernel[1], kernel[0]);
   }
   gguf_add_tensor(metadata.get(), ggml_set_name(tensor, name.c_str()));

@@ -9,7 +9,7 @@ namespace {
 // Tied embeddings may lie in a file once under two names, which gives at most 2.
 constexpr std::uint64_t kMostTensorBytesPerFileByte = 4;
 
-std::string to_string(const Shape& shape) {
+std::string to_string(const TensorShape& shape) {
   std::string text;
   for (const std::int64_t length : shape)
     text += (text.empty() ? "" : ", ") + std::to_string(length);

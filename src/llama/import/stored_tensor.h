@@ -10,7 +10,7 @@
 
 namespace tokendraw::llama {
 
-using Shape = std::vector<std::int64_t>;
+using TensorShape = std::vector<std::int64_t>;
 
 inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 50;
 inline constexpr std::int64_t kSlabElements = 1 << 18;  // About how many are read at a time.
@@ -18,7 +18,7 @@ inline constexpr std::int64_t kSlabElements = 1 << 18;  // About how many are re
 struct StoredTensor {
   std::filesystem::path file;
   std::string dtype;  // As safetensors names it.
-  Shape shape;
+  TensorShape shape;
   std::uint64_t offset = 0;  // From the start of the file.
   std::uint64_t bytes = 0;
   bool by_columns = false;  // PyTorch saves a transposed matrix as it lay in memory.

@@ -34,9 +34,9 @@ std::int64_t count_at(const Pickled& parent, std::size_t index) {
   return count;
 }
 
-Shape shape_of(const Pickled& tuple) {
+TensorShape shape_of(const Pickled& tuple) {
   if (tuple.items.size() > kMaxDimensions) throw std::runtime_error("a shape is too long");
-  Shape shape(tuple.items.size());
+  TensorShape shape(tuple.items.size());
   for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = count_at(tuple, i);
   return shape;
 }
@@ -104,18 +104,18 @@ class TorchArchive {
     const Pickled& storage = item(item(arguments, 0, Kind::reference), 0, Kind::tuple);
     StoredTensor tensor{file_, dtype_of(dotted(item(storage, 1, Kind::name))),
                         shape_of(item(arguments, 2, Kind::tuple))};
-    const Shape& shape = tensor.shape;
+    const TensorShape& shape = tensor.shape;
     // No weight of ours is of another type or rank, so such a tensor is never read.
     if (!tensor.is_float() || shape.empty() || shape.size() > 2) return tensor;
 
-    const Shape strides = shape_of(item(arguments, 3, Kind::tuple));
-    const auto has_strides = [&](const Shape& wanted) {
+    const TensorShape strides = shape_of(item(arguments, 3, Kind::tuple));
+    const auto has_strides = [&](const TensorShape& wanted) {
       for (std::size_t i = 0; i < shape.size(); ++i) {
         if (shape[i] > 1 && (i >= strides.size() || strides[i] != wanted[i])) return false;
       }
       return true;
     };
-    if (!has_strides(shape.size() == 1 ? Shape{1} : Shape{shape[1], 1})) {
+    if (!has_strides(shape.size() == 1 ? TensorShape{1} : TensorShape{shape[1], 1})) {
       tensor.by_columns = shape.size() == 2 && has_strides({1, shape[0]});
       if (!tensor.by_columns) throw std::runtime_error(name + " is not contiguous");
     }

@@ -100,7 +100,7 @@ Architecture read_vision_tower(const Checkpoint& checkpoint) {
              .shape = {patches * patches, width},
              .stays_f32 = true});
   for (std::int64_t layer = 0; layer < layers; ++layer) {
-    const auto add = [&](const char* source, const char* target, const Shape& shape) {
+    const auto add = [&](const char* source, const char* target, const TensorShape& shape) {
       const std::string index = std::to_string(layer) + ".";
       model.add({"vision_model.encoder.layers." + index + source, "v.blk." + index + target, shape},
                 true);

@@ -131,7 +131,7 @@ class DecoderWriter {
   // one.
   void add_group(std::vector<TensorRule> parts, const std::string& fused, const char* fused_target,
                  bool has_bias) {
-    Shape whole{0, decoder_.width};
+    TensorShape whole{0, decoder_.width};
     for (const TensorRule& part : parts) whole[0] += part.rows();
     if (graph_.fuses_matrices) return add({fused, fused_target, whole});
     std::int64_t first_row = 0;

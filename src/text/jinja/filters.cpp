@@ -107,7 +107,7 @@ Value tojson_filter(const Value& value, const Arguments& arguments) {
                                      {"separators", Value::none()},
                                      {"sort_keys", no}});
   if (arguments.has_markup()) unsupported("a safe string as an option of 'tojson'");
-  JsonStyle style{.ensure_ascii = bound[0].truthy(), .sort_keys = bound[3].truthy()};
+  TojsonOptions style{.ensure_ascii = bound[0].truthy(), .sort_keys = bound[3].truthy()};
   if (!bound[1].is(Kind::none)) {
     style.indent = indentation(bound[1]);
     style.item_separator = ",";

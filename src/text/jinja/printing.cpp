@@ -88,7 +88,7 @@ void append_repr(std::string& out, const Value& value) {
 
 class JsonWriter {
  public:
-  JsonWriter(std::string& out, const JsonStyle& style) : out_(out), style_(style) {}
+  JsonWriter(std::string& out, const TojsonOptions& style) : out_(out), style_(style) {}
 
   void write(const Value& value, int level) {
     if (value.is(Kind::string)) {
@@ -169,7 +169,7 @@ class JsonWriter {
   }
 
   std::string& out_;
-  const JsonStyle& style_;
+  const TojsonOptions& style_;
 };
 
 }  // namespace
@@ -194,7 +194,7 @@ std::string escape_html(const Value& value) {
   return text;
 }
 
-std::string to_json(const Value& value, const JsonStyle& style) {
+std::string to_json(const Value& value, const TojsonOptions& style) {
   std::string text;
   JsonWriter(text, style).write(value, 0);
   return text;

@@ -14,7 +14,7 @@ std::string to_text(const Value& value);
 // The text of a value for HTML. A string marked safe stays as it is.
 std::string escape_html(const Value& value);
 
-struct JsonStyle {
+struct TojsonOptions {
   bool ensure_ascii = false;
   bool sort_keys = false;
   std::optional<std::string> indent;
@@ -23,6 +23,6 @@ struct JsonStyle {
 };
 
 // Python's json.dumps().
-std::string to_json(const Value& value, const JsonStyle& style);
+std::string to_json(const Value& value, const TojsonOptions& style);
 
 }  // namespace tokendraw::jinja

@@ -106,7 +106,7 @@ Command generate_command() {
   add_group(command.flags, "OPTIONS", chat_flags(prompts, settings->image_files));
   add_group(command.flags, "OPTIONS",
             {
-                switch_option("json", &settings->json, "Prints the whole result as JSON"),
+                neutral(switch_option("json", &settings->json, "Prints the whole result as JSON")),
                 {"draft", "ID,...", "Your guess at the output, which changes only the speed",
                  [&prompts](const std::string& text) { prompts.draft = parse_draft_flag(text); }},
                 {"draft_text", "TEXT", "The same, as text", store_in(prompts.draft_text)},

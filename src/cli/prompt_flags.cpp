@@ -1,5 +1,6 @@
 #include "cli/prompt_flags.h"
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "chat/conversation_json.h"
@@ -26,17 +27,47 @@ Json tool_choice_value(const std::string& text) {
   return {{"function", {{"name", text}}}};
 }
 
+// Each flag's value as a text that differs whenever the value does, and is empty while it is unset.
+std::string system_text(const PromptSettings& prompts) {
+  return prompts.system ? dump_json(*prompts.system) : "";
+}
+
+std::string images_text(const PromptSettings& prompts) {
+  std::string digests;
+  for (const Image& image : prompts.images) digests += image.digest();
+  return digests;
+}
+
+std::string tools_text(const PromptSettings& prompts) {
+  std::string text;
+  for (const Tool& tool : prompts.chat_options.tools) {
+    text += dump_json(Json::array({tool.name, tool.description, tool.parameters, tool.strict}));
+  }
+  return text;
+}
+
+std::string tool_choice_text(const PromptSettings& prompts) {
+  const ToolChoice& choice = prompts.chat_options.tool_choice;
+  if (choice.mode == ToolChoice::Mode::automatic && choice.names.empty()) return "";
+  return dump_json(Json::array({static_cast<int>(choice.mode), choice.names}));
+}
+
 }  // namespace
 
 Options chat_flags(PromptSettings& prompts, std::vector<std::string>& image_files) {
+  const auto getter = [&prompts](auto text_of) {
+    return std::bind_front(text_of, std::cref(prompts));
+  };
   return {
-      {"system", "TEXT", "A system message", store_in(prompts.system)},
+      {"system", "TEXT", "A system message", store_in(prompts.system), getter(system_text)},
       {"image", "FILE", "A PNG or JPEG to put before the prompt, once for each",
-       [&image_files](const std::string& file) { image_files.push_back(file); }},
+       [&image_files](const std::string& file) { image_files.push_back(file); },
+       getter(images_text)},
       {"tools", "FILE|JSON", "The functions that the model may call",
-       chat_field("tools", prompts.chat_options, tools_value)},
+       chat_field("tools", prompts.chat_options, tools_value), getter(tools_text)},
       {"tool_choice", "CHOICE", "auto, none, required, or the name of a tool",
-       chat_field("tool_choice", prompts.chat_options, tool_choice_value)},
+       chat_field("tool_choice", prompts.chat_options, tool_choice_value),
+       getter(tool_choice_text)},
       switch_option("parallel_tool_calls", &prompts.chat_options.parallel_tool_calls,
                     "Allows several calls in one answer"),
       choice_option("reasoning_effort", &prompts.chat_options.reasoning_effort,

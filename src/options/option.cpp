@@ -84,4 +84,9 @@ Option with_check(Option option, TextCheck check) {
   return option;
 }
 
+Option neutral(Option option) {
+  option.shapes_results = false;
+  return option;
+}
+
 }  // namespace tokendraw

@@ -25,6 +25,7 @@ struct Option {
   std::string when_unset;                                           // What happens then, in words.
   std::string values;  // What set() takes, in words, if value_name does not say.
   std::string group;   // Its heading in the help and the reference.
+  bool shapes_results = true;
 
   bool is_switch() const { return value_name.empty(); }
   bool is_count() const { return value_name == "N"; }
@@ -77,5 +78,9 @@ Option choice_option(const std::string& name, T* field, const std::vector<std::s
 // Sends each value through `check` first, which returns the text to set or throws InvalidRequest.
 using TextCheck = std::string (*)(const char* name, const std::string& text);
 Option with_check(Option option, TextCheck check);
+
+// Marks an option that leaves the results as they are, as one for speed or memory does. A batch may
+// be resumed with another value of it.
+Option neutral(Option option);
 
 }  // namespace tokendraw

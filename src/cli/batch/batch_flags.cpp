@@ -15,35 +15,6 @@ namespace {
 
 constexpr const char* kBatchGroup = "A FILE OF PROMPTS";
 
-// These change at most a run's speed and memory, which one may well tune before resuming it.
-const std::set<std::string_view> kFreeFlags{"output",
-                                            "overwrite",
-                                            "output_format",
-                                            "input_format",
-                                            "input_encoding",
-                                            "json",
-                                            "quiet",
-                                            "threads",
-                                            "gpu_layers",
-                                            "max_batch_size",
-                                            "max_num_tokens",
-                                            "max_prompt_chunk",
-                                            "cache_tokens",
-                                            "first_cache_tokens",
-                                            "enable_prefix_caching",
-                                            "prefix_reuse",
-                                            "max_reusable_tokens",
-                                            "prompt_cache_bytes",
-                                            "draft_model",
-                                            "draft_revision",
-                                            "draft_dtype",
-                                            "ngram_draft_size",
-                                            "max_draft_len",
-                                            "fixed_draft_len",
-                                            "guide_workers",
-                                            "guide_cache_bytes",
-                                            "image_cache_bytes"};
-
 // A model on the disk may be trained again under the same name.
 std::string model_stamp(const std::string& model) {
   namespace fs = std::filesystem;
@@ -87,19 +58,19 @@ Options batch_flags(BatchSettings& settings) {
   add_group(flags, kBatchGroup, {
       {"input", "FILE", "Runs each prompt in CSV, TSV, JSON, JSON Lines or plain text; - is stdin",
           store_in(settings.input)},
-      choice_option("input_format", &settings.input_format, {"csv", "tsv", "json", "jsonl", "text"},
-          "The format of --input", "by its name and its start"),
-      text_option("input_encoding", &settings.input_encoding, "NAME",
-          "The encoding of --input, such as windows-1252", "UTF-8, or UTF-16 with its mark"),
+      neutral(choice_option("input_format", &settings.input_format, {"csv", "tsv", "json", "jsonl", "text"},
+          "The format of --input", "by its name and its start")),
+      neutral(text_option("input_encoding", &settings.input_encoding, "NAME",
+          "The encoding of --input, such as windows-1252", "UTF-8, or UTF-16 with its mark")),
       with_check(text_option("prompt_column", &settings.prompt_column, "NAME",
           "The column or key that holds the prompt", "prompt"), non_empty),
       with_check(text_option("prompt_template", &settings.prompt_template, "FILE|TEXT",
           "Makes each prompt from columns, as in 'Translate {text} into {language}'"), read_template),
-      with_check(text_option("output", &settings.output, "FILE",
-          "Where the results go; a run that was stopped goes on there", "stdout"), non_empty),
-      choice_option("output_format", &settings.output_format, {"jsonl", "csv", "tsv"},
-          "The format of the results", "by the name of --output, or jsonl"),
-      switch_option("overwrite", &settings.overwrite, "Replaces what --output holds, and starts again"),
+      neutral(with_check(text_option("output", &settings.output, "FILE",
+          "Where the results go; a run that was stopped goes on there", "stdout"), non_empty)),
+      neutral(choice_option("output_format", &settings.output_format, {"jsonl", "csv", "tsv"},
+          "The format of the results", "by the name of --output, or jsonl")),
+      neutral(switch_option("overwrite", &settings.overwrite, "Replaces what --output holds, and starts again")),
   });
   // clang-format on
   return flags;
@@ -128,26 +99,15 @@ void check_batch_flags(const BatchSettings& settings, const Command& command,
 }
 
 Json result_settings(const BatchSettings& settings, const Command& command,
-                     const PromptSettings& prompts) {
+                     const SamplingParams& params) {
   Json texts{{"model", model_stamp(command.arguments.front().get())},
              {"output_format", settings.result_format()}};
   for (const Option& flag : command.flags) {
-    if (!kFreeFlags.contains(flag.name) && !flag.get().empty()) texts[flag.name] = flag.get();
+    if (flag.shapes_results && !flag.get().empty()) texts[flag.name] = flag.get();
   }
-  // The flags that have no get().
-  const Json params = to_json(prompts.params);
-  for (const auto& param : params.items()) texts[param.key()] = dump_json(param.value());
-  if (prompts.system) texts["system"] = *prompts.system;
-  std::string images;
-  for (const Image& image : prompts.images) images += image.digest();
-  texts["image"] = images;
-  const ChatOptions& chat = prompts.chat_options;
-  Json tools = Json::array();
-  for (const Tool& tool : chat.tools)
-    tools.push_back({tool.name, tool.description, tool.parameters, tool.strict});
-  texts["tools"] = dump_json(tools);
-  texts["tool_choice"] =
-      dump_json({static_cast<int>(chat.tool_choice.mode), chat.tool_choice.names});
+  // A parameter's flag has no get().
+  const Json values = to_json(params);
+  for (const auto& param : values.items()) texts[param.key()] = dump_json(param.value());
   return texts;
 }
 

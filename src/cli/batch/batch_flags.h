@@ -32,6 +32,6 @@ void check_batch_flags(const BatchSettings& settings, const Command& command,
 
 // A text for each setting that shapes a result, by its flag's name. A file counts by what it holds.
 Json result_settings(const BatchSettings& settings, const Command& command,
-                     const PromptSettings& prompts);
+                     const SamplingParams& params);
 
 }  // namespace tokendraw::cli

@@ -19,7 +19,7 @@ ResultSink::ResultSink(const BatchSettings& settings, const Command& command,
     : prompts_(prompts), records_(records), format_(settings.result_format()) {
   if (!settings.writes_file()) return;
   file_.emplace(OutputFile::Options{settings.output, settings.overwrite},
-                result_settings(settings, command, prompts), input_descriptor);
+                result_settings(settings, command, prompts.params), input_descriptor);
 }
 
 // Returns whether this record is a table's first.

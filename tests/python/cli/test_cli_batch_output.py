@@ -160,6 +160,8 @@ def test_only_this_runs_own_file_is_resumed(batch, tmp_path):
         ("--seed", 1),
         ("--max-tokens", 3),
         ("--system", "s"),
+        ("--system", ""),
+        ("--tool-choice", "none"),
         ("--chat", None),
         ("--tools", '[{"type": "function", "function": {"name": "f"}}]'),
         ("--prompt-column", "id"),

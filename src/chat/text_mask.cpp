@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "text/ascii.h"
 #include "text/utf8.h"
 #include "tokendraw/error.h"
 
@@ -29,14 +30,6 @@ bool is_outside(std::string_view character) { return !is_letter_or_digit(charact
 
 std::string_view inside_of(std::string_view text) {
   return strip_end(strip_start(text, is_outside), is_outside);
-}
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& byte : lower) {
-    if (byte >= 'A' && byte <= 'Z') byte |= 0x20;
-  }
-  return lower;
 }
 
 // The keys and the words that a template may look for, such as .name and "/think".
@@ -82,7 +75,7 @@ MaskRules::MaskRules(const SpecialNames& names, std::string_view template_source
       may_be_edge_[static_cast<unsigned char>(edge[0])] = true;
     }
     const std::string_view inside = inside_of(name.text);
-    if (!inside.empty()) insides_.insert(in_lower_case(inside));
+    if (!inside.empty()) insides_.insert(lower_case(inside));
     longest_inside_ = std::max(longest_inside_, inside.size());
   }
 }
@@ -98,7 +91,7 @@ std::size_t MaskRules::find_edge(std::string_view text) const {
 
 std::size_t MaskRules::find_inside(std::string_view text) const {
   const std::string_view inside = inside_of(text);
-  if (inside.size() > longest_inside_ || !insides_.contains(in_lower_case(inside))) return kNowhere;
+  if (inside.size() > longest_inside_ || !insides_.contains(lower_case(inside))) return kNowhere;
   if (template_words_.contains(strip_end(strip_start(text, is_blank), is_blank))) return kNowhere;
   return inside.data() - text.data();
 }

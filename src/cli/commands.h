@@ -1,3 +1,4 @@
+// The program's subcommands.
 #pragma once
 
 #include "cli/command.h"

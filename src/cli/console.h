@@ -1,3 +1,5 @@
+// Results go to stdout, and all else to stderr. On a terminal, control characters are shown rather
+// than obeyed. Call these from one thread.
 #pragma once
 
 #include <cstdint>
@@ -5,8 +7,6 @@
 #include <string>
 #include <string_view>
 
-// Results go to stdout, and all else to stderr. On a terminal, control characters are shown rather
-// than obeyed. Call these from one thread.
 namespace tokendraw::cli {
 
 // Whoever read stdout has left, as `head` does.

@@ -16,7 +16,7 @@ std::string read_text(const std::string& field, const std::string& path) {
   std::string text;
   while (const std::optional<Line> line = reader.take_line()) {
     if (line->too_long || text.size() + line->text.size() > kMaxLineBytes) {
-      throw InvalidRequest(field, reader.name() + " is larger than 16 MiB");
+      throw InvalidRequest(field, reader.name() + " is larger than " + kMaxLineSize);
     }
     text += line->text + '\n';
   }

@@ -8,8 +8,8 @@
 
 namespace tokendraw::cli {
 
-// A whole file of up to 16 MiB, or stdin for "-", as TextReader reads it but for the last LF.
-// Throws InvalidRequest(field).
+// A whole file of up to kMaxLineBytes, or stdin for "-", as TextReader reads it but for the last
+// LF. Throws InvalidRequest(field).
 std::string read_text(const std::string& field, const std::string& path);
 
 // The header of a file of up to `max_bytes`. Throws InvalidRequest("image").

@@ -1,3 +1,4 @@
+// The sampling parameters, as flags.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Joins a prompt with what the flags say of every prompt, into the engine's request.
 #pragma once
 
 #include <optional>
@@ -46,7 +47,7 @@ std::vector<ParamSource> param_sources(const SamplingParams& flags,
 // The images come before the text.
 ChatMessage user_message(std::string text, const std::vector<Image>& images);
 
-// Turns prompts into the engine's requests. Throws InvalidRequest.
+// Its methods throw InvalidRequest.
 class RequestMaker {
  public:
   // `engine` must outlive this.

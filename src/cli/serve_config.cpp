@@ -11,6 +11,7 @@
 #include "cli/input.h"
 #include "cli/yaml_value.h"
 #include "params/suggestion.h"
+#include "text/ascii.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::cli {

@@ -12,6 +12,7 @@
 namespace tokendraw::cli {
 
 inline constexpr std::size_t kMaxLineBytes = std::size_t{16} << 20;
+inline const std::string kMaxLineSize = std::to_string(kMaxLineBytes >> 20) + " MiB";
 
 struct Line {
   std::string text;  // Without its end; empty if it is too long.

@@ -1,6 +1,6 @@
+// Lets the main thread sleep until the engine has output, there is input, or the user interrupts.
 #pragma once
 
-// Lets the main thread sleep until the engine has output, there is input, or the user interrupts.
 namespace tokendraw::cli {
 
 // For a caller to leave a wait by, once interrupted().

@@ -8,6 +8,7 @@
 
 #include "cli/home_path.h"
 #include "json/parse.h"
+#include "text/ascii.h"
 #include "tokendraw/error.h"
 
 namespace tokendraw::cli {
@@ -78,11 +79,6 @@ std::string flag_text(const YAML::Node& node, const Option& flag) {
   if (flag.is_count()) return count_text(text);
   if (kind == lower_case(kind)) return lower_case(text);  // It lists the choices.
   return kind == "MODEL" || kind.starts_with("FILE") ? expand_home(text) : text;
-}
-
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
 }
 
 }  // namespace tokendraw::cli

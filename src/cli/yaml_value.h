@@ -13,7 +13,4 @@ namespace tokendraw::cli {
 // in capitals, a mapping for JSON, and ~/ for the home folder. Throws InvalidRequest.
 std::string flag_text(const YAML::Node& node, const Option& flag);
 
-// With ASCII capitals made small.
-std::string lower_case(std::string text);
-
 }  // namespace tokendraw::cli

@@ -1,3 +1,5 @@
+// Decodes and encodes images on a thread of its own, since one takes as long as hundreds of steps,
+// and keeps the latest results. Requests take turns by the image. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -13,8 +15,6 @@
 
 namespace tokendraw::engine {
 
-// Decodes and encodes images on a thread of its own, since one takes as long as hundreds of steps,
-// and keeps the latest results. Requests take turns by the image. Thread-safe.
 class ImageQueue {
  public:
   // Gets the images in their order, or the reason why not. It must not block or throw.

@@ -1,3 +1,4 @@
+// Files of the hub's cache, which other processes may be reading or writing too.
 #pragma once
 
 #include <cstdint>

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hub/text.h"
+#include "text/ascii.h"
 
 namespace tokendraw::hub {
 namespace {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "hub/text.h"
+#include "text/ascii.h"
 
 namespace tokendraw::hub {
 namespace {

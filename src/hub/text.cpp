@@ -36,12 +36,6 @@ std::string printable(std::string text) {
   return text;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
-
 bool stays_inside(const std::string& name) {
   const std::filesystem::path path = name;
   const auto is_plain = [](const auto& part) { return part != "" && part != "." && part != ".."; };

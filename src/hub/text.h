@@ -14,8 +14,6 @@ std::string unescape(std::string_view text);
 // Text from a server, made safe for a terminal.
 std::string printable(std::string text);
 
-std::string lower_case(std::string_view text);
-
 // Whether it is a relative path that cannot lead out of a folder.
 bool stays_inside(const std::string& name);
 

@@ -82,7 +82,7 @@ class JsonRecords : public RecordReader {
     return text_.peek();
   }
 
-  [[noreturn]] void give_up(const char* what, std::size_t line, const char* problem) const {
+  [[noreturn]] void give_up(const char* what, std::size_t line, const std::string& problem) const {
     text_.refuse(std::string(what) + " " + std::to_string(line) + " " + problem);
   }
 
@@ -91,7 +91,9 @@ class JsonRecords : public RecordReader {
       give_up("line", text_.line(), "is not valid JSON: an array needs , or ] here");
     wants_comma_ = true;
     const std::optional<std::size_t> size = value_size(text_);
-    if (!size) give_up("the item on line", text_.line(), "is not valid JSON, or is over 16 MiB");
+    if (!size) {
+      give_up("the item on line", text_.line(), "is not valid JSON, or is over " + kMaxLineSize);
+    }
     return take(*size);
   }
 

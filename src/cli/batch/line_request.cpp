@@ -107,8 +107,7 @@ bool is_server_body(const PartedLine& line) {
   const Json& prompt = value("prompt");
   const bool has_several =
       prompt.is_array() && !prompt.empty() && (prompt[0].is_string() || prompt[0].is_array());
-  return has_several || value("echo") == true || value("return_beam_tree") == true ||
-         value("return_draft_token_ids") == true || !value("forced_token_ids").is_null();
+  return has_several || openai::needs_own_reply(line.body);
 }
 
 // A result is whole, whatever the body says of streams.

@@ -33,7 +33,7 @@ struct Record {
   void check_encoding(std::string_view text);
 };
 
-inline constexpr const char* kTooLong = "is longer than 16 MiB";
+inline const std::string kTooLong = "is longer than " + kMaxLineSize;
 
 class RecordReader {
  public:

@@ -61,8 +61,8 @@ class TableRecords : public RecordReader {
       std::optional<CsvRow> row = parse_csv_row(text_.buffered(), header_.separator);
       if (row && row->bytes <= kMaxLineBytes) return std::move(*row);
       if (text_.buffered().size() <= kMaxLineBytes && text_.read_more()) continue;
-      text_.refuse(fmt::format(
-          "the row on line {} has a quote that is not closed, or is over 16 MiB", text_.line()));
+      text_.refuse(fmt::format("the row on line {} has a quote that is not closed, or is over {}",
+                               text_.line(), kMaxLineSize));
     }
   }
 

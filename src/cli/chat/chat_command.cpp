@@ -30,7 +30,7 @@ struct ChatCommandSettings {
 enum class Outcome { done, failed, leaves };
 
 Outcome take_entry(const ChatEntry& entry, ChatSession& session) try {
-  if (entry.is_too_long) throw InvalidRequest("input", "an entry is longer than 16 MiB");
+  if (entry.is_too_long) throw InvalidRequest("input", "an entry is longer than " + kMaxLineSize);
   if (!entry.command.empty()) {
     return run_slash_command(entry, session) ? Outcome::done : Outcome::leaves;
   }

@@ -207,7 +207,7 @@ class LineEditor::Impl {
     }
     if (is_too_long) {
       write("\n");
-      report_error("the paste is longer than 16 MiB");
+      report_error("the paste is longer than " + kMaxLineSize);
       el_set(editor_.get(), EL_REFRESH);
       return CC_ERROR;
     }

@@ -254,6 +254,10 @@ Language Languages::complement(Language part) {
   return intern(Kind::complement, {id(part)});
 }
 
+Language Languages::free_of(Language barred) {
+  return complement(concat(Language::anything, concat(barred, Language::anything)));
+}
+
 Language Languages::lengths(std::int64_t min, std::int64_t max) {
   return repeat(kAnyChar, min, max);
 }

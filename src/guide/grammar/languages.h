@@ -72,6 +72,7 @@ class Languages {
   Language unite(const std::vector<Language>& parts);
   Language intersect(const std::vector<Language>& parts);
   Language complement(Language part);
+  Language free_of(Language barred);  // The texts that hold none of its texts.
   Language lengths(std::int64_t min, std::int64_t max);
   // Decimals, with or without a point, that are multiples of `units` / 10^`places`.
   Language multiples_of(std::uint32_t units, std::uint32_t places);

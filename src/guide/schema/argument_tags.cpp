@@ -41,7 +41,7 @@ ArgumentTags::ArgumentTags(GrammarRules& rules, const Json& tags)
   constexpr const char* kSpace = " \t\r\n";
   std::string end = after_value_.substr(0, after_value_.find_last_not_of(kSpace) + 1);
   end.erase(0, end.find_first_not_of(kSpace));
-  any_text_ = free_of(languages_, end);
+  any_text_ = languages_.free_of(languages_.literal(end));
 }
 
 Types ArgumentTags::types_of(const std::string* name) const {

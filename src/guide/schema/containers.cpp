@@ -20,11 +20,6 @@ std::optional<UnnamedMembers> counted_once(std::optional<UnnamedMembers> unnamed
 
 }  // namespace
 
-Language free_of(Languages& languages, const std::string& barred) {
-  const Language from_barred = languages.concat(languages.literal(barred), Language::anything);
-  return languages.complement(languages.concat(Language::anything, from_barred));
-}
-
 Containers::Containers(GrammarRules& rules, const JsonStyle& style) : rules_(rules), style_(style) {
   if (style.spacing) {
     layout_ = Language::empty_text;
@@ -44,7 +39,7 @@ Containers::Containers(GrammarRules& rules, const JsonStyle& style) : rules_(rul
 Language Containers::string(Language value, Spellings spellings) {
   Languages& languages = rules_.languages();
   if (style_.quote.empty()) return languages.concat(text("\""), languages.quoted(value, spellings));
-  const Language inner = languages.intersect({value, free_of(languages, style_.quote)});
+  const Language inner = languages.intersect({value, languages.free_of(text(style_.quote))});
   return languages.concat(text(style_.quote), languages.concat(inner, text(style_.quote)));
 }
 

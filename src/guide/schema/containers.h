@@ -10,9 +10,6 @@
 
 namespace tokendraw::guide {
 
-// The texts that do not hold `barred`.
-Language free_of(Languages& languages, const std::string& barred);
-
 struct Member {
   Rule rule;
   bool required;

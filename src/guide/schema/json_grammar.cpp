@@ -11,6 +11,7 @@
 #include "guide/schema/containers.h"
 #include "guide/schema/numbers.h"
 #include "guide/schema/solver.h"
+#include "text/ascii.h"
 
 namespace tokendraw::guide {
 namespace {
@@ -202,11 +203,8 @@ class JsonGrammar {
     for (const Property& property : shape.properties) {
       if (!property.absent) written.emplace_back(property);
     }
-    const auto lower = [](unsigned char byte) { return std::tolower(byte); };
-    const auto is_before = [&](const Property& left, const Property& right) {
-      return std::ranges::lexicographical_compare(left.name, right.name, {}, lower, lower);
-    };
-    if (style_.sorts_keys) std::ranges::stable_sort(written, is_before);
+    const auto sort_key = [](const Property& property) { return lower_case(property.name); };
+    if (style_.sorts_keys) std::ranges::stable_sort(written, {}, sort_key);
     return written;
   }
 

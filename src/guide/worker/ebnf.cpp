@@ -122,7 +122,7 @@ class TreeReader {
         return regular_sequence(part, part.size());
       case kTagDispatch:
         if (const auto dispatch = tree_.GetTagDispatch(part); dispatch.tag_rule_pairs.empty()) {
-          return free_text(languages_, dispatch.excludes);
+          return languages_.free_of(any_of_texts(languages_, dispatch.excludes));
         }
         [[fallthrough]];
       default:
@@ -195,7 +195,7 @@ class TreeReader {
   void allow_dispatch(Rule rule, const Tree::TagDispatch& dispatch) {
     std::vector<std::string> marks = dispatch.excludes;
     for (const auto& [tag, content] : dispatch.tag_rule_pairs) marks.push_back(tag);
-    rules_.allow(rule, {free_text(languages_, marks)});
+    rules_.allow(rule, {languages_.free_of(any_of_texts(languages_, marks))});
     const Language ends = languages_.concat(Language::anything, any_of_texts(languages_, marks));
     for (const auto& [tag, content] : dispatch.tag_rule_pairs) {
       const Language text = languages_.concat(Language::anything, languages_.literal(tag));
@@ -242,11 +242,6 @@ class TreeReader {
 Rule add_parsed(GrammarRules& rules, const xgrammar::Grammar& parsed, const TokenTexts& tokens,
                 const Placeholders& placeholders) {
   return TreeReader(rules, *parsed.ImplPtr(), tokens, placeholders).read();
-}
-
-Language free_text(Languages& languages, const std::vector<std::string>& barred) {
-  const Language found = languages.concat(any_of_texts(languages, barred), Language::anything);
-  return languages.complement(languages.concat(Language::anything, found));
 }
 
 }  // namespace tokendraw::guide

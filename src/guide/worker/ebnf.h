@@ -17,7 +17,4 @@ using Placeholders = std::map<std::string, Rule>;
 Rule add_parsed(GrammarRules& rules, const xgrammar::Grammar& parsed, const TokenTexts& tokens,
                 const Placeholders& placeholders = {});
 
-// The texts that hold none of these.
-Language free_text(Languages& languages, const std::vector<std::string>& barred);
-
 }  // namespace tokendraw::guide

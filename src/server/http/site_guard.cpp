@@ -3,15 +3,12 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <nlohmann/json.hpp>
+
+#include "text/ascii.h"
 
 namespace tokendraw::server {
 namespace {
-
-std::string lower(std::string_view text) {
-  return boost::algorithm::to_lower_copy(std::string(text), std::locale::classic());
-}
 
 std::string without_port(const std::string& authority) {
   const std::size_t colon = authority.find_last_not_of("0123456789");
@@ -35,7 +32,7 @@ bool is_made_of(std::string_view text, std::string_view punctuation) {
 
 std::string checked_origin(const char* field, const std::string& text) {
   if (text == "*") return text;
-  std::string origin = lower(text);
+  std::string origin = lower_case(text);
   if (origin.ends_with('/')) origin.pop_back();
   const std::size_t mark = origin.find("://");
   if (mark == origin.npos || !is_made_of(origin.substr(0, mark), "+-.") ||
@@ -50,7 +47,7 @@ std::string checked_origin(const char* field, const std::string& text) {
 bool SiteGuard::shares_with(const HttpRequest& request) const {
   const std::string_view origin = request.header("Origin");
   return !origin.empty() && std::ranges::any_of(cors_origins, [&](const std::string& listed) {
-    return listed == "*" || listed == lower(origin);
+    return listed == "*" || listed == lower_case(origin);
   });
 }
 
@@ -82,17 +79,17 @@ std::optional<HttpReply> SiteGuard::preflight_reply(const HttpRequest& request) 
 void SiteGuard::check(const HttpRequest& request) const {
   const auto is_allowed = [&](const std::string& authority) {
     return std::ranges::any_of(allowed_hosts, [&](const std::string& allowed) {
-      return lower(allowed) == without_port(authority) || lower(allowed) == authority;
+      return lower_case(allowed) == without_port(authority) || lower_case(allowed) == authority;
     });
   };
 
   // Browsers always send Host, so a request without one is not a page's.
-  const std::string host = lower(request.header("Host"));
+  const std::string host = lower_case(request.header("Host"));
   if (on_loopback && !host.empty() && !is_loopback(without_port(host)) && !is_allowed(host)) {
     throw ApiError(403, "Host is not a name of this server; if it is one, pass --allowed-hosts");
   }
 
-  const std::string origin = lower(request.header("Origin"));
+  const std::string origin = lower_case(request.header("Origin"));
   if (origin.empty() || shares_with(request)) return;
   for (const std::string_view scheme : {"http://", "https://"}) {
     if (!origin.starts_with(scheme)) continue;

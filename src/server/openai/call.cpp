@@ -115,6 +115,12 @@ std::string read_prediction(const Json& prediction) {
 
 }  // namespace
 
+bool needs_own_reply(const Json& body) {
+  return member(body, "echo") == true || member(body, "return_beam_tree") == true ||
+         member(body, "return_draft_token_ids") == true ||
+         !member(body, "forced_token_ids").is_null();
+}
+
 // All these fields are documented by OpenAI or trtllm-serve.
 Dialect make_dialect(std::vector<std::string_view> own) {
   own.insert(own.begin(),

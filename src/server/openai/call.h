@@ -1,3 +1,4 @@
+// Reads the body of a request to any of OpenAI's endpoints.
 #pragma once
 
 #include "json/fields.h"
@@ -22,7 +23,6 @@ struct ReplyOptions {
   bool draft_token_ids = false;
 };
 
-// The body of a request to any endpoint.
 struct Call {
   ReplyOptions reply;
   SamplingParams params;  // Only what the request itself sets.
@@ -40,6 +40,9 @@ Endpoint endpoint_of(const Json& body);
 // Throws InvalidRequest. It leaves ranges to validate(), and lets the prompt be missing.
 // `chat_defaults` stand for the options that a chat's body leaves out.
 Call read_call(const Json& body, Endpoint endpoint, const ChatOptions& chat_defaults = {});
+
+// Whether the body asks for something that only this protocol's replies give, such as `echo`.
+bool needs_own_reply(const Json& body);
 
 const Dialect& dialect_of(Endpoint endpoint);
 

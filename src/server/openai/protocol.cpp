@@ -4,9 +4,9 @@
 
 #include "chat/conversation_json.h"
 #include "json/fields.h"
+#include "params/validate.h"
 #include "server/openai/reply_writer.h"
 #include "server/openai/responses/writer.h"
-#include "server/service/call_limits.h"
 #include "server/service/json_text.h"
 #include "text/detokenizer.h"
 
@@ -78,7 +78,7 @@ HttpReply detokenize_tokens(const Service& service, const Json& body) {
   if (tokens.size() > kMaxListEntries) {
     throw InvalidRequest("tokens", fmt::format("is limited to {} ids", kMaxListEntries));
   }
-  check_token_ids(tokenizer, tokens, "tokens");
+  check_ids("tokens", tokens, tokenizer.info().size);
   const std::string text = detokenize(tokenizer, tokens, flag(body, "skip_special_tokens", false));
   return {fmt::format(R"({{"prompt":{}}})", json_string(text))};
 }

@@ -96,13 +96,6 @@ void check_copies(const SamplingParams& params, std::size_t prompts) {
   ParamAllowances().spend(params, prompts);
 }
 
-void check_token_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* field) {
-  for (const TokenId id : ids) {
-    if (id >= 0 && std::cmp_less(id, tokenizer.info().size)) continue;
-    throw InvalidRequest(field, "token id " + std::to_string(id) + " is outside the vocabulary");
-  }
-}
-
 std::size_t check_call_limits(std::span<const Request> requests, const Engine& engine) {
   const ModelLimits& model = engine.limits();
   const auto vocab_size = static_cast<double>(model.vocab_size);

@@ -17,7 +17,4 @@ std::size_t count_prompt_tokens(const Request& request, const Engine& engine);
 // The part of check_call_limits() that must pass before `params` is copied for each prompt.
 void check_copies(const SamplingParams& params, std::size_t prompts);
 
-// Throws InvalidRequest(field) unless the tokenizer has each of these ids.
-void check_token_ids(const Tokenizer& tokenizer, std::span<const TokenId> ids, const char* field);
-
 }  // namespace tokendraw::server

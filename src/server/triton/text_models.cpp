@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "server/service/call_limits.h"
+#include "params/validate.h"
 #include "server/service/limits.h"
 #include "server/triton/response_maker.h"
 #include "server/triton/translate.h"
@@ -101,7 +101,7 @@ InferResponse postprocess(const InferRequest& request, const std::vector<Fields>
                              fmt::format("must be 0 to {}, got {}", columns, length));
       }
       const auto beam = std::span(ids).subspan(first, length);
-      check_token_ids(tokenizer, beam, "TOKENS_BATCH");
+      check_ids("TOKENS_BATCH", beam, tokenizer.info().size);
       texts.push_back(detokenize(tokenizer, beam, row.skip_special_tokens != false));
       first += columns;
     }

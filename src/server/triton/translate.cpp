@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "server/service/call_limits.h"
+#include "params/validate.h"
 #include "server/service/limits.h"
 #include "server/triton/tensor.h"
 #include "text/utf8.h"
@@ -61,7 +61,7 @@ void stop_at_special_tokens(const Tokenizer& tokenizer, SamplingParams& params) 
 
 void fold_stop_words(const WordList& words, const Tokenizer& tokenizer, SamplingParams& params) {
   for (const std::vector<TokenId>& word : words) {
-    check_token_ids(tokenizer, word, "stop_words_list");
+    check_ids("stop_words_list", word, tokenizer.info().size);
     if (word.size() == 1) {
       filled(params.stop_token_ids).push_back(word.front());
       continue;
